@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Protocol
 
 from explorer.analysis import racing
-from explorer.analysis.agreement import compare_values
+from explorer.analysis.checking import compare_runs
 from explorer.analysis.matching import match_kernels
 from explorer.analysis.memory import find_memory
 from explorer.analysis.passes import Row, diff_rows
@@ -95,11 +95,7 @@ class Pair:
         assert isinstance(a, Run) and isinstance(b, Run)
         if not self._take_the_same_arguments:
             return {"agrees": None, "summary": "not compared, since a and b take different arguments"}
-        if any(side.compilation.is_random for side in self.sides):
-            return {"agrees": None, "summary": "not compared, since they are random"}
-        agreement = compare_values(b.result, a.result, "a")
-        made_up = f". Made-up data: {a.made_up}" if a.made_up else ""
-        return {"agrees": agreement.agrees, "summary": f"b {agreement.summary}{made_up}"}
+        return compare_runs([side.compilation for side in self.sides], [a, b])._asdict()
 
     @cached_property
     def times(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Runs of a program, timed wherever there is a time to tell, and the reference's verdict on their result."""
+"""Runs of a program, timed wherever there is a time to tell."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.analysis.agreement import compare_values
 from explorer.analysis.gpu_timing import GpuTiming, time_on_gpu
 from explorer.analysis.peak import seconds_per_tick
 from explorer.analysis.xla_compilation import XlaCompilation
@@ -53,11 +52,6 @@ class CpuTiming(NamedTuple):
     call: float  # the median of whole calls from Python
     kernels: dict[str, float]  # the median for all of a kernel's launches in a call
     launches: dict[str, int | None]
-
-
-class Verdict(NamedTuple):
-    agrees: bool | None  # None where there can be no comparison
-    summary: str
 
 
 def measure(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[Any, list[float]]:
@@ -163,19 +157,6 @@ def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
     if compilation.needs_made_up_constants:
         names.append("the constants that the text leaves out")
     return ", ".join(names)
-
-
-def check(compilation: AnyCompilation, run: Run) -> Verdict:
-    if run.target == "interpreter":
-        return Verdict(None, "not checked: the interpreter is the reference")
-    if compilation.is_random:
-        return Verdict(None, "not checked: the result is random")
-    try:
-        wanted = compilation.executable("interpreter")(*run.arguments, made_up_constants=True)
-    except HloError as error:
-        return Verdict(None, f"not checked: the reference could not run: {error.cause}")
-    agreement = compare_values(run.result, wanted)
-    return Verdict(agreement.agrees, agreement.summary)
 
 
 def _with_data(compilation: Compilation) -> Compilation:

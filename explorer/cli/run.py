@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis import racing
-from explorer.analysis.timing import Run, check, simulated_run, timed_run
+from explorer.analysis.checking import check
+from explorer.analysis.timing import Run, simulated_run, timed_run
 from explorer.cli.commands import open_trace
 from explorer.cli.terminal import say, say_json, working
 from explorer.dtypes import TOKEN, Array

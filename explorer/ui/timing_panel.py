@@ -11,8 +11,9 @@ import ipywidgets
 import numpy as np
 import traitlets
 
+from explorer.analysis.checking import check
 from explorer.analysis.profile import take_profile
-from explorer.analysis.timing import CpuTiming, Run, check, places_to_run, time_on_cpu, timed_run
+from explorer.analysis.timing import CpuTiming, Run, places_to_run, time_on_cpu, timed_run
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
 from explorer.pipeline import Compilation
@@ -28,7 +29,7 @@ _MOST_RESULTS = 6
 _GOOD = "color:var(--jp-success-color1,#2e8b45)"
 _BAD = "color:var(--jp-error-color1,#d32f2f)"
 _CODE = "margin:0;font:11.5px/1.45 var(--jp-code-font-family,monospace);white-space:pre;overflow-x:auto"
-_VERDICTS = {True: ("✓ ", "agrees", _GOOD), False: ("✗ ", "differs", _BAD), None: ("", "not checked", MUTED)}
+_VERDICTS = {True: ("✓ ", _GOOD), False: ("✗ ", _BAD), None: ("", MUTED)}
 
 
 class _Parts:
@@ -120,10 +121,10 @@ class TimingPanel(traitlets.HasTraits):
         # The reference is far slower, so the time is shown while it works.
         self.parts.summary.value = _summary(run, "Checking against the reference…", MUTED)
         self.parts.kernels.value = gpu_table(run.gpu, self._on_cpu(run)) if run.gpu else ""
-        agrees, summary = check(self._compilation, run)
-        mark, word, style = _VERDICTS[agrees]
-        self.parts.summary.value = _summary(run, f"{mark}{summary}", style)
-        self.outcome = f"{_headline(run)}{' on made-up data' if run.made_up else ''} · {mark}{word}"
+        verdict = check(self._compilation, run)
+        mark, style = _VERDICTS[verdict.agrees]
+        self.parts.summary.value = _summary(run, f"{mark}{verdict.summary}", style)
+        self.outcome = f"{_headline(run)}{' on made-up data' if run.made_up else ''} · {mark}{verdict.word}"
 
     def _on_cpu(self, run: Run) -> CpuTiming | HloError:
         assert isinstance(self._compilation, Compilation)

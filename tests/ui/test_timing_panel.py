@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.analysis.timing import Run, check, measure, time_on_cpu, timed_run
+from explorer.analysis.checking import check
+from explorer.analysis.timing import Run, measure, time_on_cpu, timed_run
 from explorer.options import Options
 from explorer.pipeline import Compilation
 from explorer.targets.machines import why_no_gpu

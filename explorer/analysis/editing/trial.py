@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis.agreement import compare_values
+from explorer.analysis.checking import Verdict
 from explorer.analysis.editing.code import KernelCode
 from explorer.analysis.editing.messages import Reply, Request, Side, Step
 from explorer.analysis.racing import Difference, Spread, spread, verdict
-from explorer.analysis.timing import Verdict, what_is_made_up
+from explorer.analysis.timing import what_is_made_up
 from explorer.analysis.xla_compilation import with_constants
 from explorer.errors import HloError
 from explorer.llvm.native import why_foreign
