@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import io
 import os
 import re
+import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -78,21 +82,101 @@ def _check_size(size: int, name: str) -> None:
         raise HloError(f"{name} is larger than the limit of 1 GiB")
 
 
+def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuses what cannot be written, and what is one of the `inputs` by any name. A folder stands for its dump."""
+    with _writing(path):
+        found = _status(path)
+        if found is None:
+            os.stat(folder := path.resolve().parent)
+            if not os.access(folder, os.W_OK | os.X_OK):
+                raise HloError(f"cannot write {path}: its folder is read-only")
+        elif stat.S_ISDIR(found.st_mode):
+            raise HloError(f"cannot write {path}: it is a folder", hint="Give the name of a file.")
+        elif stat.S_ISREG(found.st_mode):
+            for given in filter(None, inputs):
+                if _holds(given, found):
+                    what = "a file of the input" if given.is_dir() else "the input"
+                    raise HloError(f"writing {path} would overwrite {what} {given}", hint="Give another name.")
+            if not (found.st_mode & 0o222 and os.access(path, os.W_OK)):
+                raise HloError(f"cannot write {path}: it is read-only")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A reader finds the earlier file or the whole new one, never a part.
+    """A failure leaves the earlier file whole. The file keeps its mode, its owner and the links to it.
 
     Make the content inside the block: a wrong folder is then refused before the work is done.
     """
+    check_output(path)
+    content = io.BytesIO()
+    yield content
+    with _writing(path):
+        data, found = content.getbuffer(), _status(path)
+        if found and not stat.S_ISREG(found.st_mode):  # a device or a pipe
+            path.write_bytes(data)
+        elif not found:
+            _swap_in(path.resolve(), data, None)
+        elif found.st_nlink != 1:
+            _write_over(path, data)
+        else:
+            try:
+                _swap_in(path.resolve(), data, found)
+            except OSError as error:
+                # The folder is read-only, the file is another user's, or it is mounted there.
+                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY):
+                    raise
+                _write_over(path, data)
+
+
+def _swap_in(path: Path, data: memoryview, earlier: os.stat_result | None) -> None:
+    """A reader finds the earlier file or the whole new one, never a part."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with draft.open("xb") as file:
-            yield file
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if earlier else 0o666)) as file:
+            if earlier:
+                os.fchown(file.fileno(), earlier.st_uid, earlier.st_gid)
+                shutil.copystat(path, draft)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
-    except OSError as error:
-        raise HloError(f"cannot write {path}: {error.strerror}") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
+
+
+def _write_over(path: Path, data: memoryview) -> None:
+    """What lies past the old end goes first, so a full disk is met while the old content is still whole."""
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(data[size:])
+    except BaseException:
+        os.truncate(path, size)
+        raise
+    with path.open("r+b") as file:
+        file.write(data[:size])
+        file.truncate(len(data))
+
+
+def _holds(given: Path, file: os.stat_result) -> bool:
+    for each in given.rglob("*module_[0-9]*") if os.path.isdir(given) else [given]:
+        with suppress(OSError):
+            if os.path.samestat(each.stat(), file):
+                return True
+    return False
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise HloError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None

@@ -16,7 +16,6 @@ import selectors
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from typing import IO, Any, cast
 
 from explorer.errors import HloError
 from explorer.interrupts import GLANCE
+from explorer.scratch import nameless_file
 
 _MOST_SAID = 1 << 16  # bytes
 _LAST_WORDS = 5  # seconds
@@ -42,7 +42,7 @@ class Worker:
     """It has a session of its own, so an interrupt is for the parent to handle. One thread may use it at a time."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str] = {}, folder: str | None = None) -> None:
-        self._printed, self._heard = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._printed, self._heard = nameless_file(), 0
         theirs, ours = os.pipe()
         self._lifeline = os.fdopen(ours, "wb")
         with os.fdopen(theirs, "rb") as lifeline:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from explorer.dtypes import DType
@@ -133,6 +134,7 @@ class Module:
     notes: list[str] = field(default_factory=list)  # worth telling the user, but no fault
     choices: list[str] = field(default_factory=list)  # the names of the source's modules, if it has several
     choice: int = 0  # which of them this one is
+    read_from: Path | None = None  # the file or the dump, so that nothing is saved over it
 
     def __str__(self) -> str:
         from explorer.hlo.printer import module_lines  # the printer is built on these classes

@@ -7,13 +7,13 @@ import platform
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from explorer.errors import HloError
 from explorer.hlo.scanner import did_you_mean
+from explorer.scratch import Scratch
 from explorer.xla import jaxlib_api
 
 Compile = Callable[[dict[str, Any]], Any]
@@ -89,7 +89,7 @@ def check_pass_names(options: Mapping[str, Any], compile_trifle: Compile, compil
     # ".+" dumps after every pass, and ".*" after those that change something. A few passes depend on the program.
     for compile, passes in ((compile_trifle, ".+"), (compile_program, ".*")):
         if _missing(wanted, known):
-            with tempfile.TemporaryDirectory() as folder:
+            with Scratch() as folder:
                 compile({**others, "xla_dump_to": folder, "xla_dump_hlo_pass_re": passes})
                 files = filter(None, map(_PASS_FILE.search, os.listdir(folder)))
                 known.update(name for file in files for name in file.groups() if name)

@@ -7,7 +7,6 @@ graph for every decision, which takes time quadratic in its size, and again for 
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +15,7 @@ from typing import Any
 from explorer.errors import HloError
 from explorer.hlo.ir import Module, count_instructions
 from explorer.provenance import Lineage
+from explorer.scratch import Scratch
 from explorer.trace.record import Record, Unfused
 from explorer.trace.stage import Line, Stage
 from explorer.xla.dump import read_dump
@@ -72,7 +72,7 @@ class _Again:
 
     @contextlib.contextmanager
     def _record(self, wanted: Mapping[str, Any], on_one_core: bool) -> Iterator[Record]:
-        with tempfile.TemporaryDirectory(prefix="hlo-explorer-") as folder:
+        with Scratch() as folder:
             options = {**self.options, **wanted, "xla_dump_to": folder, "xla_dump_hlo_as_text": True}
             dump_in_worker(self.text, self.is_hlo, self.target, options, on_one_core)
             record = read_dump(folder)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import signal
 import subprocess
-import tempfile
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from explorer.errors import HloError, Source, Span
+from explorer.scratch import Scratch
 from explorer.workers import Worker
 
 _PTX_TEXT = ".nv_debug_ptx_txt"
@@ -69,7 +69,7 @@ class Assembly:
 
 def assemble(ptx: str, arch: str) -> Assembly:
     """`arch` is such as "sm_90". The cubin has line information."""
-    with tempfile.TemporaryDirectory() as folder:
+    with Scratch() as folder:
         Path(folder, "in.ptx").write_bytes(f"{ptx}\n".encode())  # with no last newline, -lineinfo can abort
         done = _run("ptxas", [f"--gpu-name={arch}", "-lineinfo", "-v", "in.ptx", "-o", "out.cubin"], folder)
         if done.returncode:
@@ -112,7 +112,7 @@ class SassLine:
 
 
 def disassemble(cubin: bytes) -> list[SassLine]:
-    with tempfile.TemporaryDirectory() as folder:
+    with Scratch() as folder:
         Path(folder, "in.cubin").write_bytes(cubin)
         done = _run("nvdisasm", ["-c", "-g", "-gp", "in.cubin"], folder)
     if done.returncode:
