@@ -37,7 +37,7 @@ def complete(record: Record, text: str, is_hlo: bool, target: str, options: Mapp
     """Adds what the record lacks. XLA made it from `text`, with the user's `options`."""
     names = [stage.name for stage in record.stages]
     again = _Again(text, is_hlo, target, options, {kernel.name: kernel.lineage for kernel in record.kernels})
-    record.notes[:] = [note for note in record.notes if "mlir-fusion" not in note and _REASONS not in note]
+    record.notes[:] = [note for note in record.notes if "xla_dump_emitter_re" not in note and _REASONS not in note]
     if target == "cpu" and "llvm" in names and "mlir" not in names:
         record.stages.insert(names.index("llvm"), Stage("mlir", "mlir", "cpu", again.mlir))
     if not record.kernels or count_instructions(record.module) <= MOST_FOR_CHEAP_REASONS:

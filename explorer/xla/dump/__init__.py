@@ -1,6 +1,7 @@
 """XLA's dump folders as records. Nothing here needs jax."""
 
 from explorer.xla.dump.files import is_dump
-from explorer.xla.dump.reader import read_dump
+from explorer.xla.dump.optimised import is_optimised
+from explorer.xla.dump.reader import read_dump, read_optimised
 
-__all__ = ["is_dump", "read_dump"]
+__all__ = ["is_dump", "is_optimised", "read_dump", "read_optimised"]

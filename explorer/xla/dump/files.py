@@ -70,12 +70,16 @@ def is_dump(path: object) -> bool:
 def list_files(path: str | os.PathLike[str]) -> list[File]:
     name = _full(path)
     with _reading(name):
-        return _in_folder(Path(name).absolute()) if os.path.isdir(name) else _in_zip(zipfile.ZipFile(_Archive(name)))
+        return _in_folder(full_path(path)) if os.path.isdir(name) else _in_zip(zipfile.ZipFile(_Archive(name)))
 
 
 def files_inside(archive: File) -> list[File]:
     with _reading(archive.name):
         return _in_zip(zipfile.ZipFile(io.BytesIO(_counted(archive.read()))))
+
+
+def full_path(path: str | os.PathLike[str]) -> Path:
+    return Path(_full(path)).absolute()
 
 
 def _full(path: str | os.PathLike[str]) -> str:

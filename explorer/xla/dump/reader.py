@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -18,11 +19,12 @@ from explorer.trace.stage import Line, Stage
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
 from explorer.xla.dump.code import FORMS, Code, buffer_lines
-from explorer.xla.dump.files import File, list_files
+from explorer.xla.dump.files import File, full_path, list_files
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.fusion_log import FusionLog
 from explorer.xla.dump.linking import Link
 from explorer.xla.dump.memory import read_memory
+from explorer.xla.dump.optimised import target_in_text
 from explorer.xla.dump.parsing import read_module
 from explorer.xla.dump.unfused import find_unfused
 
@@ -50,7 +52,10 @@ def read_dump(
     if not modules:
         raise HloError(f"{os.fspath(path)} holds no dump of XLA's", hint=_HOW_TO_DUMP)
     dumped = pick(modules, module)
-    record = _Reader(dumped, input_module).record
+    record = _Reader(dumped, read_module(dumped.hlo_files[0]), input_module).record
+    record.notes += _missing(dumped, record, has_input=input_module is not None)
+    if input_module is None:
+        record.module.read_from = full_path(path)
     record.choices = [(each.label, each.size) for each in modules]
     if module is None and len(modules) > 1:
         example = f'module="module_{modules[dumped is modules[0]].number:04}"'
@@ -59,11 +64,23 @@ def read_dump(
     return record
 
 
+@collector_paused()
+def read_optimised(module: Module) -> Record:
+    """A module that XLA has finished with is a dump of one file."""
+    text = File("", module.name, 0, io.BytesIO)  # it is parsed already, and never read
+    record = _Reader(DumpedModule(0, module.name, module.name, last=text), module, None).record
+    record.notes.append(
+        "This text is XLA's output, so these are XLA's kernels. A whole dump would add its passes and code. "
+        'To compile and run it with our compiler, give compiler="explorer".'
+    )
+    return record
+
+
 class _Reader:
-    def __init__(self, dumped: DumpedModule, input_module: Module | None) -> None:
+    def __init__(self, dumped: DumpedModule, first_module: Module, input_module: Module | None) -> None:
         self.dumped = dumped
         first_file = dumped.hlo_files[0]
-        first = last = Flow(read_module(first_file))
+        first = last = Flow(first_module)
         self.record = record = Record(input_module or first.module, [], compiler="xla")
         record.stages.append(_hlo_stage("input", record.module))
         if input_module:
@@ -83,7 +100,6 @@ class _Reader:
         record.targets.append(_target(dumped, last.module))
         if is_compiled:
             self._add_kernels(last, record.targets[0])
-        record.notes += _missing(dumped, record, has_input=input_module is not None)
 
     def _pass_stages(self) -> Iterator[Stage]:
         dumped, names = self.dumped, Names()
@@ -173,9 +189,7 @@ def _target(dumped: DumpedModule, module: Module) -> str:
             return f"cuda:{named[1]}"
     if dumped.back_end:
         return f"rocm:{dumped.back_end.removesuffix('_gpu')}" if dumped.back_end.startswith("gfx") else dumped.back_end
-    if ":T(" in module.attributes.get("entry_computation_layout", ""):  # only a TPU's layouts have tiles
-        return "tpu"
-    return "cpu" if dumped.matching(r"(.*\.)?o") else "unknown"
+    return "cpu" if dumped.matching(r"(.*\.)?o") else target_in_text(module)
 
 
 def _missing(dumped: DumpedModule, record: Record, *, has_input: bool) -> Iterator[str]:
@@ -197,8 +211,11 @@ def _missing(dumped: DumpedModule, record: Record, *, has_input: bool) -> Iterat
         yield "The dump has no reasons for not fusing. --xla_dump_fusion_visualization would add them."
     if names & {form.name for form in FORMS}:
         yield "Below HLO, XLA links only whole kernels: every line of a kernel's code leads to all of its ops."
-    wanted = {"mlir": ("MLIR", "mlir-fusion"), "llvm": ("LLVM IR", "llvm")}
-    wanted |= {"asm": ("machine code", "llvm")} if target == "cpu" else {"ptx": ("PTX", "ptx")}
+    wanted = {"llvm": ("LLVM IR", "llvm")}
+    if target == "cpu":
+        wanted |= {"asm": ("machine code", "llvm")}
+    elif target.startswith(("cuda", "rocm")):  # on a CPU, dumping MLIR corrupts the heap of the user's process
+        wanted = {"mlir": ("MLIR", "mlir-fusion"), **wanted, "ptx": ("PTX", "ptx")}
     absent = [what for name, what in wanted.items() if name not in names]
     if absent and target != "tpu" and any(not kernel.library for kernel in record.kernels):
         titles, words = " or ".join(title for title, _ in absent), "|".join(dict.fromkeys(word for _, word in absent))
