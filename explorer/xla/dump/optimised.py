@@ -11,15 +11,16 @@ from explorer.hlo.verifier import verify
 
 _FILE_NAME = re.compile(r"(?:\.sm_([0-9]+)\.([0-9]+)[^.]*_|\.(cpu)_)?after_optimizations\.")
 # Calls and kinds of fusion that only XLA's own passes write. JAX itself calls cuDNN's attention.
-_FOR_A_GPU = re.compile(r"__cublas\$|__cudnn\$conv|__triton|__cub\$")
+_FOR_A_GPU = re.compile(r"__cublas\$|__cudnn\$conv|__triton_|__cub\$")
 _FOR_A_CPU = re.compile(r"__onednn\$|__[xy]nn_fusion|outer_dimension_partitions")
+_SETTINGS = ("custom_call_target", "backend_config")
 
 
 def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
     """Whether XLA has finished with it, for the one of the `targets` if there are any."""
     is_scheduled = module.attributes.get("is_scheduled") == "true" and module.name != "_"  # as a lone instruction is
     # Older versions do not mark their last module as scheduled.
-    if not (is_scheduled or _file_name(module) or any(_FOR_A_GPU.search(s) for s in _settings(module, "custom-call"))):
+    if not (is_scheduled or _file_name(module) or _mentions(module, _FOR_A_GPU) or _mentions(module, _FOR_A_CPU)):
         return False
     if module.problems and len(module.problems) > len(verify(module)):  # it is cut off, so its entry is not known
         return False
@@ -30,10 +31,7 @@ def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
 def target_in_text(module: Module) -> str:
     if (named := _file_name(module)) and named.lastindex:
         return named[3] or f"cuda:sm_{named[1]}{named[2]}"
-    settings = "\n".join(_settings(module, "custom-call", "fusion"))
-    if _FOR_A_GPU.search(settings) or "operation_queue_id" in settings:
-        return "gpu"  # XLA uses the same names for NVIDIA's and AMD's
-    if _FOR_A_CPU.search(settings):
+    if _mentions(module, _FOR_A_CPU):
         return "cpu"
     layouts = (module.attributes.get("entry_computation_layout", ""), *(shape_text(op.shape) for op in _ops(module)))
     return "tpu" if any(":T(" in layout for layout in layouts) else "unknown"  # only a TPU's layouts have tiles
@@ -47,7 +45,6 @@ def _ops(module: Module) -> Iterator[Instruction]:
     return (op for computation in module.computations for op in computation.instructions)
 
 
-def _settings(module: Module, *opcodes: str) -> Iterator[str]:
-    for op in _ops(module):
-        if op.opcode in opcodes:
-            yield f"{op.attributes.get('custom_call_target', '')} {op.attributes.get('backend_config', '')}"
+def _mentions(module: Module, mark: re.Pattern[str]) -> bool:
+    calls = (op for op in _ops(module) if op.opcode in ("custom-call", "fusion"))
+    return any(mark.search(str(op.attributes.get(name))) for op in calls for name in _SETTINGS)
