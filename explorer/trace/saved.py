@@ -18,13 +18,15 @@ from typing import Any, Generic, TypeVar
 
 import cattrs
 
+from explorer import files
 from explorer.errors import HloError, Source
-from explorer.files import read_text, replacing
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import Module
 from explorer.hlo.parser import parse
 from explorer.hlo.verifier import verify
+from explorer.passes.left_out import left_out_constants
 from explorer.plan.decisions import Decision
+from explorer.plan.sizes import show_bytes
 from explorer.provenance import Rewrite
 from explorer.symbolic import variables
 from explorer.trace import soundness
@@ -35,12 +37,19 @@ from explorer.trace.llvm_passes import LlvmPasses
 from explorer.trace.memory import Memory
 from explorer.trace.python_source import with_places
 from explorer.trace.record import Kernel, PassRun, Record, Resources, Unfused
+from explorer.trace.sharing import for_sharing, shared_document, shared_message
 from explorer.trace.stage import Line, Stage, StageKind
 
 FORMAT, VERSION = "hlo-explorer-trace", 1
 _FEW_KERNELS = 4
 _MOST_DIGITS = 80
 _DAMAGE = (cattrs.BaseValidationError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
+_LISTINGS = ("stages", "llvm_passes")  # they are long, and are the shared record's own lines
+_WITHOUT_VALUES = (
+    "This trace was saved without the data of its constants, which shows as {...}. If it is compiled again or its"
+    " values are examined, that data is made up, and the results are not the program's. To keep it, save with"
+    " values=True."
+)
 _T = TypeVar("_T")
 
 
@@ -86,14 +95,31 @@ class _Body:
     resources: dict[str, _Part[list[Resources]]]
 
 
-def save(record: Record, taken: Mapping[str, Any], path: Path, with_reasons: bool) -> None:
+def save(
+    record: Record,
+    taken: Mapping[str, Any],
+    path: Path,
+    with_reasons: bool,
+    source: bool | None = None,
+    values: bool = False,
+    paths: bool = False,
+) -> None:
     """`taken` are the measurements made so far. XLA's reasons for not fusing can take minutes to get."""
-    with replacing(path) as file:
-        codec = Codec()
+    with files.replacing(path) as file:
+        shared, codec = for_sharing(record, source, paths, values), Codec()
+        if len(left_out_constants(shared.module)) > len(left_out_constants(record.module)):
+            shared.notes = [*shared.notes, _WITHOUT_VALUES]
         opened = {(target, kernel) for target, kernel in taken.get("llvm_passes", ())}
-        body = codec.converter.unstructure(_body(record, opened, with_reasons))
-        whole = {"format": FORMAT, "version": VERSION, **body, "taken": taken, "lineages": codec.lineage_rows()}
-        file.write(json.dumps(whole, separators=(",", ":")).encode())
+        message = partial(shared_message, paths=paths, values=values)
+        body = codec.converter.unstructure(_body(shared, opened, with_reasons, message)) | {"taken": taken}
+        body = {key: part if key in _LISTINGS else shared_document(part, paths, values) for key, part in body.items()}
+        whole = {"format": FORMAT, "version": VERSION, **body, "lineages": codec.lineage_rows()}
+        data = json.dumps(whole, separators=(",", ":")).encode()
+        if len(data) > files.MAX_BYTES:
+            size, limit = show_bytes(len(data)), show_bytes(files.MAX_BYTES)
+            advice = "Save it without values=True" if values else "Explore a part of the program, or fewer targets"
+            raise HloError(f"the trace takes {size}, and the limit for opening one is {limit}", hint=f"{advice}.")
+        file.write(data)
 
 
 @collector_paused()
@@ -120,7 +146,7 @@ def _why(error: Exception) -> str:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    if not (text := read_text(path)):
+    if not (text := files.read_text(path)):
         raise HloError(f"{path.name} is empty")
     try:
         whole = json.loads(text, parse_int=_integer, parse_float=_finite, parse_constant=_finite)
@@ -145,20 +171,21 @@ def _finite(text: str) -> float | None:
     return number if math.isfinite(number := float(text)) else None
 
 
-def _part(make: Callable[[], _T]) -> _Part[_T]:
-    try:
-        return _Part(make())
-    except HloError as error:
-        return _Part(missing=str(error))
+def _body(
+    record: Record, opened: Collection[tuple[str, str]], with_reasons: bool, message: Callable[[str], str]
+) -> _Body:
+    def part(make: Callable[[], _T]) -> _Part[_T]:
+        try:
+            return _Part(make())
+        except HloError as error:
+            return _Part(missing=message(str(error)))
 
-
-def _body(record: Record, opened: Collection[tuple[str, str]], with_reasons: bool) -> _Body:
     def llvm_passes(target: str) -> dict[str, _Part[LlvmPasses]]:
         names = [k.name for k in record.kernels if len(record.kernels) <= _FEW_KERNELS or (target, k.name) in opened]
-        return {name: _part(partial(record.llvm_passes[target], name)) for name in names}
+        return {name: part(partial(record.llvm_passes[target], name)) for name in names}
 
     def stage(each: Stage) -> _Stage:
-        lines = _part(lambda: list(each.lines))
+        lines = part(lambda: list(each.lines))
         return _Stage(each.name, each.kind, each.target, each.seconds, each.is_lazy, list(each.rewrites), lines)
 
     unasked = "The saved trace lacks XLA's reasons for not fusing. To keep them, ask for them before you save."
@@ -171,12 +198,12 @@ def _body(record: Record, opened: Collection[tuple[str, str]], with_reasons: boo
         list(map(stage, record.stages)),
         record.kernels,
         record.decisions,
-        _part(lambda: list(record.unfused())) if with_reasons else _Part(missing=unasked),
+        part(lambda: list(record.unfused())) if with_reasons else _Part(missing=unasked),
         record.passes,
         {target: llvm_passes(target) for target in record.llvm_passes},
-        {target: _part(make) for target, make in record.memory.items()},
-        {target: _part(make) for target, make in record.launches.items()},
-        {target: _part(make) for target, make in record.resources.items()},
+        {target: part(make) for target, make in record.memory.items()},
+        {target: part(make) for target, make in record.launches.items()},
+        {target: part(make) for target, make in record.resources.items()},
     )
 
 

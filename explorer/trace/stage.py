@@ -78,15 +78,15 @@ class Stage:
         found = self.lines[line - 1]
         return frozenset().union(*(lineage.origins for lineage in (found.lineage, *found.members) if lineage))
 
-    def edited(self, edit: Callable[[str], str]) -> Stage:
-        """With the text of each line changed, and its links as they were."""
+    def edited(self, edit_text: Callable[[Line], str], edit_module: Callable[[Module], Module]) -> Stage:
+        """With its module and the text of each line changed when they are first used. The links stay."""
 
         def lines() -> list[Line]:
-            return [line if (text := edit(line.text)) is line.text else line._replace(text=text) for line in self.lines]
+            return [line if (text := edit_text(line)) == line.text else line._replace(text=text) for line in self.lines]
 
-        module = (lambda: cast(Module, self.module)) if self.is_lazy else self.module
+        module = (lambda: edit_module(cast(Module, self.module))) if self._module else None
         stage = Stage(self.name, self.kind, self.target, lines, module, self.rewrites, self.seconds)
-        stage.count_instructions = self.count_instructions
+        stage.is_lazy, stage.count_instructions = self.is_lazy, self.count_instructions
         return stage
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ import gzip
 import json
 import platform
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -92,17 +92,17 @@ class Documents:
                 asker = Asker(self.subject, self._lineages, Listener())
                 yield from (key_of(name, keywords) for keywords in question.stored(asker))
 
-    def read(self, key: str, view: Listener | None = None) -> str:
-        """Raises HloError for a stage that cannot be made."""
+    def read(self, key: str, view: Listener | None = None, edit: Callable[[Any], Any] = lambda made: made) -> str:
+        """Raises HloError for a stage that cannot be made. `edit` sees the document before it becomes JSON."""
         if key.startswith(PREFIX):
             with self._lock:
-                return json.dumps(self._answer(key, view or Listener()), separators=(",", ":"), allow_nan=False)
+                return json.dumps(edit(self._answer(key, view or Listener())), separators=(",", ":"), allow_nan=False)
         if key not in self.keys:
             raise HloError(f"the viewer asked for {key}, which this trace does not have")
         if key in assets.FETCHED:
             return assets.script(key)
         with self._lock, collector_paused():
-            return json.dumps(self._make(key), separators=(",", ":"))
+            return json.dumps(edit(self._make(key)), separators=(",", ":"))
 
     def _answer(self, key: str, view: Listener) -> dict[str, Any]:
         name, keywords = parse_key(key)

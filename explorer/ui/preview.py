@@ -9,6 +9,7 @@ from html import escape
 
 from explorer.errors import HloError
 from explorer.trace.record import Record
+from explorer.trace.sharing import shared_message
 from explorer.trace.stage import Line, Stage
 from explorer.ui.sketch import nearest_root, sketch
 
@@ -58,7 +59,7 @@ def _stage(stage: Stage) -> str:
     try:
         text = _beginning([line for line in stage.lines if not line.noise])
     except HloError as error:
-        text = error.cause
+        text = shared_message(error.cause)
     return f"<details><summary>{escape(title)}</summary>{_text(text)}</details>"
 
 

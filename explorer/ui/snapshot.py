@@ -2,32 +2,111 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from explorer.analysis.comparison import Pair
+from explorer.analysis.timing import AnyCompilation
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
-from explorer.trace.sharing import for_sharing, shorten_paths
+from explorer.passes.left_out import left_out_constants
+from explorer.trace.record import Record
+from explorer.trace.sharing import for_sharing, shared_document, shared_message
 from explorer.trace.stage import Stage
 from explorer.ui.documents import Documents
+from explorer.ui.heat import Simulated
+from explorer.ui.subject import Subject
 
 # SASS and resources take a run of the assembler over every kernel.
 _MOST_KERNELS_FOR_SASS = 20
 # Over all of XLA's passes, each of which is a whole module to parse, link and print.
 _MOST_INSTRUCTIONS_IN_PASSES = 20_000
+_WITHOUT_VALUES = (
+    "Array values are left out, and so is the data of constants, which shows as ... in every stage."
+    " Scalars and lists of up to four small whole numbers are part of the code, and stay."
+)
+
+
+class _Recorded(XlaCompilation):
+    """It has a shared record, and cannot run. What was made up is as it was for the runs that were made."""
+
+    def __init__(self, record: Record, live: AnyCompilation) -> None:
+        super().__init__(record, HloError("there is no kernel"))
+        self._live = live
+
+    @property
+    def needs_made_up_constants(self) -> bool:
+        return self._live.needs_made_up_constants
+
+
+class _RecordedPair(Pair):
+    """Its text is that of shared records, and its runs are those of the live pair."""
+
+    def __init__(self, a: Subject, b: Subject, live: Pair) -> None:
+        super().__init__(a, b)
+        self._live = live
+
+    @property
+    def can_run(self) -> bool:
+        return self._live.can_run
+
+    @property
+    def has_run(self) -> bool:
+        return self._live.has_run
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return self._live.results
+
+    @property
+    def times(self) -> dict[str, Any]:
+        return self._live.times
+
+
+def _blank(argument: Any) -> Any:
+    return tuple(map(_blank, argument)) if isinstance(argument, tuple) else np.broadcast_to(0, np.shape(argument))
 
 
 class Snapshot:
-    """The documents of the trace without its private parts. `source`, `values` and `paths` are those of Trace.save."""
+    """The documents of the trace without its private parts. `source`, `values` and `paths` are those of Trace.save.
+
+    They are made from a subject that lacks those parts, so an answer need not know what is private.
+    """
 
     def __init__(self, live: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> None:
-        self._live, self._values, self._paths = live, values, paths
-        self.record = for_sharing(live.record, source, paths, values)
-        compilation = XlaCompilation(self.record, HloError("there is no kernel"))
-        self.documents = replace(live.subject, compilation=compilation, other=None, choose=None).documents
-        self.documents.simulated, self.documents.chosen = live.simulated, live.chosen
+        self._live, self._source, self._values, self._paths = live, source, values, paths
         self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
+        subject = self._shared(live.subject)
+        if pair := live.subject.comparison or (live.subject.original and Pair(live.subject.original, live.subject)):
+            sides = (subject if side is live.subject else self._shared(side) for side in pair.sides)
+            subject.comparison = _RecordedPair(*sides, live=pair)
+        self.record, self.documents = subject.compilation.record, subject.documents
+        self.documents.simulated, self.documents.chosen = (
+            live.simulated and self._simulated(live.simulated),
+            live.chosen,
+        )
+
+    def _shared(self, live: Any) -> Subject:
+        record = for_sharing(live.compilation.record, self._source, self._paths, self._values)
+        shared = Subject(_Recorded(record, live.compilation), live.arguments, tab=live.tab, taken=dict(live.taken))
+        if not self._values:
+            shared.arguments, shared.taken = list(map(_blank, live.arguments)), json.loads(json.dumps(live.taken))
+        return shared
+
+    def _simulated(self, live: Simulated) -> Simulated:
+        """The counters find their stage by its text."""
+        stages = (stage for stage in self._live.record.stages if stage.kind == "ptx")
+        ran = next((stage.target for stage in stages if live.ptx and stage.text == live.ptx.text), None)
+        shown = (stage for stage in self.record.stages if stage.kind == "ptx" and stage.target == ran)
+        return live._replace(ptx=next(shown, live.ptx))
+
+    def message(self, text: str) -> str:
+        return shared_message(text, self._paths, self._values)
 
     def was_opened(self, stage: Stage) -> bool:
         return (stage.name, stage.target) in self._opened
@@ -37,9 +116,11 @@ class Snapshot:
 
     def read(self, key: str) -> str:
         try:
-            return self.documents.read(key)
+            if key.startswith("text/"):  # these are long, and are the record's own lines
+                return self.documents.read(key)
+            return self.documents.read(key, edit=partial(shared_document, paths=self._paths, values=self._values))
         except HloError as error:
-            raise HloError(str(error) if self._paths else shorten_paths(str(error))) from None
+            raise HloError(self.message(str(error))) from None
 
     def too_slow(self) -> dict[str, str]:
         """By key: what is left out because it would take minutes to make, and how to keep it."""
@@ -66,10 +147,15 @@ class Snapshot:
 
     def about(self, left_out: list[str]) -> dict[str, Any]:
         """What extension/src/about.ts calls About."""
-        has_python = any(stage.kind == "python" for stage in self.record.stages)
+        record, pair = self.record, self.documents.subject.comparison
+        records = [record, *(pair.records if pair else ())]
+        has_python = any(stage.kind == "python" for each in records for stage in each.stages)
         privacy = [
             "Python source is included." if has_python else "There is no Python source.",
             "Paths are as they were." if self._paths else "Paths are shortened to file names.",
-            "Array values are included." if self._values else "Array values and long constants are left out.",
+            "Array values are included." if self._values else _WITHOUT_VALUES,
         ]
-        return {**asdict(self.record.circumstances), "privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}
+        if self._values and left_out_constants(record.module):
+            privacy.append("The module itself lacks the data of some constants.")
+        circumstances = shared_document(asdict(record.circumstances), self._paths, self._values)
+        return {**circumstances, "privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}

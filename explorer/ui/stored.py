@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -39,9 +40,9 @@ def is_large(documents: Documents) -> bool:
 
 def provisional(documents: Documents) -> Bundle:
     """What can be had at once: a preview of the stages that the view opens with in any case."""
-    record = for_sharing(documents.record, values=False)
-    code = ["llvm"] if record.compiler != "xla" else []
-    names = [] if is_large(documents) else ["python", "input", "fusion", *code]
+    record = documents.record
+    record = for_sharing(replace(record, stages=[]) if is_large(documents) else record)
+    names = ["python", "input", "fusion", *(["llvm"] if record.compiler != "xla" else [])]
     stages = [stage for stage in main_stages(record) if stage.name in names]
     return {MIME: {"version": VERSION, "name": record.module.name}, "text/html": preview(record, stages)}
 
@@ -65,7 +66,7 @@ def in_steps(documents: Documents, outcome: str) -> Iterator[Bundle | None]:
     def is_at_hand(stage: Stage) -> bool:
         return count <= LARGE or stage.name in ("python", "input", "fusion") or snapshot.was_opened(stage)
 
-    html = preview(snapshot.record, filter(is_at_hand, main_stages(snapshot.record)), outcome)
+    html = preview(snapshot.record, filter(is_at_hand, main_stages(snapshot.record)), snapshot.message(outcome))
     yield None
     room = min(max(_LEAST_ROOM, count * _ROOM_PER_INSTRUCTION), _MOST_ROOM)
     # A notebook writes each line of the HTML as an indented string of its own, and the archive in base 64.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from explorer.errors import HloError, showable
 from explorer.hlo.ir import Module
 from explorer.trace.record import Kernel
+from explorer.trace.sharing import shared_message
 from explorer.trace.stage import Stage
 from explorer.ui.answers.cost import CostCalls
 from explorer.ui.answers.elements import ElementCalls
@@ -48,14 +49,15 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         """Writes a report, one HTML file that works offline, or a .json that `explore` and `compare` open again.
 
         Python source is kept for a function, unless `source` is False. True reads the files that the metadata of a
-        text or a dump names. `values` puts array values into a report, and `paths` keeps whole paths.
+        text or a dump names. `values` keeps the data of constants, and puts array values into a report. `paths` keeps
+        whole paths.
         """
         path = Path(os.path.expanduser(path))
         if path.suffix.lower() == ".json":
-            from explorer.trace import saved, sharing
+            from explorer.trace import saved
 
-            record = sharing.for_sharing(self._record, source, paths)
-            saved.save(record, self._subject.taken, path, with_reasons=not self._subject.reasons_wait)
+            subject = self._subject
+            saved.save(self._record, subject.taken, path, not subject.reasons_wait, source, values, paths)
         elif path.suffix.lower() in (".html", ".htm"):
             from explorer.ui import report
 
@@ -71,7 +73,7 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from explorer.ui.widget import mimebundle
 
-        return {**mimebundle(self._subject, lambda: self._explorer), "text/plain": repr(self)}
+        return {**mimebundle(self._subject, lambda: self._explorer), "text/plain": shared_message(repr(self))}
 
     @property
     def _compilation(self) -> AnyCompilation:

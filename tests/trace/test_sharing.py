@@ -29,4 +29,4 @@ def test_a_file_that_metadata_names_is_read_only_on_request(tmp_path):
 
 def test_long_constants_are_values():
     text = f"x = f32[999] parameter(0)\nw = f32[999] constant({{{', '.join(map(str, range(999)))}}})\ny = add(x, w)"
-    assert "997" in shared(text) and "997" not in shared(text, values=False)
+    assert "997" in shared(text, values=True) and "997" not in shared(text)

@@ -1,0 +1,158 @@
+"""The one gate for all that leaves the process: reports, notebooks' outputs and saved traces.
+
+Each is made from the record that `for_sharing` gives, whose modules and listings no longer hold what is private.
+What is made then passes `shared_document`, for the sake of messages and measurements. docs/sharing.md has the rules.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Any
+
+from explorer.errors import HloError
+from explorer.hlo import metadata
+from explorer.hlo.ir import Instruction, Module
+from explorer.trace.llvm_passes import LlvmPasses
+from explorer.trace.python_source import python_stage
+from explorer.trace.record import Record
+from explorer.trace.sharing.constants import Constants
+from explorer.trace.sharing.listings import Listings
+from explorer.trace.sharing.literals import (
+    FREE_ATTRIBUTES,
+    splats,
+    without_lists,
+    without_literals,
+    without_payload,
+    without_payloads,
+)
+from explorer.trace.sharing.modules import stripped
+from explorer.trace.sharing.paths import file_name, shorten_paths
+from explorer.trace.stage import Line, Stage
+
+__all__ = ["for_sharing", "shared_document", "shared_message", "shorten_paths", "without_literals"]
+
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_OP_NAME = re.compile(rf"op_name\s*+=\s*+{_QUOTED.pattern}")
+
+
+def for_sharing(
+    record: Record,
+    source: bool | None = None,
+    paths: bool = False,
+    values: bool = False,
+    private_numbers: Collection[float] = (),
+) -> Record:
+    """`source` keeps or drops the Python. By default it is kept where the trace has it, which is for a function: only
+    True opens the files that the metadata of a text or a dump names.
+
+    `private_numbers` are arguments that were compiled into the module.
+    """
+    stages = [stage for stage in record.stages if stage.kind != "python" or source is not False]
+    if source and not any(stage.kind == "python" for stage in stages):
+        stages[:0] = filter(None, [python_stage(record.module)])
+    if paths and values:
+        return replace(record, stages=stages)
+    gate, message = _Gate(record, paths, values, private_numbers), partial(shared_message, paths=paths, values=values)
+    return replace(
+        record,
+        module=gate.module(record.module),
+        stages=[stage if stage.kind == "python" else gate.stage(stage) for stage in stages],
+        llvm_passes={target: cache(partial(gate.llvm_passes, target)) for target in record.llvm_passes},
+        problems=[HloError(message(str(problem))) for problem in record.problems],
+        notes=list(map(message, record.notes)),
+        options={name: message(value) for name, value in record.options.items()},
+    )
+
+
+def shared_message(message: str, paths: bool = False, values: bool = False) -> str:
+    """For words that may quote any piece of a module."""
+    message = _shared_text(message, paths, values)
+    return message if values else without_lists(message)
+
+
+def _shared_text(text: str, paths: bool, values: bool) -> str:
+    text = text if paths else shorten_paths(text)
+    text = text if values else without_literals(text)
+    return text if paths and values else without_payloads(text, values)
+
+
+def shared_document(document: Any, paths: bool = False, values: bool = False) -> Any:
+    """For whatever JSON can hold. A "summary" that quotes elements has its twin, "without_elements", beside it."""
+    text = cache(partial(_shared_text, paths=paths, values=values))
+
+    def shared(part: Any) -> Any:
+        if isinstance(part, str):
+            return text(part)
+        if isinstance(part, dict):
+            if not values and "without_elements" in part:
+                part = {**part, "summary": part["without_elements"]}
+            return {key: shared(value) for key, value in part.items()}
+        return list(map(shared, part)) if isinstance(part, list | tuple) else part
+
+    return shared(document)
+
+
+class _Gate:
+    """For one record. A stage is edited only once it is read."""
+
+    def __init__(self, record: Record, paths: bool, values: bool, private_numbers: Collection[float]) -> None:
+        self._record, self._paths, self._values = record, paths, values
+        self._modules: dict[Module, Module] = {}
+        stablehlo = (line for stage in record.stages if stage.name == "stablehlo" for line in stage.lines)
+        captured = [] if values else [number for line in stablehlo for number in splats(line.text)]
+        self._constants = Constants(record.module, [*private_numbers, *captured])
+        self._listings = Listings(record, self._constants)
+
+    def module(self, module: Module) -> Module:
+        if module not in self._modules:
+            self._modules[module] = stripped(module, self._is_data, self._op_name, self._attribute)
+        return self._modules[module]
+
+    def stage(self, stage: Stage) -> Stage:
+        return stage.edited(partial(self._text, stage), self.module)
+
+    def llvm_passes(self, target: str, kernel: str) -> LlvmPasses:
+        passes = self._record.llvm_passes[target](kernel)
+        if not self._has_data:
+            return passes
+        lines = tuple(line._replace(text=self._listings.without_data(line, "llvm")) for line in passes.lines)
+        return replace(passes, lines=lines)
+
+    @cached_property
+    def _has_data(self) -> bool:
+        return not self._values and bool(self._constants.data)
+
+    def _is_data(self, op: Instruction) -> bool:
+        return self._has_data and self._constants.is_data(op)
+
+    def _text(self, stage: Stage, line: Line) -> str:
+        if stage.name == "stablehlo" and not self._values:
+            text = without_literals(line.text, self._constants.is_code_of_input)
+        elif stage.kind == "hlo" and not self._values:
+            text = without_literals(line.text, self._constants.is_code)
+        else:
+            text = self._listings.without_data(line, stage.kind) if self._has_data else line.text
+        text = self._shortened(text)
+        return without_payloads(text, self._values) if stage.kind in ("hlo", "mlir", "buffers") else text
+
+    def _attribute(self, name: str, text: str) -> str:
+        text = _shared_text(text, self._paths, self._values)
+        return without_payload(text, self._values) if name in FREE_ATTRIBUTES else text
+
+    def _op_name(self, fields: str) -> str:
+        """A frame's file stays whole in a module: documents give only its name, and its folder tells whose it is."""
+        return _OP_NAME.sub(lambda found: self._shortened(found[0]), fields)
+
+    def _shortened(self, text: str) -> str:
+        if self._paths or ("/" not in text and "\\" not in text):
+            return text
+        return shorten_paths(_QUOTED.sub(lambda found: self._files.get(found[0], found[0]), text))
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        """A relative path looks like an op_name, so only those that the module lists as files are taken for paths."""
+        rows = self._record.module.attributes.get(metadata.TABLES[0], {}).values()
+        return {row: f'"{file_name(row[1:-1])}"' for row in rows}

@@ -1,0 +1,117 @@
+"""Which constants of a module are its code, and which are the user's data."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.literals import literal_text
+from explorer.hlo.shapes import ArrayShape, leaves
+
+MOST_IN_CODE = 4
+"""Elements. Indices, bounds and shift counts come in lists of up to this many small whole numbers."""
+
+_SMALL = 256
+_NUMBER = re.compile(r"[^\s,{}()\[\]]++")
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def numbers_in(literal: str) -> list[float] | None:
+    """Those of a literal that is short enough to be code."""
+    try:
+        words = _NUMBER.findall(literal) if len(literal) < 50 * MOST_IN_CODE else None
+        if words is None or len(words) > MOST_IN_CODE:
+            return None
+        return [_TRUTH[word] if word in _TRUTH else float(word) for word in words]
+    except ValueError:
+        return None
+
+
+def is_scalar(literal: str) -> bool:
+    """A complex one has a comma."""
+    return "{" not in literal and literal.count(",") <= literal.startswith("(")
+
+
+def are_small(numbers: Collection[float] | None, limit: int = _SMALL) -> bool:
+    return numbers is not None and all(number.is_integer() and abs(number) <= limit for number in numbers)
+
+
+class Constants:
+    """In the input, a scalar is code, and so are a few small whole numbers. Every other constant is data.
+
+    A compiler slices, converts and unrolls data into new constants, down to scalars. So where the input has data, a
+    number of a later stage is code only if the input's code has it too. `private` numbers are always data.
+    """
+
+    def __init__(self, module: Module, private: Collection[float] = ()) -> None:
+        self._module = module
+        numbers = (abs(float(number)) for number in private if abs(number) < 1e300)
+        self._private = [number for number in numbers if not are_small([number], self._longest)]
+
+    @cached_property
+    def data(self) -> list[Instruction]:
+        """Those of the input. One that its text leaves out counts: a dump's code still holds it."""
+        return [op for op in _constants(self._module) if not self.is_code_of_input(_short_text(op))]
+
+    def is_code_of_input(self, literal: str) -> bool:
+        if not is_scalar(literal):
+            return are_small(numbers_in(literal), self._longest)
+        return not (self._private and any(map(self._is_private, numbers_in(literal) or ())))
+
+    def is_code(self, literal: str) -> bool:
+        """For the literal of any stage, as HLO or MLIR writes it."""
+        if not self.data:
+            return True
+        numbers = numbers_in(literal)
+        return numbers is not None and all(not math.isfinite(x) or self.is_public(x) for x in numbers)
+
+    def is_data(self, op: Instruction) -> bool:
+        return op.opcode == "constant" and not self.is_code(_short_text(op))
+
+    def is_public(self, number: float) -> bool:
+        return not self._public.isdisjoint(_roundings(abs(number)))
+
+    @cached_property
+    def _longest(self) -> int:
+        return max([_SMALL, *self._sizes])
+
+    @cached_property
+    def _sizes(self) -> set[int]:
+        shapes = {id(op.shape): op.shape for each in self._module.computations for op in each.instructions}
+        return {dim for shape in shapes.values() for leaf in leaves(shape) for dim in leaf.dims if isinstance(dim, int)}
+
+    @cached_property
+    def _public(self) -> set[float]:
+        """Compilers also make the last index of a dimension, and a product of a division."""
+        data = set(self.data)
+        found = {0.0, 1.0, math.inf, *self._sizes, *(size - 1 for size in self._sizes)}
+        for op in (op for op in _constants(self._module) if op not in data):
+            exact = np.ravel(op["literal"]).real.astype(float).tolist() if _is_number(op) else []
+            for number in map(abs, [*exact, *(numbers_in(_short_text(op)) or ())]):
+                found.update([number, *(_roundings(1 / number) if number else ())])
+        return found
+
+    def _is_private(self, number: float) -> bool:
+        """The module has it rounded to its own type, which may be as short as bf16."""
+        return any(math.isclose(abs(number), private, rel_tol=2**-8) for private in self._private)
+
+
+def _constants(module: Module) -> Iterator[Instruction]:
+    return (op for each in module.computations for op in each.instructions if op.opcode == "constant")
+
+
+def _is_number(op: Instruction) -> bool:
+    return isinstance(op.shape, ArrayShape) and op.dtype.kind not in ("token", "opaque") and op["literal"] is not None
+
+
+def _short_text(op: Instruction) -> str:
+    return literal_text(op.attributes.get("literal"), op.shape, MOST_IN_CODE)
+
+
+def _roundings(number: float) -> tuple[float, float]:
+    return number, float(np.float32(number)) if 1e-38 < number < 3.4e38 else number
