@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePath
+from typing import NamedTuple
 
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.scanner import STRING, unquote
@@ -19,8 +19,7 @@ _OP_NAME = re.compile(rf"op_name\s*+=\s*+({STRING})")
 _NUMBER = re.compile(r"-?[0-9]{1,19}")
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(NamedTuple):
     """A place in the traced program. Numbers that the module does not give are 0."""
 
     file: str

@@ -2,113 +2,78 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
-import os
 import re
-import sysconfig
-import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path, PurePath
 
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
+from explorer.hlo.scanner import quote, unquote
 from explorer.provenance import Lineage
+from explorer.trace.excerpts import excerpts
+from explorer.trace.python_files import as_cell, as_library, is_cell, is_library, is_ours, title_of, traced_text
+from explorer.trace.record import Record
 from explorer.trace.stage import Line, Place, Stage
+from explorer.trace.user_lines import UserLines
 
-_FileLine = tuple[str, int]
+_Made = Mapping[Frame, Sequence[Instruction]]
 _HEADING = re.compile(r"# (?:a )?(.+), line ([0-9]{1,18})")
-_OURS = Path(__file__).parent.parent
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_MOST_BYTES = 16 << 20
-_STARTS_TRACING = re.compile(r"\.(?:lower|trace)\(")
 
 
 def python_stage(module: Module) -> Stage | None:
     """The user's functions or, if the module comes from none, a library's. None if no source can be read."""
-    sources: dict[str, list[str]] = {}
-    by_stack: dict[object, list[Instruction]] = defaultdict(list)
-    for computation in module.computations:
-        for op in computation.instructions:
-            own = metadata.fields(op.metadata)
-            by_stack[own.get("stack_frame_id"), own.get("source_file"), own.get("source_line")].append(op)
-    made: dict[_FileLine, list[Instruction]] = defaultdict(list)
-    stacks = metadata.Stacks(module)
+    found = UserLines(module)
+    by_stack: defaultdict[int, list[Instruction]] = defaultdict(list)
+    for op in (op for computation in module.computations for op in computation.instructions if op in found.stacks):
+        by_stack[id(found.stacks[op])].append(op)
+    made: dict[str, defaultdict[Frame, list[Instruction]]] = {file: defaultdict(list) for file in found.titles}
     for ops in by_stack.values():
-        for place in dict.fromkeys(_places(stacks.of(ops[0]), sources)):
-            made[place] += ops
-    shown = {place: ops for place, ops in made.items() if not _is_library(place[0])} or made
-    if not shown:
+        for frame in dict.fromkeys(found.stacks[ops[0]]):
+            made[frame.file][frame] += ops
+    # The files are read now, before the user can edit them.
+    files = [(file, title, traced_text(file, made[file])) for file, title in found.titles.items()]
+    files = [(file, title, text) for file, title, text in files if text is None or _reaches(text, made[file])]
+    if not files:
         return None
-    return Stage("python", "python", None, lambda: _lines(shown, sources))
+
+    def lines() -> list[Line]:
+        return [line for file, title, text in files for line in _lines(file, title, text, made[file])][1:]
+
+    return Stage("python", "python", None, lines)
+
+
+def code_at(record: Record, source: str | None) -> str:
+    """The text of a line such as "model.py:14", where the trace has it."""
+    lines = (line for stage in record.stages if stage.kind == "python" for line in stage.lines)
+    return next((line.text.strip() for line in lines if (at := line.place) and f"{at.title}:{at.number}" == source), "")
 
 
 def place_of(stack: Sequence[Frame]) -> str:
-    """The innermost line that is the user's own, or else any, such as model.py:14 or cell:3. It opens no file."""
-    stack = list(takewhile(lambda frame: not _is_ours(frame.file), stack))
-    frame = next((frame for frame in stack if not _is_library(frame.file)), stack[0] if stack else None)
-    return f"{_title(frame.file)}:{frame.line}" if frame else ""
+    stack = list(takewhile(lambda frame: not is_ours(frame.file), stack))
+    frame = next((frame for frame in stack if not is_library(frame)), stack[0] if stack else None)
+    return f"{title_of(frame.file)}:{frame.line}" if frame else ""
 
 
-def _places(stack: Iterable[Frame], sources: dict[str, list[str]]) -> Iterator[_FileLine]:
-    """From the inside out, up to whatever started the tracing."""
-    for frame in stack:
-        if frame.file not in sources:
-            sources[frame.file] = [] if _is_ours(frame.file) else _read(frame.file)
-        source = sources[frame.file]
-        if _is_ours(frame.file):
-            return
-        if 0 < frame.line <= len(source):
-            if _starts_tracing(frame, source[frame.line - 1]):
-                return
-            yield frame.file, frame.line
+def _reaches(text: Sequence[str], frames: Iterable[Frame]) -> bool:
+    return any(0 < frame.line <= len(text) for frame in frames)
 
 
-def _read(file: str) -> list[str]:
-    """`linecache` also holds a notebook's cells. Metadata may name anything, such as a pipe that never ends."""
-    is_other = os.path.exists(file) and not (os.path.isfile(file) and os.path.getsize(file) <= _MOST_BYTES)
-    if is_other or "\0" in file:
-        return []
-    return [line.rstrip("\r\n") for line in linecache.getlines(file)]
-
-
-def _starts_tracing(frame: Frame, line: str) -> bool:
-    call = line[frame.column : frame.end_column if frame.end_line == frame.line else None]
-    return bool(_STARTS_TRACING.search(call)) and not call.startswith(("jnp.", "np.", "jax.numpy."))
-
-
-@cache
-def _is_ours(file: str) -> bool:
-    return PurePath(file).is_relative_to(_OURS)
-
-
-@cache
-def _is_library(file: str) -> bool:
-    path = PurePath(file)
-    return path.is_relative_to(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-
-
-def _lines(made: dict[_FileLine, list[Instruction]], sources: dict[str, list[str]]) -> list[Line]:
-    lines: list[Line] = []
-    wanted: dict[str, list[int]] = defaultdict(list)
-    for file, number in made:
-        wanted[file].append(number)
-    titles = Counter[str]()
-    for file, numbers in wanted.items():
-        source, title = sources[file], _title(file)
-        titles[title] += 1
-        title += f" ({titles[title]})" * (titles[title] > 1)
-        for first, last in _excerpts(source, sorted(numbers)):
-            lines += [Line(""), Line(f"# {'a ' * _is_cell(file)}{title}, line {first}")]
-            texts = textwrap.dedent("\n".join(source[first - 1 : last])).split("\n")
-            for number, text in enumerate(texts, first):
-                place = Place(title, number, metadata.file_name(file))
-                lines.append(Line(text, members=_with_callees(made.get((file, number), ())), place=place))
-    return lines[1:]
+def _lines(file: str, title: str, text: Sequence[str] | None, made: _Made) -> Iterator[Line]:
+    if text is None:
+        yield Line("")
+        yield Line(f"# {title} has been edited since Python loaded it. To see its code, reload it and explore again.")
+        return
+    by_number: defaultdict[int, list[Instruction]] = defaultdict(list)
+    for frame, ops in made.items():
+        by_number[frame.line] += ops
+    for first, texts in excerpts(text, made):
+        yield Line("")
+        yield Line(f"# {'a ' * is_cell(file)}{title}, line {first}")
+        for number, code in enumerate(texts, first):
+            place = Place(title, number, metadata.file_name(file))
+            yield Line(code, members=_with_callees(by_number[number]), place=place)
 
 
 def with_places(lines: Sequence[Line]) -> Iterator[Line]:
@@ -125,42 +90,18 @@ def with_places(lines: Sequence[Line]) -> Iterator[Line]:
             number += 1
 
 
-def _title(file: str) -> str:
-    return "cell" if _is_cell(file) else metadata.file_name(file)
-
-
-def _is_cell(file: str) -> bool:
-    return PurePath(file).parent.name.startswith("ipykernel_") or file.startswith("<ipython-")
-
-
-def _excerpts(source: Sequence[str], wanted: Sequence[int]) -> list[tuple[int, int]]:
-    """The first and last line of the innermost function, or else statement, around each wanted line."""
-    try:
-        nodes = list(ast.walk(ast.parse("\n".join(source))))
-    except (
-        SyntaxError,
-        ValueError,
-        RecursionError,
-        MemoryError,
-    ):  # a cell with magics, or a file that changed
-        nodes = []
-    functions = [_extent(node) for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    statements = [_extent(node) for node in nodes if isinstance(node, ast.stmt)]
-
-    def around(line: int) -> tuple[int, int]:
-        found = [x for x in functions if x[0] <= line <= x[1]] or [x for x in statements if x[0] <= line <= x[1]]
-        return min(found, key=lambda extent: extent[1] - extent[0], default=(line, line))
-
-    merged: list[tuple[int, int]] = []
-    for first, last in sorted(set(map(around, wanted))):
-        if merged and first <= merged[-1][1] + 1:
-            first, last = merged[-1][0], max(last, merged.pop()[1])
-        merged.append((first, last))
-    return merged
-
-
-def _extent(node: ast.stmt) -> tuple[int, int]:
-    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))), node.end_lineno or node.lineno
+def mark_files(module: Module, python: Sequence[Line]) -> None:
+    """In a trace that was saved with bare file names, only its Python tells the user's files from the libraries'."""
+    titles = {at.file: at.title for line in python if (at := line.place)}
+    rows = module.attributes.get(metadata.TABLES[0], {})
+    names = {number: unquote(row, errors="replace") for number, row in rows.items()}
+    if titles.keys().isdisjoint(names.values()) or any("/" in name for name in names.values()):
+        return
+    for number, name in names.items():
+        if name not in titles:
+            rows[number] = quote(as_library(name))
+        elif not titles[name].startswith(name):
+            rows[number] = quote(as_cell(name))
 
 
 def _with_callees(ops: Iterable[Instruction]) -> tuple[Lineage, ...]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from explorer.hlo.ir import Module
-from explorer.hlo.metadata import Stacks, file_name
 from explorer.provenance import Lineage
-from explorer.trace.stage import Stage
+from explorer.trace.stage import Line, Place, Stage
+from explorer.trace.user_lines import UserLines
 
 
 def describe(stage: Stage, module: Module, number: Callable[[Lineage], int]) -> list[dict[str, Any] | None]:
@@ -21,30 +20,18 @@ def describe(stage: Stage, module: Module, number: Callable[[Lineage], int]) -> 
             else None
             for n, line in enumerate(stage.lines, 1)
         ]
-    lines = stage.lines
-    holders: defaultdict[Lineage, list[int]] = defaultdict(list)
-    for index, line in enumerate(lines):
-        for member in line.members:
-            holders[member].append(index)
-    own: defaultdict[int, list[int]] = defaultdict(list)
-    stacks = Stacks(module)
-    for op in (op for computation in module.computations for op in computation.instructions):
-        by_place = {(at.file, at.number): index for index in holders[op.lineage] if (at := lines[index].place)}
-        stack = ((name, frame.line) for frame in stacks.of(op) for name in (file_name(frame.file), "cell"))
-        innermost = next((by_place[place] for place in stack if place in by_place), None)
-        # An op inside a jitted helper has a stack of its own, which need not pass through the caller's line.
-        if innermost is None:
-            innermost = min(by_place.values(), key=lambda index: len(lines[index].members), default=None)
-        if innermost is not None:
-            own[innermost].append(number(op.lineage))
-    return [
-        {
-            "place": f"{at.title}:{at.number}",
+    found = UserLines(module)
+
+    def described(line: Line, at: Place) -> dict[str, Any]:
+        place = f"{at.title}:{at.number}"
+        shared = found.shared(place, line.members)
+        members = [member for member in line.members if member not in shared]
+        return {
+            "place": place,
             "number": at.number,
-            "members": [*map(number, line.members)],
-            "own": own[n],
+            "members": [*map(number, members)],
+            "own": [number(member) for member in members if found.of(member).sources == (place,)],
+            "shared": [number(member) for member in line.members if member in shared],
         }
-        if (at := line.place)
-        else None
-        for n, line in enumerate(lines)
-    ]
+
+    return [described(line, line.place) if line.place else None for line in stage.lines]

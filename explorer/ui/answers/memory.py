@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.memory import memory_at, sizes_from
-from explorer.errors import HloError
-from explorer.hlo.metadata import Stacks, file_name
-from explorer.provenance import Lineage
-from explorer.trace.memory import Memory, in_use
+from explorer.trace.memory import Buffer, Memory, in_use
 from explorer.trace.record import Record
-from explorer.ui import source_lines, units
+from explorer.trace.user_lines import user_lines
+from explorer.ui import units
 from explorer.ui.answers.calls import Calls
 from explorer.ui.asking import Asker, Question
 
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from explorer.ui.subject import Subject
 
 _SHOWN = 8
+_RESULT_NUMBER = re.compile(r"[.{]([0-9]{1,9})\}?")
 _WITH_NO_LINE = {"argument": "arguments", "constant": "constants"}
 
 
@@ -74,7 +73,7 @@ class MemoryCalls(Calls):
         buffers = [
             Lifetime(b.name, opcode, b.shape, b.bytes, b.role, b.first, b.last, line)
             for b in sorted(memory.buffers, key=lambda b: -b.bytes)
-            for opcode, line in [source(b.lineage)]
+            for opcode, line in [source(b)]
         ]
         alive = [b for b in buffers if b.first <= memory.peak_step <= b.last]
         return MemoryUse(
@@ -104,41 +103,19 @@ def _totals(parts: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _sources(record: Record) -> Callable[[Lineage], tuple[str, str | None]]:
-    """Gives a value's opcode, and the line of Python of its nearest ancestor that has one."""
+def _sources(record: Record) -> Callable[[Buffer], tuple[str, str | None]]:
+    """Gives the opcode and the line of Python of what made a buffer."""
     modules = [stage.module for stage in record.stages if not stage.is_lazy and stage.module]
     ops = {op.lineage: op for module in modules for each in module.computations for op in each.instructions}
-    inputs = {op.lineage: op for each in record.module.computations for op in each.instructions}
-    stacks, shown = Stacks(record.module), _shown_lines(record)
+    lines = user_lines(record)
 
-    def line_of(lineage: Lineage) -> str | None:
-        if lineage in shown or lineage not in inputs:
-            return shown.get(lineage)
-        stack = stacks.of(inputs[lineage])
-        return f"{file_name(stack[0].file)}:{stack[0].line}" if stack else None
-
-    @cache
-    def source(lineage: Lineage) -> tuple[str, str | None]:
-        line = line_of(lineage) or next(filter(None, map(line_of, lineage.ancestors())), None)
-        return ops[lineage].opcode if lineage in ops else "other", line
+    def source(buffer: Buffer) -> tuple[str, str | None]:
+        if not (op := ops.get(buffer.lineage)):
+            return "other", lines.of(buffer.lineage).source
+        numbered = _RESULT_NUMBER.fullmatch(buffer.name.removeprefix(op.name))
+        return op.opcode, lines.of_result(op, int(numbered[1]) if numbered else 0).source
 
     return source
-
-
-def _shown_lines(record: Record) -> dict[Lineage, str]:
-    """The Python stage knows which frames are the user's own, and what a notebook's cells are called."""
-    numbered: list[Lineage] = []
-
-    def number(lineage: Lineage) -> int:
-        numbered.append(lineage)
-        return len(numbered) - 1
-
-    try:
-        stages = [stage for stage in record.stages if stage.kind == "python"]
-        lines = [line for stage in stages for line in source_lines.describe(stage, record.module, number) if line]
-    except HloError:  # the source is gone, and the metadata has to do
-        return {}
-    return {numbered[n]: line["place"] for line in lines for n in line["own"]}
 
 
 def _answer(asker: Asker, target: str | None) -> dict[str, Any]:
@@ -146,7 +123,7 @@ def _answer(asker: Asker, target: str | None) -> dict[str, Any]:
     return {
         "steps": [(step.name, asker.number(step.lineage)) for step in memory.steps],
         "buffers": [
-            (b.name, asker.number(b.lineage), b.shape, b.bytes, b.role, b.first, b.last, *source(b.lineage))
+            (b.name, asker.number(b.lineage), b.shape, b.bytes, b.role, b.first, b.last, *source(b))
             for b in memory.buffers
         ],
         "peakStep": memory.peak_step,

@@ -23,10 +23,10 @@ def members(fusion: Instruction) -> list[Instruction]:
 
 
 def join_members(flow: Flow) -> None:
-    """A fusion descends from all that is inside it."""
+    """A fusion descends from all that is inside it, its last op first."""
     for op in flow.ops:
         if op.opcode == "fusion" and (inside := members(op)):
-            op.lineage = Lineage(op.name, tuple(dict.fromkeys(member.lineage for member in inside)), "fusion")
+            op.lineage = Lineage(op.name, tuple(dict.fromkeys(member.lineage for member in reversed(inside))), "fusion")
 
 
 class Link:
