@@ -53,6 +53,9 @@ def load(source: object, module: int | None = None, *, name: str = "") -> Module
         return load_text(source, module, name)
     if isinstance(source, bytes):
         raise HloError("cannot load bytes", hint=f"If they are text, decode them. Is it a binary proto? {_AS_TEXT}")
+    from explorer.xla.libraries import inner_stage
+
+    source = inner_stage(source)
     if type(source).__module__.partition(".")[0] not in ("jax", "jaxlib"):
         hint = "Give HLO or StableHLO text, a path, or what jax.jit(f).lower(*args) returns."
         raise HloError(f"cannot load a value of type {type(source).__name__}", hint=hint)

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from explorer.analysis import arguments as binding
+from explorer.analysis.arguments import lasting
 from explorer.analysis.xla_compilation import XlaCompilation, with_constants
 from explorer.errors import HloError
 from explorer.hlo.ir import Module
@@ -20,6 +22,7 @@ from explorer.xla import functions, gpu_targets, jaxlib_api, placement
 from explorer.xla.compiling import Built
 from explorer.xla.remote import build_in_worker
 from explorer.xla.second_compile import complete, with_cheap_reasons
+from explorer.xla.signatures import Staged
 from explorer.xla.stablehlo_stage import stablehlo_stage
 
 XLA_TARGETS = ("cpu", "cuda", *gpu_targets.TARGETS)
@@ -42,8 +45,11 @@ class _WithSource(Compilation):
 
 class TextInput:
     def __init__(self, module: Module, arguments: Sequence[Any]) -> None:
-        self.module, self.arguments = module, arguments
+        self.module, self.arguments = module, lasting(binding.for_text(module, arguments))
         self.above: list[Stage] = []
+
+    def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return binding.for_text(self.module, arguments)
 
     def by_explorer(self, targets: Sequence[str], options: Options) -> Compilation:
         return _WithSource(self.module, targets, options, self.above)
@@ -77,13 +83,30 @@ class DumpInput(TextInput):
         return XlaCompilation(self._record)
 
 
-class JaxInput(TextInput):
+class FunctionInput(TextInput):
+    """A module that JAX made, which takes its arguments as its function does."""
+
+    def __init__(self, staged: Staged, arguments: Sequence[Any] = ()) -> None:
+        """`arguments` are for a function that was traced elsewhere."""
+        module = load(staged.stage)
+        if staged.traced:
+            arguments = binding.as_traced(module, staged)
+        elif arguments:
+            arguments = binding.for_function(module, staged, arguments)
+        super().__init__(module, arguments)
+        self.staged = staged.without_data()
+
+    def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return binding.for_function(self.module, self.staged, arguments, self.arguments)
+
+
+class JaxInput(FunctionInput):
     """A Lowered or a Compiled. Only here are the files that metadata names opened: the user's own process wrote it."""
 
-    def __init__(self, stage: Any, leaves: Sequence[Any]) -> None:
+    def __init__(self, staged: Staged, arguments: Sequence[Any] = ()) -> None:
+        super().__init__(staged, arguments)
+        module, stage = self.module, staged.stage
         self._stage = stage
-        module = load(stage)
-        super().__init__(module, functions.flat_arguments(stage, leaves, module))
         self.above += filter(None, [python_stage(module)])
         self._stablehlo = stage.as_text(debug_info=True) if functions.is_stage(stage, "Lowered") else None
         if self._stablehlo:

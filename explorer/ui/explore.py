@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.analysis.xla_compilation import XlaCompilation
-from explorer.analysis.xla_inputs import XLA_TARGETS, DumpInput, JaxInput, TextInput
+from explorer.analysis.xla_inputs import XLA_TARGETS, DumpInput, FunctionInput, JaxInput, TextInput
 from explorer.errors import HloError
 from explorer.files import path_in
 from explorer.interrupts import entrance
@@ -59,7 +59,9 @@ def explore(
     if _chosen(compiler, source, targets, list(ours), list(theirs)) == "xla":
         if xla_target in gpu_targets.TARGETS and not names_dump(source):
             gpu_targets.check_installed(xla_target)
-        if xla_target in (None, "cpu") and (isinstance(source, Call) or functions.is_stage(source, "Lowered")):
+        if xla_target in (None, "cpu") and (
+            isinstance(source, Call) or functions.is_stage(source, "Traced", "Lowered")
+        ):
             remote.start_worker()
         given = _read(source, args, module, xla_target)
         switch = partial(given.by_explorer, targets or _DEFAULT_TARGETS, settings)
@@ -99,7 +101,7 @@ def _chosen(compiler: Any, source: Any, targets: list[str], ours: list[str], the
     """With no compiler named, an option or a target that only one of them has decides."""
     suits_xla = len(targets) <= 1 and set(targets) <= set(XLA_TARGETS)
     if compiler is None:
-        is_jax = isinstance(source, Call) or functions.is_stage(source, "Lowered", "Compiled")
+        is_jax = isinstance(source, Call) or functions.is_stage(source, "Traced", "Lowered", "Compiled")
         compiler = "xla" if theirs or (suits_xla and not ours and (is_jax or names_dump(source))) else "explorer"
     if compiler not in ("xla", "explorer"):
         raise HloError(f"there is no compiler {compiler!r}", hint='The compilers are "xla" and "explorer".')
@@ -116,18 +118,15 @@ def _chosen(compiler: Any, source: Any, targets: list[str], ours: list[str], the
 def _read(source: Any, args: Sequence[Any], module: Any, target: str | None) -> TextInput:
     given: TextInput
     if isinstance(source, Call):
-        given = JaxInput(*functions.lower(source, target))
-    elif functions.is_stage(source, "Lowered", "Compiled"):
-        given = JaxInput(source, functions.leaves_for(source, args))
+        given = JaxInput(functions.lower(source, target))
+    elif functions.is_stage(source, "Traced", "Lowered", "Compiled"):
+        given = JaxInput(functions.staged(source, target), args)
+    elif functions.is_stage(source, "Exported"):
+        given = FunctionInput(functions.staged(source, target), args)
     elif names_dump(source):
         given = DumpInput(read_dump(source, module), args)
     else:
         given = TextInput(load(source, module), args)
-    if isinstance(given, JaxInput) and module not in (None, 0):
+    if isinstance(given, FunctionInput) and module not in (None, 0):
         raise HloError(f"there is no module {module!r}: a function makes only one")
-    entry = given.module.entry
-    if len(given.arguments) > len(entry.parameters):
-        names = ", ".join(parameter.name for parameter in entry.parameters) or "none"
-        count = len(given.arguments)
-        raise HloError(f"too many arguments: {count} given, but the parameters of {entry.name} are: {names}")
     return given

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from explorer.analysis.arguments import for_text
 from explorer.analysis.timing import AnyCompilation
 from explorer.analysis.xla_compilation import XlaCompilation
-from explorer.analysis.xla_inputs import TextInput
+from explorer.analysis.xla_inputs import FunctionInput, TextInput
 from explorer.errors import HloError
 from explorer.hlo.ir import count_instructions
 from explorer.trace.record import Unfused
@@ -52,6 +53,16 @@ class Subject:
         record = self.compilation.record
         is_free = self._has_reasons or record.compiler != "xla" or record.unfused is tuple
         return not is_free and count_instructions(record.module) > MOST_FOR_CHEAP_REASONS
+
+    @property
+    def static_numbers(self) -> tuple[float, ...]:
+        return self.given.staged.static_numbers if isinstance(self.given, FunctionInput) else ()
+
+    def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """The module's arguments for those that a user passed to a call. With none, they are the trace's own."""
+        if not arguments:
+            return self.arguments
+        return self.given.bound(arguments) if self.given else for_text(self.compilation.module, arguments)
 
     def unfused(self) -> list[Unfused]:
         """The costliest first."""

@@ -1,185 +1,216 @@
-"""From a Python function and its arguments to what JAX lowers, and to the arrays that the lowered module takes."""
+"""From a Python function and its arguments to the very module that JAX, Flax or Equinox lowers for them."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
+import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from explorer.dtypes import TOKEN
 from explorer.errors import HloError
-from explorer.hlo.ir import Module
-from explorer.hlo.shapes import ArrayShape
-from explorer.outside import as_array, in_native_order, is_tensor, token
-from explorer.xla import jaxlib_api
-
-
-@dataclass(frozen=True)
-class Call:
-    function: Any
-    args: Sequence[Any] = ()
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
+from explorer.xla import jaxlib_api, libraries
+from explorer.xla.plain_functions import trace_plain
+from explorer.xla.signatures import Call as Call
+from explorer.xla.signatures import Flat, Staged, for_jax, is_array, jit_flat, result_names, stage_flat
 
 
 class TracingError(HloError):
     pass
 
 
+Rearrange = Callable[[Sequence[Any]], Call]
+"""Makes the call that is traced from the user's positional arguments."""
+
+_CLOSED_OVER = "NNX cannot change a model that the function closes over. Give the model as an argument."
+
+
 def is_stage(value: object, *kinds: str) -> bool:
-    """Whether it is one of the named classes of `jax.stages`. This does not import jax."""
+    """Whether it is one of the named classes of `jax.stages`, or a library's form of one. This does not import jax."""
     jax = sys.modules.get("jax")
-    return jax is not None and isinstance(value, tuple(getattr(jax.stages, kind) for kind in kinds))
+    classes = tuple(getattr(jax.export if kind == "Exported" else jax.stages, kind) for kind in kinds) if jax else ()
+    return isinstance(libraries.inner_stage(value), classes)
 
 
 def is_function(value: object) -> bool:
-    return callable(value) and not is_stage(value, "Compiled")
+    return callable(value) and not is_stage(value, "Traced", "Compiled")
 
 
 def holds_arrays(value: Any) -> bool:
-    jax = sys.modules.get("jax")
-    return jax is not None and any(map(_is_array, jax.tree.leaves(value)))
+    if "jax" not in sys.modules:
+        return False
+    return any(is_array(leaf) or libraries.is_nnx_object(leaf) for leaf in libraries.flatten(value)[0])
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
+def is_program(call: Call) -> bool:
+    """Whether it is to be traced. Making such a call might change the user's model, or use up their arrays."""
+    if "jax" not in sys.modules or getattr(call.function, "__name__", "") in ("lower", "trace"):
+        return False
+    inner = _opened(call)
+    return _is_jitted(inner.function) or holds_arrays([inner.args, dict(inner.kwargs)]) or _is_model(inner.function)
 
 
-def lower(call: Call, target: str | None) -> tuple[Any, list[Any]]:
-    """The Lowered, and the leaves of the arguments that were traced. With no target, JAX chooses the device."""
+def on_copies(call: Call) -> Call:
+    """A call that can be made at no cost to the user's models and arrays."""
+    jax, call = jaxlib_api.jax(), _opened(call)
+    leaves, structure = libraries.flatten((tuple(call.args), dict(call.kwargs)))
+
+    def copied(tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, jax.Array) else leaf, tree)
+
+    graph, states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))
+    objects = iter(libraries.merge(graph, copied(states)))
+    copies = [next(objects) if libraries.is_nnx_object(leaf) else copied(leaf) for leaf in leaves]
+    return Call(call.function, *structure.unflatten(copies))
+
+
+def lower(call: Call, target: str | None) -> Staged:
+    """With no target, JAX chooses the device."""
+    with _lowering(getattr(call.function, "__name__", type(call.function).__name__), target) as platforms:
+        rearrange = _with_weights(Call(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
+        inner = rearrange(args := for_jax(tuple(call.args)))
+        lowered, flatten, returned = _lower(inner, platforms)
+        staged = Staged(lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), result_names(lowered, returned))
+        return staged.with_arguments(args, flatten(inner))
+
+
+def staged(source: Any, target: str | None) -> Staged:
+    """For a Traced, Lowered, Compiled or Exported."""
+    stage = libraries.inner_stage(source)
+    if is_stage(stage, "Traced"):
+        with _lowering(stage.fun_name, target) as platforms:
+            stage = stage.lower(lowering_platforms=platforms)
+
+    def flatten(args: Sequence[Any]) -> Flat:
+        return stage_flat(stage, libraries.stage_arguments(source, for_jax(tuple(args))))
+
+    return Staged(stage, flatten, result_names(stage, libraries.returned_part(source)))
+
+
+@contextlib.contextmanager
+def _lowering(name: str, target: str | None) -> Iterator[tuple[str, ...] | None]:
+    """Gives the platforms to lower for, where JAX cannot tell them."""
     jax = jaxlib_api.jax()
     device = jaxlib_api.device(target) if target in ("cpu", "cuda") else None
     try:
         with jax.default_device(device) if device else contextlib.nullcontext(), jaxlib_api.whole_stacks():
-            traced, leaves = _trace(_with_weights(_for_jax(call)))
-            return traced.lower(lowering_platforms=("cuda",) if target and ":" in target else None), leaves
+            yield ("cuda",) if target and ":" in target else None
     except HloError:
         raise
     except Exception as error:
-        name = getattr(call.function, "__name__", type(call.function).__name__)
-        raise TracingError(f"JAX cannot trace {name}: {type(error).__name__}: {error}", hint=_where(error)) from error
-
-
-def _for_jax(call: Call) -> Call:
-    """JAX refuses torch's tensors, and arrays in the other byte order."""
-    jax = jaxlib_api.jax()
-
-    def is_foreign(leaf: Any) -> bool:
-        return not leaf.dtype.isnative if isinstance(leaf, np.ndarray) else is_tensor(leaf)
-
-    def native(leaf: Any) -> Any:
-        return (array := as_array(leaf)).astype(in_native_order(array.dtype), copy=False) if is_foreign(leaf) else leaf
-
-    given = tuple(call.args), dict(call.kwargs)
-    return Call(call.function, *jax.tree.map(native, given)) if any(map(is_foreign, jax.tree.leaves(given))) else call
+        hint = _CLOSED_OVER if "different trace level" in str(error) else _where(error)
+        raise TracingError(f"JAX cannot trace {name}: {type(error).__name__}: {error}", hint=hint) from error
 
 
 def _where(error: BaseException) -> str:
+    ours = os.path.dirname(__file__), contextlib.__file__
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename != __file__ and "-packages" not in frame.filename]
+    own = [frame for frame in frames if not frame.filename.startswith(ours) and "-packages" not in frame.filename]
     return f"In {own[-1].name}, line {own[-1].lineno}: {own[-1].line}" if own else ""
 
 
-def _with_weights(call: Call) -> Call:
-    """A model's weights become arguments. As constants, XLA would fold them."""
-    jax, model = jaxlib_api.jax(), call.function
-    linen, nnx = sys.modules.get("flax.linen"), sys.modules.get("flax.nnx")
-    if linen and isinstance(model, linen.Module):
-        if model.scope is not None:
-            model, variables = model.unbind()
-        elif call.args and isinstance(call.args[0], Mapping) and "params" in call.args[0]:
-            return Call(model.apply, call.args, call.kwargs)
-        else:
-            traced, _ = _trace(Call(model.init, (jax.random.key(0), *call.args), call.kwargs))
-            variables = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
+def _is_jit(function: Any) -> bool:
+    return type(function).__module__.startswith("jax") and isinstance(function, jaxlib_api.jax().stages.Wrapped)
 
-        # The weights come last: if they are made up, the arguments before them are still the user's.
-        def apply(inputs: Any, keywords: Any, variables: Any) -> Any:
-            return model.apply(variables, *inputs, **keywords)
 
-        return Call(_named(apply, model), (call.args, call.kwargs, variables))
-    if nnx and isinstance(model, nnx.Module):
-        structure, state = nnx.split(model)
+def _is_pmap(function: Any) -> bool:
+    return jaxlib_api.is_pmap(function) or libraries.is_filter_pmap(function)
 
-        def merged(state: Any, *inputs: Any, **keywords: Any) -> Any:
-            return nnx.merge(structure, state)(*inputs, **keywords)
 
-        return Call(_named(merged, model), (state, *call.args), call.kwargs)
-    if holds_arrays([model]):
-        return Call(_named(lambda model, *xs, **named: model(*xs, **named), model), (model, *call.args), call.kwargs)
+def _is_jitted(function: Any) -> bool:
+    """Whether it has a lowering of its own."""
+    kinds = _is_jit, _is_pmap, libraries.is_nnx_jit, libraries.is_filter_jit
+    return any(is_kind(function) for is_kind in kinds)
+
+
+def _is_model(function: Any) -> bool:
+    return holds_arrays([function]) and not _is_jitted(function)
+
+
+def _opened(call: Call) -> Call:
+    """Without the partials and bound methods that hide a jitted function, or an object that it may change."""
+    inner = call
+    while parts := _parts(inner.function):
+        function, args, kwargs = parts
+        inner = Call(function, (*args, *inner.args), {**kwargs, **inner.kwargs})
+        held = libraries.flatten((args, kwargs))[0]
+        if _is_jitted(function) or _is_model(function) or any(map(libraries.is_nnx_object, held)):
+            call = inner
     return call
 
 
+def _parts(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
+    if isinstance(function, functools.partial):
+        return function.func, function.args, function.keywords
+    if inspect.ismethod(function):
+        return function.__func__, (function.__self__,), {}
+    return libraries.partial_parts(function)
+
+
+def _with_weights(call: Call) -> Rearrange:
+    """A model's weights become arguments. As constants, XLA would fold them."""
+    function, kwargs = call.function, call.kwargs
+    linen, owner = sys.modules.get("flax.linen"), getattr(function, "__self__", function)
+    if linen and isinstance(owner, linen.Module) and (owner is function or owner.scope is not None):
+        return _with_linen_weights(call, owner, "__call__" if owner is function else function.__name__)
+
+    def rearrange(args: Sequence[Any]) -> Call:
+        inner = _opened(Call(function, args, kwargs))
+        if not _is_model(model := inner.function):
+            return inner
+        apply = _named(lambda model, *xs, **named: model(*xs, **named), model)
+        return Call(apply, (model, *inner.args), inner.kwargs)
+
+    return rearrange
+
+
+def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
+    jax, kwargs = jaxlib_api.jax(), call.kwargs
+    if model.scope is not None:
+        model, variables = model.unbind()
+    elif call.args and isinstance(call.args[0], Mapping) and "params" in call.args[0]:
+        return lambda args: Call(model.apply, args, kwargs)
+    else:
+        traced = trace_plain(Call(model.init, (jax.random.key(0), *call.args), kwargs))[0]
+        variables = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
+
+    # The weights come last: if they are made up, the arguments before them are still the user's.
+    def apply(inputs: Any, keywords: Any, variables: Any) -> Any:
+        return model.apply(variables, *inputs, method=method, **keywords)
+
+    return lambda args: Call(_named(apply, model), (args, kwargs, variables))
+
+
 def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = type(model).__name__
+    function.__name__ = function.__qualname__ = getattr(model, "__name__", type(model).__name__)
     return function
 
 
-def _trace(call: Call) -> tuple[Any, list[Any]]:
-    jax = jaxlib_api.jax()
-    if type(call.function).__module__.startswith("jax") and isinstance(call.function, jax.stages.Wrapped):
-        return call.function.trace(*call.args, **call.kwargs), _dynamic_leaves(call)
-    try:
-        return _trace_plain(call, lambda leaf: _is_array(leaf) or isinstance(leaf, float | complex))
-    except jax.errors.ConcretizationTypeError:  # as in `if rate > 0`
-        if not any(isinstance(leaf, float) for leaf in jax.tree.leaves((call.args, dict(call.kwargs)))):
-            raise
-        return _trace_plain(call, _is_array)
+def _lower(call: Call, platforms: tuple[str, ...] | None) -> tuple[Any, Callable[[Call], Flat], int | None]:
+    """The Lowered, the way from a call like this one to its leaves, and `libraries.returned_part`."""
+    function, args, kwargs = call.function, call.args, call.kwargs
+    if _is_pmap(function) and not platforms:  # a pmap lowers only for the devices at hand
+        own = function.lower(*args, **kwargs)
+        lowered = libraries.inner_stage(own)
+        return lowered, lambda call: stage_flat(lowered, libraries.stage_arguments(own, call.args), call.kwargs), None
+    returned = libraries.returned_part(function)
+    flatten: Callable[[Call], Flat] = _jitted_flat
+    with libraries.models_kept_whole():
+        if _is_jit(function) or libraries.is_nnx_jit(function):
+            traced = libraries.inner_stage(function.trace(*args, **kwargs))
+        elif libraries.is_filter_jit(function):
+            args, kwargs = libraries.inner_arguments(function, args, kwargs)
+            traced = libraries.inner_jit(function).trace(*args, **kwargs)
+        else:
+            traced, flatten, returned = trace_plain(call)
+    return traced.lower(lowering_platforms=platforms), flatten, returned
 
 
-def _trace_plain(call: Call, is_traced: Callable[[Any], bool]) -> tuple[Any, list[Any]]:
-    """Through a new function each time, so that nothing is read from JAX's cache of traces, or stays in it."""
-    jax = jaxlib_api.jax()
-    leaves, structure = jax.tree.flatten((tuple(call.args), dict(call.kwargs)))
-
-    @functools.wraps(call.function, updated=())
-    def with_static(*args: Any, **kwargs: Any) -> Any:
-        tracers = iter(jax.tree.leaves((args, kwargs)))
-        args, kwargs = structure.unflatten([next(tracers) if is_traced(leaf) else leaf for leaf in leaves])
-        return call.function(*args, **kwargs)
-
-    if not hasattr(call.function, "__name__"):
-        with_static.__name__ = getattr(getattr(call.function, "func", None), "__name__", type(call.function).__name__)
-    args, kwargs = structure.unflatten([leaf if is_traced(leaf) else None for leaf in leaves])
-    return jax.jit(with_static).trace(*args, **kwargs), list(filter(is_traced, leaves))
-
-
-def _dynamic_leaves(call: Call) -> list[Any]:
-    positions, names = jaxlib_api.static_arguments(call.function)
-    static = {position % len(call.args) for position in positions if -len(call.args) <= position < len(call.args)}
-    args = [value for position, value in enumerate(call.args) if position not in static]
-    kwargs = {name: value for name, value in call.kwargs.items() if name not in names}
-    return list(jaxlib_api.jax().tree.leaves((args, kwargs)))
-
-
-def leaves_for(stage: Any, args: Sequence[Any]) -> list[Any]:
-    """A Lowered or Compiled takes its function's pytrees, or one value for each parameter of its module."""
-    leaves, structure = jaxlib_api.jax().tree.flatten((tuple(args), {}))
-    return list(leaves if structure == stage.in_tree else args)
-
-
-def flat_arguments(stage: Any, leaves: Sequence[Any], module: Module) -> list[Any]:
-    """For the parameters of a Lowered's or Compiled's module, up to the first that has only a shape."""
-    jax = jaxlib_api.jax()
-    if leaves and len(leaves) == len(jax.tree.leaves(stage.args_info)):
-        leaves = [leaves[k] for k in jaxlib_api.kept_arguments(stage)]
-    given = list(reversed(leaves))
-    arguments: list[Any] = []
-    for parameter in module.entry.parameters:
-        if not given or isinstance(given[-1], jax.ShapeDtypeStruct):
-            return arguments
-        is_token = isinstance(parameter.shape, ArrayShape) and parameter.dtype is TOKEN
-        arguments.append(token() if is_token else _plain(given.pop()))
-    return arguments + given
-
-
-def _plain(leaf: Any) -> Any:
-    jax = jaxlib_api.jax()
-    if isinstance(leaf, np.ndarray | np.generic):
-        return np.asarray(leaf, jax.dtypes.canonicalize_dtype(in_native_order(leaf.dtype)))
-    return jaxlib_api.key_data(leaf)
+def _jitted_flat(call: Call) -> Flat:
+    if _is_jit(call.function):
+        return jit_flat(call.function, call.args, call.kwargs)
+    inner = libraries.inner_arguments(call.function, call.args, call.kwargs)
+    return jit_flat(libraries.inner_jit(call.function), *inner)

@@ -189,6 +189,11 @@ def static_arguments(jitted: Any) -> tuple[Sequence[int], Sequence[str]]:
     return _of(jitted, "_jit_info.static_argnums"), _of(jitted, "_jit_info.static_argnames")
 
 
+def is_pmap(function: Any) -> bool:
+    """Its `lower` does not tell, since `functools.wraps` copies that to whatever is wrapped around it."""
+    return getattr(function, "__globals__", {}).get("__name__") == "jax._src.pmap" and hasattr(function, "lower")
+
+
 def options_of(lowered: Any) -> dict[str, Any]:
     """Those of XLA's that `jax.jit` was given."""
     return {name: value for name, value in _of(lowered, "_lowering._compiler_options_kvs") if name.startswith("xla_")}
@@ -211,7 +216,9 @@ def start_lapack() -> None:
 
 
 def kept_arguments(stage: Any) -> list[int]:
-    """Which leaves of a Lowered's or Compiled's arguments its module has parameters for."""
+    """Which leaves of the arguments of a Lowered, Compiled or Exported its module has parameters for."""
+    if isinstance(stage, jax().export.Exported):
+        return list(stage.module_kept_var_idx)
     is_lowered = isinstance(stage, jax().stages.Lowered)
     kept = (
         _of(stage, "_lowering.compile_args")["kept_var_idx"] if is_lowered else _of(stage, "_executable._kept_var_idx")
@@ -258,6 +265,11 @@ def key_data(value: Any) -> Any:
     """A random key's bits, which are what XLA sees. Anything else is left as it is."""
     is_key = isinstance(value, jax().Array) and jax().dtypes.issubdtype(value.dtype, jax().dtypes.prng_key)
     return jax().random.key_data(value) if is_key else value
+
+
+def plain_array(value: Any) -> Any:
+    """As `key_data`, and what a mutable reference holds now."""
+    return key_data(value[...] if isinstance(value, jax().Ref) else value)
 
 
 @contextlib.contextmanager
