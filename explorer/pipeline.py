@@ -40,7 +40,6 @@ from explorer.plan.schedule import Schedule
 from explorer.plan.scheduling import schedule
 from explorer.plan.sequence import sequence
 from explorer.plan.support import check_support
-from explorer.reference.made_up import make_up
 from explorer.targets.cpu.linking import Linker
 from explorer.targets.cpu.runner import NativeRunner
 from explorer.targets.executable import Executable, Interpreter, Runner
@@ -225,7 +224,7 @@ class Compilation:
                 record.resources[backend.target] = backend.code.resources
 
     def _with_made_up_constants(self, target: str) -> Executable:
-        return Compilation(fill_constants(self.module, make_up), [target], self.options).executable(target)
+        return Compilation(fill_constants(self.module), [target], self.options).executable(target)
 
     def _check(self) -> None:
         if self.module.problems:

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.dtypes import Array
 from explorer.errors import HloError
-from explorer.reference.made_up import made_up_arguments
+from explorer.reference.made_up import complete_arguments
 from explorer.symbolic import Var
 from explorer.targets.executable import Executable
 
@@ -16,7 +16,5 @@ def prepared(executable: Executable, given: Sequence[Any]) -> tuple[list[Any], l
     """The arguments, with made-up ones after those given, and then what the runner takes for them."""
     if executable.options.replicas > 1:
         raise HloError("replicas take turns on one device, so they are neither timed nor counted there")
-    arguments = list(given)
-    if len(arguments) < len(executable.module.entry.parameters):
-        arguments += made_up_arguments(executable.module)[len(arguments) :]
+    arguments = complete_arguments(executable.module, given)
     return arguments, *executable.prepare(arguments)

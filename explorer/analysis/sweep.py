@@ -14,7 +14,7 @@ from explorer.analysis.timing import AnyCompilation, timed_run
 from explorer.errors import HloError
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
-from explorer.reference.made_up import make_up
+from explorer.reference.made_up import made_up_arguments
 
 MOST_VALUES = 64
 
@@ -47,7 +47,7 @@ def arguments_of_size(module: Module, name: str, value: Any) -> list[Any]:
     (var,) = (var for var in size_variables(module) if var.name == name)
     if not (isinstance(value, int) and var.low <= value <= var.high):
         raise HloError(f"the size {name} cannot be {value}")
-    return [make_up(op.shape, seed, {var: value}) for seed, op in enumerate(module.entry.parameters)]
+    return made_up_arguments(module, sizes={var: value})
 
 
 def sweep(

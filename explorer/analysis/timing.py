@@ -17,7 +17,7 @@ from explorer.errors import HloError
 from explorer.passes.left_out import fill_constants
 from explorer.pipeline import Backend, Compilation
 from explorer.plan.sequence import Branch, Loop, RunKernel, Step
-from explorer.reference.made_up import made_up_arguments, make_up
+from explorer.reference.made_up import SEED, complete_arguments
 from explorer.simulator import Settings
 from explorer.symbolic import Dim
 from explorer.targets.cpu.runner import NativeRunner
@@ -27,7 +27,6 @@ from explorer.targets.executable import Executable
 
 _BUDGET_SECONDS = 0.5
 _MOST_RUNS = 1000
-_SEED = 0
 _MOST_NAMES = 4
 
 AnyCompilation = Compilation | XlaCompilation
@@ -40,7 +39,7 @@ class Run:
     result: Any
     seconds: list[float]  # of each whole call from Python; on a GPU, of its launches; on the simulator, none
     made_up: str  # what the user did not give, in words; empty if nothing
-    seed: int = _SEED
+    seed: int = SEED
     gpu: GpuTiming | None = None
 
     @property
@@ -151,7 +150,8 @@ def check_same_kernels(compilation: Compilation) -> None:
 
 
 def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
-    names = [parameter.name for parameter in compilation.module.entry.parameters[len(given) :]]
+    parameters = enumerate(compilation.module.entry.parameters)
+    names = [parameter.name for k, parameter in parameters if k >= len(given) or given[k] is None]
     if len(names) > _MOST_NAMES:
         names = [f"{len(names)} arguments"]
     if compilation.needs_made_up_constants:
@@ -162,22 +162,8 @@ def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
 def _with_data(compilation: Compilation) -> Compilation:
     if not compilation.needs_made_up_constants:
         return compilation
-    return Compilation(fill_constants(compilation.module, make_up), compilation.targets, compilation.options)
+    return Compilation(fill_constants(compilation.module), compilation.targets, compilation.options)
 
 
 def _completed(compilation: AnyCompilation, given: Sequence[Any]) -> list[Any]:
-    is_whole = len(given) >= len(compilation.module.entry.parameters)
-    return list(given) if is_whole else [*given, *_made_up(compilation)[len(given) :]]
-
-
-def _made_up(compilation: AnyCompilation) -> list[Any]:
-    module, replicas = compilation.record.module, compilation.options.replicas
-    if replicas == 1:
-        return list(made_up_arguments(module, seed=_SEED))
-    return [_stack(values) for values in zip(*(made_up_arguments(module, seed=_SEED + k) for k in range(replicas)))]
-
-
-def _stack(values: Sequence[Any]) -> Any:
-    if isinstance(values[0], tuple):
-        return tuple(_stack(elements) for elements in zip(*values))
-    return np.stack(values)
+    return complete_arguments(compilation.module, given, compilation.options.replicas)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from explorer.hlo.builder import Builder
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.order import callees, needs_first
-from explorer.hlo.shapes import Shape
 from explorer.outside import Value
 from explorer.passes.driver import Pass
+from explorer.reference.made_up import MadeUpData
 
 
 def left_out_constants(module: Module) -> list[Instruction]:
@@ -17,16 +15,22 @@ def left_out_constants(module: Module) -> list[Instruction]:
     return [op for op in instructions if op.opcode == "constant" and _has_gap(op["literal"])]
 
 
-def fill_constants(module: Module, make_up: Callable[[Shape, int], Value]) -> Module:
-    """The module with data in them, the same each time."""
-    seeds = {op.lineage: seed for seed, op in enumerate(left_out_constants(module))}
+def made_up_constants(module: Module) -> dict[Instruction, Value]:
+    """Data for them, the same each time."""
+    data = MadeUpData(module)
+    return {op: data.constant(op, number) for number, op in enumerate(left_out_constants(module))}
+
+
+def fill_constants(module: Module, _unused: object = None) -> Module:
+    """The module with made-up data in them."""
+    literals = {op.lineage: literal for op, literal in made_up_constants(module).items()}
     fill = Pass("fill")
 
     @fill.rule("constant")
     def made_up(b: Builder, op: Instruction) -> Instruction | None:
-        if op.lineage not in seeds or not _has_gap(op["literal"]):
+        if op.lineage not in literals or not _has_gap(op["literal"]):
             return None
-        return b.add("constant", name=op.name, shape=op.shape, literal=make_up(op.shape, seeds[op.lineage]))
+        return b.add("constant", name=op.name, shape=op.shape, literal=literals[op.lineage])
 
     return fill(module).module
 

@@ -139,7 +139,8 @@ def test_a_sorted_element_leads_to_where_it_was():
 def test_made_up_indices_are_those_of_a_run_and_need_no_other_argument():
     text = f"x = f32[50000000000,3] parameter(0)\nk = s32[6] parameter(1)\ny = gather(x, k), {ROWS}"
     trace = explorer.explore(text, target="interpreter")
-    _, picks = reference.made_up.made_up_arguments(explorer.load(text.replace("50000000000", "9")))
+    module = explorer.load(text)
+    _, picks = reference.made_up.complete_arguments(module, ["x is given"])
     assert [trace.reads("y", (i, 2)).elements["x"] for i in range(6)] == [[(pick, 2)] for pick in picks]
     assert "made-up" in trace.reads("y", (0, 0)).notes[0]
 

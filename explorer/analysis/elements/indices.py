@@ -19,10 +19,11 @@ from explorer.hlo.ops import branches
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.outside import Outside, Value, arrays_of, as_array, describe
+from explorer.passes.left_out import left_out_constants
 from explorer.plan.sizes import show_bytes
 from explorer.provenance import Lineage
 from explorer.reference.machine import Machine
-from explorer.reference.made_up import make_up
+from explorer.reference.made_up import MadeUpData
 from explorer.symbolic import Var
 
 _MOST_BYTES = 256 << 20  # of one array
@@ -38,6 +39,7 @@ class Indices:
 
     def __init__(self, module: Module, arguments: Sequence[Any], sizes: Mapping[Var, int]) -> None:
         self._module, self._arguments, self.sizes = module, arguments, sizes
+        self._made_up = MadeUpData(module, sizes)
 
     def origin(self, table: Table) -> str:
         """Where the values come from: "given" or "made up" arguments, or the "module" alone."""
@@ -90,8 +92,9 @@ class Indices:
             return _as_arrays(op, op.shape, self._arguments[op["number"]])
         if op.opcode == "parameter" or (op.opcode == "constant" and op["literal"] is None):
             machine.check(op)
-            seed: Any = [0, op["number"]] if op.opcode == "parameter" else 0  # as for a run
-            return make_up(op.shape, seed, self.sizes)
+            if op.opcode == "parameter":
+                return self._made_up.arguments([op])[0]
+            return self._made_up.constant(op, left_out_constants(self._module).index(op))
         return machine.execute(op, operands)
 
     def _needed(self, table: Table) -> list[_Node]:

@@ -1,0 +1,111 @@
+"""Seeded data for a run whose user gave none, chosen to suit the ops that read them.
+
+Floats are standard normal and integers small, unless an op needs otherwise: what reaches a logarithm is positive, an
+index is spread over its array, and weights are scaled so that a chain of products does not overflow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from explorer.free_memory import check_memory
+from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.shapes import Shape, TupleShape, leaves
+from explorer.outside import Value
+from explorer.reference.made_up.drawing import draw
+from explorer.reference.made_up.needs import Need, needs_of
+from explorer.symbolic import Var, evaluate, variables
+
+SEED = 0
+_USUAL_SIZE = 12  # small, and divisible by what reshapes commonly split off
+
+
+class MadeUpData:
+    """The data of one module. A value does not depend on which others are asked for."""
+
+    def __init__(self, module: Module, sizes: Mapping[Var, int] | None = None) -> None:
+        self._module = module
+        self._sizes = {**made_up_sizes(op.shape for op in module.entry.parameters), **(sizes or {})}
+
+    def arguments(self, parameters: Sequence[Instruction], seed: int = SEED) -> list[Value]:
+        _check_room([op.shape for op in parameters], self._sizes)
+        return [self._value(op, [seed, op["number"]]) for op in parameters]
+
+    def constant(self, op: Instruction, number: int) -> Value:
+        """For a constant that the text leaves out, by its number among those."""
+        _check_room([op.shape], self._sizes)
+        return self._value(op, [number])
+
+    @cached_property
+    def _needs(self) -> dict[tuple[Instruction, int], Need]:
+        return needs_of(self._module, self._sizes)
+
+    def _value(self, op: Instruction, seed: list[int]) -> Value:
+        needs = (self._needs.get((op, leaf), Need()) for leaf in count())
+        return _drawn(op.shape, needs, np.random.default_rng(seed), self._sizes)
+
+
+def made_up_arguments(module: Module, seed: int = SEED, sizes: Mapping[Var, int] | None = None) -> list[Value]:
+    """One value for each parameter of the entry computation. Run-time sizes are small and agree with each other."""
+    return MadeUpData(module, sizes).arguments(module.entry.parameters, seed)
+
+
+def complete_arguments(module: Module, given: Sequence[Any], replicas: int = 1) -> list[Any]:
+    """The given arguments, with made-up ones for each that is None and for the parameters after them.
+
+    Run-time sizes are those of the given arrays. Several replicas get different data, along a leading dimension.
+    """
+    parameters = module.entry.parameters
+    arguments = [*given, *[None] * (len(parameters) - len(given))]
+    missing = [op for op, argument in zip(parameters, arguments) if argument is None]
+    if not missing:
+        return arguments
+    sizes: dict[Var, int] = {}
+    for op, argument in zip(parameters, given):
+        sizes = dict(_sizes_in(op.shape, argument)) | sizes
+    data = MadeUpData(module, sizes)
+    for op, values in zip(missing, zip(*(data.arguments(missing, SEED + k) for k in range(replicas)))):
+        arguments[op["number"]] = values[0] if replicas == 1 else _stacked(values)
+    return arguments
+
+
+def make_up(shape: Shape, seed: int = SEED) -> Value:
+    """For an array of static shape whose readers are not known."""
+    _check_room([shape], {})
+    return _drawn(shape, (Need() for _ in count()), np.random.default_rng(seed), {})
+
+
+def made_up_sizes(shapes: Iterable[Shape]) -> dict[Var, int]:
+    unknown = {var for shape in shapes for leaf in leaves(shape) for dim in leaf.dims for var in variables(dim)}
+    return {var: int(min(max(_USUAL_SIZE, var.low), var.high)) for var in unknown}
+
+
+def _sizes_in(shape: Shape, value: Any) -> Iterator[tuple[Var, int]]:
+    if not isinstance(shape, TupleShape):
+        for dim, size in zip(reversed(shape.dims), reversed(getattr(value, "shape", ()))):
+            if len(unknown := list(variables(dim))) == 1 and evaluate(dim, {unknown[0]: size}) == size:
+                yield unknown[0], size
+    elif isinstance(value, tuple | list):
+        for element, part in zip(shape.elements, value):
+            yield from _sizes_in(element, part)
+
+
+def _check_room(shapes: Iterable[Shape], sizes: Mapping[Var, int]) -> None:
+    check_memory(sum(evaluate(leaf.bytes, sizes) for shape in shapes for leaf in leaves(shape)), "making up the data")
+
+
+def _drawn(shape: Shape, needs: Iterator[Need], random: np.random.Generator, sizes: Mapping[Var, int]) -> Value:
+    if isinstance(shape, TupleShape):
+        return tuple(_drawn(element, needs, random, sizes) for element in shape.elements)
+    return draw(shape.dtype, tuple(evaluate(dim, sizes) for dim in shape.dims), next(needs), random)
+
+
+def _stacked(values: Sequence[Any]) -> Any:
+    if isinstance(values[0], tuple):
+        return tuple(_stacked(elements) for elements in zip(*values))
+    return np.stack(values)
