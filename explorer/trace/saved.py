@@ -103,10 +103,11 @@ def save(
     source: bool | None = None,
     values: bool = False,
     paths: bool = False,
+    private_numbers: Collection[float] = (),
 ) -> None:
     """`taken` are the measurements made so far. XLA's reasons for not fusing can take minutes to get."""
     with files.replacing(path) as file:
-        shared, codec = for_sharing(record, source, paths, values), Codec()
+        shared, codec = for_sharing(record, source, paths, values, private_numbers), Codec()
         if len(left_out_constants(shared.module)) > len(left_out_constants(record.module)):
             shared.notes = [*shared.notes, _WITHOUT_VALUES]
         opened = {(target, kernel) for target, kernel in taken.get("llvm_passes", ())}

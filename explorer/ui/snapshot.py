@@ -83,8 +83,8 @@ class Snapshot:
         self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
         subject = self._shared(live.subject)
         if pair := live.subject.comparison or (live.subject.original and Pair(live.subject.original, live.subject)):
-            sides = (subject if side is live.subject else self._shared(side) for side in pair.sides)
-            subject.comparison = _RecordedPair(*sides, live=pair)
+            a, b = (subject if side is live.subject else self._shared(side) for side in pair.sides)
+            subject.comparison = _RecordedPair(a, b, pair)
         self.record, self.documents = subject.compilation.record, subject.documents
         self.documents.simulated, self.documents.chosen = (
             live.simulated and self._simulated(live.simulated),
@@ -92,7 +92,7 @@ class Snapshot:
         )
 
     def _shared(self, live: Any) -> Subject:
-        record = for_sharing(live.compilation.record, self._source, self._paths, self._values)
+        record = for_sharing(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
         shared = Subject(_Recorded(record, live.compilation), live.arguments, tab=live.tab, taken=dict(live.taken))
         if not self._values:
             shared.arguments, shared.taken = list(map(_blank, live.arguments)), json.loads(json.dumps(live.taken))

@@ -40,8 +40,8 @@ def is_large(documents: Documents) -> bool:
 
 def provisional(documents: Documents) -> Bundle:
     """What can be had at once: a preview of the stages that the view opens with in any case."""
-    record = documents.record
-    record = for_sharing(replace(record, stages=[]) if is_large(documents) else record)
+    record = replace(documents.record, stages=[]) if is_large(documents) else documents.record
+    record = for_sharing(record, private_numbers=documents.subject.static_numbers)
     names = ["python", "input", "fusion", *(["llvm"] if record.compiler != "xla" else [])]
     stages = [stage for stage in main_stages(record) if stage.name in names]
     return {MIME: {"version": VERSION, "name": record.module.name}, "text/html": preview(record, stages)}

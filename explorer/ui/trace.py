@@ -56,8 +56,8 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         if path.suffix.lower() == ".json":
             from explorer.trace import saved
 
-            subject = self._subject
-            saved.save(self._record, subject.taken, path, not subject.reasons_wait, source, values, paths)
+            taken, numbers = self._subject.taken, self._subject.static_numbers
+            saved.save(self._record, taken, path, not self._subject.reasons_wait, source, values, paths, numbers)
         elif path.suffix.lower() in (".html", ".htm"):
             from explorer.ui import report
 

@@ -22,7 +22,6 @@ from explorer.trace.sharing.constants import Constants
 from explorer.trace.sharing.listings import Listings
 from explorer.trace.sharing.literals import (
     FREE_ATTRIBUTES,
-    splats,
     without_lists,
     without_literals,
     without_payload,
@@ -101,9 +100,8 @@ class _Gate:
     def __init__(self, record: Record, paths: bool, values: bool, private_numbers: Collection[float]) -> None:
         self._record, self._paths, self._values = record, paths, values
         self._modules: dict[Module, Module] = {}
-        stablehlo = (line for stage in record.stages if stage.name == "stablehlo" for line in stage.lines)
-        captured = [] if values else [number for line in stablehlo for number in splats(line.text)]
-        self._constants = Constants(record.module, [*private_numbers, *captured])
+        stablehlo = "".join(stage.text for stage in record.stages if stage.name == "stablehlo" and not values)
+        self._constants = Constants(record.module, stablehlo, private_numbers)
         self._listings = Listings(record, self._constants)
 
     def module(self, module: Module) -> Module:

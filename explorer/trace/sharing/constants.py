@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,8 @@ MOST_IN_CODE = 4
 
 _SMALL = 256
 _NUMBER = re.compile(r"[^\s,{}()\[\]]++")
+_ROUNDED_TO_BF16, _PRINTED = 2**-8, 5e-5  # how far a number may move, in proportion
+_STABLEHLO_CONSTANT = re.compile(r"constant dense\w*+<([^>\n]*+)> : tensor<([0-9]?)")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -45,13 +48,14 @@ class Constants:
     """In the input, a scalar is code, and so are a few small whole numbers. Every other constant is data.
 
     A compiler slices, converts and unrolls data into new constants, down to scalars. So where the input has data, a
-    number of a later stage is code only if the input's code has it too. `private` numbers are always data.
+    number of a later stage is code only if the input's code has it too. The way from `stablehlo` to HLO folds
+    constants as well. `private` numbers are always data.
     """
 
-    def __init__(self, module: Module, private: Collection[float] = ()) -> None:
-        self._module = module
+    def __init__(self, module: Module, stablehlo: str = "", private: Collection[float] = ()) -> None:
+        self._module, self._stablehlo = module, stablehlo
         numbers = (abs(float(number)) for number in private if abs(number) < 1e300)
-        self._private = [number for number in numbers if not are_small([number], self._longest)]
+        self._private = sorted(number for number in numbers if not are_small([number], self._longest))
 
     @cached_property
     def data(self) -> list[Instruction]:
@@ -61,7 +65,7 @@ class Constants:
     def is_code_of_input(self, literal: str) -> bool:
         if not is_scalar(literal):
             return are_small(numbers_in(literal), self._longest)
-        return not (self._private and any(map(self._is_private, numbers_in(literal) or ())))
+        return all(map(self._is_written, numbers_in(literal) or ()))
 
     def is_code(self, literal: str) -> bool:
         """For the literal of any stage, as HLO or MLIR writes it."""
@@ -96,9 +100,27 @@ class Constants:
                 found.update([number, *(_roundings(1 / number) if number else ())])
         return found
 
-    def _is_private(self, number: float) -> bool:
-        """The module has it rounded to its own type, which may be as short as bf16."""
-        return any(math.isclose(abs(number), private, rel_tol=2**-8) for private in self._private)
+    def _is_written(self, scalar: float) -> bool:
+        """Whether the program's own text has it."""
+        if not math.isfinite(scalar) or are_small([scalar], _SMALL):
+            return True
+        if _is_near(abs(scalar), self._private, _ROUNDED_TO_BF16):
+            return False
+        written = self._scalars_of_stablehlo
+        return written is None or _is_near(abs(scalar), written, _PRINTED) or are_small([scalar], self._longest)
+
+    @cached_property
+    def _scalars_of_stablehlo(self) -> list[float] | None:
+        """None if it has no data that could have become scalars."""
+        found = [(numbers_in(literal), bool(dims)) for literal, dims in _STABLEHLO_CONSTANT.findall(self._stablehlo)]
+        if all(are_small(numbers, self._longest) for numbers, is_array in found if is_array):
+            return None
+        return sorted(abs(number) for numbers, is_array in found if not is_array for number in numbers or ())
+
+
+def _is_near(number: float, ordered: Sequence[float], tolerance: float) -> bool:
+    place = bisect_left(ordered, number)
+    return any(math.isclose(number, other, rel_tol=tolerance) for other in ordered[max(place - 1, 0) : place + 1])
 
 
 def _constants(module: Module) -> Iterator[Instruction]:

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Collection
 from functools import cached_property
 
-from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import leaves
 from explorer.trace.record import Record
@@ -19,14 +19,14 @@ from explorer.trace.stage import Line, StageKind
 # As the bits of a float of 16 or more, a smaller number is a subnormal. So it is an offset, a count or a shift.
 _LEAST_BITS_OF_A_FLOAT = 1024
 _FLOATS = {8: (">f",), 16: (">d",)}  # by the count of hexadecimal digits
-_LLVM_GLOBAL = re.compile(r"(@[^=]++= [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?)(?!zeroinit|undef|poison)(.+)")
+_LLVM_GLOBAL = re.compile(r"(@[^=]++= [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?+)(?!zeroinit|undef|poison)(.+)")
 _AFTER_A_GLOBAL = re.compile(r", align [0-9]++$")
 _PTX_GLOBAL = re.compile(r"(\s*+\.[^=]*\] = )\{.*")
 _PTX_MORE = re.compile(r"\s*+(?:-?[0-9]\w*+[,}; ]*+)++…?")
 _DIRECTIVE = re.compile(
     r"(\s*+(?:0x\w++\s++)?\.(?:[248]?byte|short|value|[hx]?word|long|quad|octa|asci[iz]|zero|fill)\s+).+"
 )
-_NO_OPERANDS = re.compile(r"![0-9]|\s*+\.(?:loc|file|reg|cfi_\w+|p2align|size)\b|#loc|attributes |target |[\w.$]++:")
+_NO_OPERANDS = re.compile(r"![0-9]|\s*+\.(?:loc|file|reg|version|target|address_size|cfi_\w+|p2align|size)\b|#loc|attributes |declare |target |[\w.$]++:")
 _ADDRESS = re.compile(r"\s*+(?:0x[0-9a-f]++|[0-9a-f]{4,}+)  ")
 _VECTOR_COMMENT = re.compile(r"(?<== \[)[^\]]*+")
 _NUMBER = re.compile(
@@ -113,7 +113,7 @@ def _instructions(module: Module) -> list[Instruction]:
 
 def _holders(module: Module, constants: Constants) -> set[str]:
     """The instructions that are data, or that call a computation with some."""
-    names, computations = set[str](), set()
+    names, computations = set[str](), set[Computation]()
     for computation in needs_first(module.computations, callees):
         for op in computation.instructions:
             if constants.is_data(op) or not computations.isdisjoint(op.called):

@@ -15,7 +15,6 @@ _CONSTANT = re.compile(r"(?<![\w-])constant\(|\bliteral=[\w(][^ ]*+ (?=[{(])")
 _BRACKET = re.compile(r"[({]|[)}]|\n")
 _DENSE = re.compile(r"(\w++ = )?(\b(?:dense|sparse)<|\barray<(?:b?f|complex)\w*+: )([^>\n]*+)")
 _OF_A_SCALAR = re.compile(r"> : tensor<[a-z]")
-_SPLAT = re.compile(r"constant dense<(-?[0-9.]++(?:[eE][+-]?[0-9]++)?)> : tensor<[0-9]")
 # These are dense too, and say how an op works.
 _ATTRIBUTES = re.compile(
     r"(replica_groups|source_target_pairs|padding|window_\w+|\w+_(dilation|dimension|layout)s?) = "
@@ -72,11 +71,6 @@ def _closing(text: str, start: int) -> int:
         if not depth or bracket[0] == "\n":
             return bracket.start()
     return len(text)
-
-
-def splats(stablehlo: str) -> list[float]:
-    """The element of each constant array that has only one value. On the way to HLO it becomes a scalar."""
-    return list(map(float, _SPLAT.findall(stablehlo)))
 
 
 def without_lists(message: str) -> str:
