@@ -21,12 +21,11 @@ from workloads import WORKLOADS
 import explorer
 from explorer.analysis.agreement import Agreement, compare_values
 from explorer.analysis.peak import cpu_peak
-from explorer.hlo.ops import OPS
+from explorer.hlo.costs import Costs
 from explorer.llvm.compiler import usable_cores
 from explorer.llvm.native import host_machine
 from explorer.options import Options
 from explorer.outside import arrays_of
-from explorer.passes.trip_counts import trip_count
 from explorer.pipeline import run_passes
 from explorer.xla.peer import compile_hlo
 
@@ -66,15 +65,11 @@ def compile_afresh(text):
 
 
 def product_flops(text):
-    """Of dots and convolutions alone. What other ops need depends on the method: a cumsum is written as quadratic."""
+    """Of dots and convolutions alone. What other ops need depends on the method."""
     *_, (_, (module, _), _) = run_passes(explorer.load(text), Options())
-
-    def flops(op):
-        if op.opcode in ("dot", "convolution"):
-            return OPS[op.opcode].flops(op)
-        return (trip_count(op) or 0) * sum(map(flops, op["body"].instructions)) if op.opcode == "while" else 0
-
-    return sum(map(flops, module.entry.instructions))
+    costs = Costs(module)
+    products = (op for c in module.computations for op in c.instructions if op.opcode in ("dot", "convolution"))
+    return sum(costs.of(op).flops * (costs.frequency(op).counted or 0) for op in products)
 
 
 def measure(workload, seconds, compiles):

@@ -6,31 +6,34 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from explorer.hlo import metadata
+from explorer.hlo.costs import Cost, Costs
 from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.ops import OPS
+from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.sentences import sentence
-from explorer.hlo.shapes import leaves
 from explorer.symbolic import Dim
 
-_FREE = ("parameter", "constant", "bitcast", "tuple", "get-tuple-element", "opt-barrier", "add-dependency")
-_READS_WHAT_IT_GIVES = ("slice", "dynamic-slice", "gather")
-_RUNS_AS_THE_DATA_SAYS = ("while", "conditional")
+_UNSOUND = Cost(None, None, "the module has problems")
 
 
 class Work(NamedTuple):
-    """Costs are counted from the shapes. They are None where they cannot be."""
+    """The costs are of one execution, which for a loop is all its steps. They are None where they are not known."""
 
     shape: str
     sentence: str
     flops: Dim | None
     bytes: Dim | None  # read and written, were it a kernel of its own
+    note: str  # why a cost is None, or else what was assumed
 
 
 class Facts:
-    """Work can be counted only in a sound module."""
+    """Work can be counted only in a sound module. What XLA has scheduled is sound, whatever our verifier says."""
 
     def __init__(self, module: Module, is_sound: bool = True) -> None:
-        self._stacks, self._is_sound = metadata.Stacks(module), is_sound and not module.problems
+        self._stacks, self._is_sound = (
+            metadata.Stacks(module),
+            (is_sound and not module.problems) or is_scheduled(module),
+        )
+        self.costs = Costs(module)
         self._work: dict[Hashable, Work] = {}
         self._places: dict[int, tuple[str, ...]] = {}
 
@@ -38,11 +41,12 @@ class Facts:
         # The parser gives equal shapes and equal attributes one object, and the module keeps them alive.
         shapes = [id(operand.shape) for operand in op.operands]
         key = (op.opcode, id(op.attributes or None), id(op.shape), len(set(op.operands)), *shapes)
-        if key not in self._work:
-            is_countable = op.opcode in OPS and op.opcode not in _RUNS_AS_THE_DATA_SAYS and self._is_sound
-            flops = OPS[op.opcode].flops(op) if is_countable and op.opcode != "custom-call" else None
-            self._work[key] = Work(str(op.shape), sentence(op), flops, _traffic(op))
-        return self._work[key]
+        if (work := self._work.get(key)) is None:
+            cost = self.costs.of(op) if self._is_sound else _UNSOUND
+            work = Work(str(op.shape), sentence(op), *cost)
+            if op.opcode != "while" and op.name not in cost.note:  # those hold for this one alone
+                self._work[key] = work
+        return work
 
     def places(self, op: Instruction) -> tuple[str, ...]:
         """Its stack as "model.py:14" and the like."""
@@ -57,18 +61,3 @@ def scope_of(op: Instruction) -> tuple[str, ...]:
         return own
     members = (member for body in op.called for member in reversed(body.instructions))
     return next(filter(None, map(metadata.scope, members)), ())
-
-
-def _traffic(op: Instruction) -> Dim | None:
-    def size(value: Instruction) -> Dim:
-        return sum(leaf.bytes for leaf in leaves(value.shape))
-
-    if op.opcode in _RUNS_AS_THE_DATA_SAYS:
-        return None
-    if op.opcode in _FREE:
-        return 0
-    if op.opcode in _READS_WHAT_IT_GIVES:
-        return 2 * size(op) + sum(map(size, op.operands[1:]))
-    if op.opcode == "dynamic-update-slice" and len(op.operands) > 1:
-        return 2 * size(op.operands[1])
-    return size(op) + sum(map(size, dict.fromkeys(op.operands)))

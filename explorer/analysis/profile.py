@@ -101,23 +101,28 @@ def kernel_figures(timing: Timing, record: Record) -> list[dict[str, Any]]:
 def _figures(
     name: str, seconds: float, launches: int | None, kernel: Kernel | None, sizes: Mapping[str, int], peak: Peak | None
 ) -> dict[str, Any]:
+    """`launches` are those that the measurement saw, where it could tell."""
+    launches = launches or (kernel.frequency.if_it_ran if kernel else None)
     figures = {"name": name, "seconds": seconds, "launches": launches}
     figures |= dict.fromkeys(("flops", "bytes", "share_of_peak", "bound"))
-    if not (kernel and launches):
-        return figures
-    flops, traffic = _count(kernel.flops, sizes), _count(kernel.bytes, sizes)
-    figures["bytes"] = launches * traffic
-    if kernel.library and not flops:  # it may do any amount of arithmetic
-        return figures
-    figures["flops"] = launches * flops
-    if peak and seconds:
-        computing, moving = peak.floors(flops, traffic)
+    if not kernel:
+        return figures | {"note": "it is no kernel of the module, but a step that the compiler put in"}
+    if not launches:
+        return figures | {"note": kernel.frequency.reason}
+    flops, traffic, footprint = (_count(amount, sizes) for amount in (kernel.flops, kernel.bytes, kernel.footprint))
+    figures |= {"flops": flops and launches * flops, "bytes": traffic and launches * traffic, "note": kernel.note}
+    if peak and seconds and flops is not None and traffic is not None and not kernel.note:
+        rounds = max(1, traffic / footprint) if footprint else 1  # a loop comes back to what is in the cache
+        computing, moving = (rounds * floor for floor in peak.floors(flops / rounds, traffic / rounds))
         figures["share_of_peak"] = launches * max(computing, moving) / seconds
         figures["bound"] = "compute" if computing > moving else "memory"
     return figures
 
 
-def _count(amount: Dim, sizes: Mapping[str, int]) -> int:
+def _count(amount: Dim | None, sizes: Mapping[str, int]) -> int | None:
+    """None too for a size that XLA only bounds."""
+    if amount is None or any(var.name not in sizes for var in variables(amount)):
+        return None
     return evaluate(amount, {var: sizes[var.name] for var in variables(amount)})
 
 

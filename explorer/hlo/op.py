@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from explorer.hlo.attributes import Kind
-from explorer.hlo.ir import Computation, Instruction, Undefined
+from explorer.hlo.ir import Instruction, Undefined
 from explorer.hlo.rules.check import Check, Fault, Sizes, count
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Shape
-from explorer.symbolic import Dim
 
 Category = Literal[
     "source",
@@ -41,22 +40,13 @@ class Op:
     arity: tuple[int, int | None]  # the fewest operands and the most, if there is a limit
     rule: Callable[[Check], Shape]
     help: str
-    cost: int  # rough FLOPs for each step
-    steps: Callable[[Instruction], Dim]  # most ops take one step for each element of the result
+    cost: int  # about how many machine instructions one element takes, for the passes to weigh
     attributes: Mapping[str, Attribute]
     defaults: Mapping[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
         defaults = {name: a.default for name, a in self.attributes.items() if a.default is not REQUIRED}
         object.__setattr__(self, "defaults", defaults)
-
-    def flops(self, instruction: Instruction, known: dict[Computation, Dim] | None = None) -> Dim:
-        """An estimate for a verified instruction. Each step runs every called computation once, a loop's body too."""
-        from explorer.hlo.ops import computation_flops  # the table is made of these rows
-
-        known, called = {} if known is None else known, instruction.called
-        each_step = sum(computation_flops(callee, known) for callee in called) if called else self.cost
-        return each_step * self.steps(instruction) if each_step else 0
 
     def infer(
         self, operands: Sequence[Instruction], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes

@@ -8,7 +8,6 @@ from typing import Any
 
 from explorer.dtypes import S32
 from explorer.hlo import attributes as kinds
-from explorer.hlo import flops
 from explorer.hlo.attributes import Kind, choice
 from explorer.hlo.ir import Computation, Instruction, Text
 from explorer.hlo.op import Attribute, Category, Op
@@ -29,13 +28,10 @@ def _family(category: Category, usual_cost: int = 0) -> Callable[..., None]:
         rule: Callable[[Check], Shape],
         help: str,
         cost: int = usual_cost,
-        steps: Callable[[Instruction], Dim] = flops.results,
         **attributes: Attribute | Kind,
     ) -> None:
         typed = {key: a if isinstance(a, Attribute) else Attribute(a) for key, a in attributes.items()}
-        OPS[name] = Op(
-            name, category, (arity, arity) if isinstance(arity, int) else arity, rule, help, cost, steps, typed
-        )
+        OPS[name] = Op(name, category, (arity, arity) if isinstance(arity, int) else arity, rule, help, cost, typed)
 
     return row
 
@@ -58,7 +54,7 @@ _GROUPED = {
     "constrain_layout": _OFF,
     **_CHANNEL,
 }
-_NORM = {"epsilon": kinds.FLOAT, "feature_index": _INT, "steps": flops.first_operand}
+_NORM = {"epsilon": kinds.FLOAT, "feature_index": _INT}
 _declared = control.as_declared
 
 # fmt: off
@@ -149,7 +145,7 @@ row("gather", 2, indexing.gather, "Takes a slice at each of many indices, moved 
     offset_dims=_NO_DIMS, collapsed_slice_dims=_NO_DIMS, start_index_map=_DIMS, operand_batching_dims=_NO_DIMS,
     start_indices_batching_dims=_NO_DIMS, index_vector_dim=_INT, slice_sizes=kinds.SIZES, indices_are_sorted=_OFF)
 row("scatter", _from(3), indexing.scatter, "Combines updates into an array at many indices, and skips those outside.",
-    steps=flops.last_operand, update_window_dims=_NO_DIMS, inserted_window_dims=_NO_DIMS,
+    update_window_dims=_NO_DIMS, inserted_window_dims=_NO_DIMS,
     scatter_dims_to_operand_dims=_DIMS, input_batching_dims=_NO_DIMS, scatter_indices_batching_dims=_NO_DIMS,
     index_vector_dim=_INT, indices_are_sorted=_OFF, unique_indices=_OFF, to_apply=_CALLEE)
 row("set-dimension-size", 2, movement.set_dimension_size, "Keeps the first so many entries of one dimension.",
@@ -158,31 +154,31 @@ row("dynamic-reshape", _from(1), movement.dynamic_reshape, "A reshape whose dime
 
 row = _family("reduction", 1)
 row("reduce", _from(2), reduction.reduce, "Combines all elements along some dimensions.",
-    steps=flops.first_operand, dimensions=_DIMS, to_apply=_CALLEE)
+    dimensions=_DIMS, to_apply=_CALLEE)
 row("reduce-window", _from(2), reduction.reduce_window, "Combines the elements under each place of a sliding window.",
-    steps=flops.windows, window=_WINDOW, to_apply=_CALLEE)
+    window=_WINDOW, to_apply=_CALLEE)
 row("select-and-scatter", 3, reduction.select_and_scatter,
     "Picks an element under each window and adds a value there: the gradient of pooling.",
-    steps=flops.windows, window=_WINDOW, select=_CALLEE, scatter=_CALLEE)
+    window=_WINDOW, select=_CALLEE, scatter=_CALLEE)
 
 row = _family("contraction", 2)
 row("dot", 2, contraction.dot, "Sums products over the contracting dimensions: a matrix product, in batches.",
-    steps=flops.dot, lhs_batch_dims=_NO_DIMS, lhs_contracting_dims=_NO_DIMS, rhs_batch_dims=_NO_DIMS,
+    lhs_batch_dims=_NO_DIMS, lhs_contracting_dims=_NO_DIMS, rhs_batch_dims=_NO_DIMS,
     rhs_contracting_dims=_NO_DIMS, operand_precision=_NOTE, algorithm=_NOTE)
 row("convolution", 2, contraction.convolution, "Slides a kernel over the input and sums the products at each place.",
-    steps=flops.convolution, window=_WINDOW, dim_labels=kinds.LABELS, feature_group_count=Attribute(_INT, 1),
+    window=_WINDOW, dim_labels=kinds.LABELS, feature_group_count=Attribute(_INT, 1),
     batch_group_count=Attribute(_INT, 1), operand_precision=_NOTE, algorithm=_NOTE)
 
 row = _family("control")
-row("call", _from(0), control.call, "Runs a computation on the operands.", steps=flops.once,
+row("call", _from(0), control.call, "Runs a computation on the operands.",
     to_apply=_CALLEE, is_composite=_OFF)
-row("fusion", _from(0), control.fusion, "A computation that runs as one kernel.", steps=flops.once,
+row("fusion", _from(0), control.fusion, "A computation that runs as one kernel.",
     kind=Attribute(choice("kLoop", "kInput", "kOutput", "kCustom"), "kLoop"), calls=_CALLEE,
     output_to_operand_aliasing=_NOTE)
-row("while", 1, control.while_, "Runs the body on a state for as long as the condition holds.", steps=flops.once,
+row("while", 1, control.while_, "Runs the body on a state for as long as the condition holds.",
     condition=_CALLEE, body=_CALLEE)
 row("conditional", _from(2), control.conditional, "Runs the one branch that the first operand chooses.",
-    steps=flops.once, true_computation=_NO_CALLEE, false_computation=_NO_CALLEE,
+    true_computation=_NO_CALLEE, false_computation=_NO_CALLEE,
     branch_computations=Attribute(kinds.COMPUTATIONS, ()))
 
 row = _family("structure")
@@ -193,12 +189,12 @@ row("after-all", _from(0), control.after_all, "A token that comes after all the 
 row("add-dependency", 2, control.as_operand, "Passes its first operand on, once the second is ready.")
 
 row = _family("library")
-row("fft", 1, library.fft, "The discrete Fourier transform of the last dimensions.", 5, flops.fft,
+row("fft", 1, library.fft, "The discrete Fourier transform of the last dimensions.", 5,
     fft_type=choice("FFT", "IFFT", "RFFT", "IRFFT"), fft_length=kinds.SIZES)
-row("cholesky", 1, library.cholesky, "The triangular factor of a positive definite matrix.", 1, flops.cholesky,
+row("cholesky", 1, library.cholesky, "The triangular factor of a positive definite matrix.", 1,
     lower=_OFF)
 row("triangular-solve", 2, library.triangular_solve, "Solves linear equations with a triangular matrix.", 1,
-    flops.triangular_solve, left_side=_OFF, lower=_OFF, unit_diagonal=_OFF,
+    left_side=_OFF, lower=_OFF, unit_diagonal=_OFF,
     transpose_a=Attribute(choice("NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"), "NO_TRANSPOSE"))
 row("batch-norm-inference", 5, library.batch_norm_inference, "Normalises by a given mean and variance.", 4, **_NORM)
 row("batch-norm-training", 3, library.batch_norm_training,
@@ -214,7 +210,7 @@ row = _family("outside")
 row("infeed", 1, outside.infeed, "Reads the next value from the host.", infeed_config=Attribute(kinds.QUOTED, ""))
 row("outfeed", 2, outside.outfeed, "Hands a value to the host.",
     outfeed_config=Attribute(kinds.QUOTED, ""), outfeed_shape=_NOTE)
-row("custom-call", _from(0), _declared, "Calls a function outside the module, by name.", steps=flops.once,
+row("custom-call", _from(0), _declared, "Calls a function outside the module, by name.",
     custom_call_target=kinds.QUOTED, custom_call_has_side_effect=_OFF, api_version=Attribute(kinds.WORD, None),
     called_computations=Attribute(kinds.COMPUTATIONS, ()), operand_layout_constraints=_NOTE,
     output_to_operand_aliasing=_NOTE, schedule=_NOTE, literal=Attribute(kinds.SHAPED_LITERAL, None))
@@ -236,8 +232,8 @@ row("collective-permute", _from(1), outside.collective_permute,
 row = _family("other")
 row("map", _from(1), reduction.map_, "Applies a computation to each element.", dimensions=_NO_DIMS, to_apply=_CALLEE)
 row("sort", _from(1), reduction.sort, "Sorts arrays together along one dimension, by a comparison.",
-    steps=flops.comparisons, dimensions=_DIMS, is_stable=_OFF, to_apply=_CALLEE)
-row("topk", 1, reduction.topk, "The k largest or smallest of each row, and their positions.", 1, flops.comparisons,
+    dimensions=_DIMS, is_stable=_OFF, to_apply=_CALLEE)
+row("topk", 1, reduction.topk, "The k largest or smallest of each row, and their positions.", 1,
     k=_INT, largest=_ON, is_stable=_ON)
 row("get-dimension-size", 1, movement.get_dimension_size, "The size of one dimension at run time.", dimensions=_DIMS)
 # fmt: on
@@ -343,9 +339,7 @@ def branches(conditional: Instruction) -> tuple[Computation, ...]:
     return conditional["branch_computations"] or (conditional["true_computation"], conditional["false_computation"])
 
 
-def computation_flops(computation: Computation, known: dict[Computation, Dim] | None = None) -> Dim:
-    """An estimate for one run of a computation. Unknown ops count as nothing. `known` spares counting one twice."""
-    known = {} if known is None else known
-    if computation not in known:
-        known[computation] = sum(OPS[op.opcode].flops(op, known) for op in computation.instructions if op.opcode in OPS)
-    return known[computation]
+def computation_flops(computation: Computation) -> Dim | None:
+    from explorer.hlo.costs import Costs
+
+    return Costs().of_computation(computation).flops

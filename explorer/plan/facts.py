@@ -8,12 +8,11 @@ from functools import cached_property
 from itertools import accumulate
 
 from explorer.dtypes import DType
+from explorer.hlo.costs import Cost, Costs
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import leaves
 from explorer.plan.groups import Group, Kind, extent
 from explorer.plan.indexing import interior
-from explorer.plan.sizes import elements
 from explorer.symbolic import Dim, Index, Var, divisions, substitute, variables
 
 
@@ -46,22 +45,20 @@ class Fusion:
         computation: Computation = self.op["calls"]
         return computation
 
+    @cached_property
+    def cost(self) -> Cost:
+        """Of one launch."""
+        return Costs().of(self.op)
+
     @property
     def flops(self) -> Dim:
-        return sum(OPS[op.opcode].flops(op) for op in self.body.instructions)
+        assert self.cost.flops is not None, self.cost.note
+        return self.cost.flops
 
     @property
     def bytes(self) -> Dim:
-        """What the kernel must read and write if every element moves once."""
-        read = (
-            op.array.bytes if count >= elements(op.dims) else count * op.dtype.bytes
-            for op, count in self.elements_read.items()
-        )
-        if self.updated:
-            written: Dim = sum(x.array.bytes for x in self.heroes[0].operands if x not in self.updated)
-        else:
-            written = sum(leaf.bytes for leaf in leaves(self.op.shape))
-        return sum(read) + written
+        assert self.cost.bytes is not None, self.cost.note
+        return self.cost.bytes
 
     @cached_property
     def widest(self) -> DType:

@@ -1,14 +1,15 @@
-"""The kernels of our own compiler, and the edges between them, as a record has them."""
+"""Kernels with their costs, and the edges between those of our own compiler, as a record has them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, islice
 
 from explorer.dtypes import TOKEN
-from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.costs import Cost, Costs
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.plan.buffers import BufferPlan
 from explorer.plan.facts import Fusion
@@ -30,13 +31,32 @@ class _Value:
     shape: ArrayShape
 
 
-def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]]) -> list[Kernel]:
-    """In the order of their first launch. `schedules` is by target."""
-    kernels = []
-    for fusion in dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel)):
-        summaries = {target: chosen[fusion].summary for target, chosen in schedules.items()}
-        kernels.append(Kernel(fusion.name, fusion.op.lineage, fusion.flops, fusion.bytes, summaries))
-    return kernels
+def counted_kernel(op: Instruction, costs: Costs, schedules: Mapping[str, str], library: str = "") -> Kernel:
+    flops, moved, note = costs.of(op)
+    return Kernel(op.name, op.lineage, flops, moved, schedules, library, note, costs.frequency(op), costs.footprint(op))
+
+
+def in_one_run(kernels: Iterable[Kernel]) -> Cost:
+    return Cost.total(kernel.total for kernel in kernels)
+
+
+def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
+    """For the kernels of a trace that was saved before their launches were counted."""
+    costs = Costs(fused)
+    ops = {op.name: op for computation in fused.computations for op in computation.instructions}
+    return [replace(k, frequency=costs.frequency(ops[k.name])) if k.name in ops else k for k in kernels]
+
+
+def list_kernels(
+    plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module | None = None
+) -> list[Kernel]:
+    """Of the fused module, in the order of their first launch. `schedules` is by target."""
+    costs = Costs(module)
+    fusions = dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel))
+    return [
+        counted_kernel(fusion.op, costs, {target: chosen[fusion].summary for target, chosen in schedules.items()})
+        for fusion in fusions
+    ]
 
 
 def unfused_edges(fused: FusedModule) -> list[Unfused]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from explorer.errors import HloError
+from explorer.hlo.costs import ONCE, Cost, Frequency
 from explorer.hlo.ir import Module
 from explorer.lower.host import Lowered
 from explorer.plan.buffers import BufferPlan
@@ -25,10 +26,23 @@ class Kernel:
 
     name: str
     lineage: Lineage = field(repr=False)
-    flops: Dim
-    bytes: Dim
+    flops: Dim | None  # this and the next are for one launch
+    bytes: Dim | None
     schedules: Mapping[str, str] = field(repr=False)  # target -> its schedule, in a few words
     library: str = ""  # the library that runs it, if it is a call with no IR
+    note: str = field(default="", repr=False)  # why a cost is None, or else what was assumed
+    frequency: Frequency = field(default=ONCE, repr=False)
+    footprint: Dim | None = field(default=None, repr=False)  # if it holds a loop: the bytes that its steps go over
+
+    @property
+    def launches(self) -> int | None:
+        """In one run. None where the data decides."""
+        return self.frequency.exact
+
+    @property
+    def total(self) -> Cost:
+        """Of all its launches in one run."""
+        return Cost(self.flops, self.bytes, self.note).times(self.frequency.counted, self.frequency.reason)
 
     @property
     def origins(self) -> frozenset[str]:

@@ -8,10 +8,12 @@ from typing import Any
 
 from explorer.analysis.facts import Facts
 from explorer.hlo import metadata
+from explorer.hlo.costs import Frequency
 from explorer.hlo.ir import Module
 from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
 from explorer.provenance import Lineage
+from explorer.symbolic import Dim
 from explorer.ui import units
 
 _LONGEST_SHAPE = 200
@@ -36,7 +38,7 @@ class LineageTable:
 
     def describe(self, module: Module, is_sound: bool) -> None:
         """The first instruction to bear a lineage says what it is. Work can be counted only in a sound module."""
-        facts, flops = Facts(module, is_sound), cache(units.flops)
+        facts, in_words = Facts(module, is_sound), cache(_work_in_words)
         for computation in module.computations:
             for instruction in computation.instructions:
                 entry = self.entries[self.number(instruction.lineage)]
@@ -49,8 +51,8 @@ class LineageTable:
                     entry["source"] = places[0] if places else metadata.op_name(instruction)
                 if work.sentence != (op.help if op else ""):
                     entry["says"] = work.sentence
-                if op and op.category != "control" and work.flops:
-                    entry["flops"] = flops(work.flops)
+                if work.flops:
+                    entry["flops"] = in_words(work.flops, facts.costs.frequency_of_computation(computation))
 
     def entries_from(self, first: int, numbers: Iterable[int]) -> list[dict[str, Any]]:
         """The entries of these lineages and their ancestors, less those numbered below `first`."""
@@ -67,3 +69,12 @@ class LineageTable:
         self._lineages.append(lineage)
         entry = {"id": number, "name": lineage.name, "parents": [self._numbers[p] for p in lineage.parents]}
         self.entries.append({**entry, "rule": lineage.rule} if lineage.rule else entry)
+
+
+def _work_in_words(flops: Dim, frequency: Frequency) -> str:
+    if frequency.most is None:
+        return f"{units.flops(flops)} each time it runs"
+    if frequency.most <= 1:
+        return units.flops(flops)
+    times = f"{'at most ' * (frequency.exact is None)}{frequency.most:,} times"
+    return f"{units.flops(flops)}, {times}: {units.flops(flops * frequency.most)} a run"

@@ -7,11 +7,11 @@ import numpy as np
 from explorer.symbolic import Dim
 
 
-def flops(count: Dim) -> str:
+def flops(count: Dim | None) -> str:
     return _scaled(count, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"])
 
 
-def size(count: Dim) -> str:
+def size(count: Dim | None) -> str:
     return _scaled(count, ["B", "kB", "MB", "GB", "TB", "PB"])
 
 
@@ -29,7 +29,9 @@ def duration(seconds: float) -> str:
     return _scaled(seconds * 1e9, ["ns", "µs", "ms", "s"])
 
 
-def _scaled(amount: Dim | float, units: list[str]) -> str:
+def _scaled(amount: Dim | float | None, units: list[str]) -> str:
+    if amount is None:
+        return "unknown"
     if not isinstance(amount, int | float):
         return f"{amount} {units[0]}"
     for unit in units[:-1]:

@@ -35,8 +35,13 @@ export interface LineageInfo {
 export interface KernelInfo {
   name: string;
   lineage: number;
+  /** Like `bytes`, for one launch. */
   flops: string;
   bytes: string;
+  /** In one run. Null where the data decides. */
+  launches?: number | null;
+  /** Why a cost or the number of launches is not known. */
+  note?: string;
   schedules: Record<string, string>;
   /** The library that runs it, if it is a call with no IR. */
   library: string;
@@ -122,7 +127,7 @@ export interface StageText {
   lineages: LineageInfo[];
 }
 
-/** What equal ops share. Costs are counted from the shapes, and are null where they cannot be. */
+/** What equal ops share. Costs are for one execution, counted from the shapes, and null where they cannot be. */
 export type OpKind = [
   opcode: string,
   operation: string,
@@ -133,6 +138,10 @@ export type OpKind = [
   flops: number | null,
   bytes: number | null,
   shape: string,
+  /** Why a cost is null, or else what was assumed. */
+  note?: string,
+  /** Of a loop. */
+  trips?: number | null,
 ];
 
 /** `inputs` are positions in its computation. The other numbers, but the lineage, index the tables of the StageGraph. */
@@ -150,8 +159,8 @@ export interface StageGraph {
   stage: string;
   /** The DOT statements that every drawing starts with. */
   style: string;
-  /** The entry first. Each op follows its operands. */
-  computations: { name: string; ops: GraphOp[]; parameters: number[]; root: number }[];
+  /** The entry first. Each op follows its operands. `runs` is how often one run can enter it, where that is known. */
+  computations: { name: string; ops: GraphOp[]; parameters: number[]; root: number; runs?: number | null }[];
   kinds: OpKind[];
   /** Each from the outermost name inwards. */
   scopes: string[][];

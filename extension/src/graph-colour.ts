@@ -14,8 +14,8 @@ const UNITS = {
 };
 const LEGENDS = {
   time: "Time of the kernels that hold it, measured",
-  bytes: "Bytes read and written, estimated",
-  flops: "Arithmetic, estimated",
+  bytes: "Bytes read and written in one run, estimated",
+  flops: "Arithmetic in one run, estimated",
 };
 
 /** As explorer/ui/units.py writes it. */
@@ -23,6 +23,12 @@ export function inUnits(amount: number, of: keyof typeof UNITS): string {
   let [scaled, unit] = [amount, 0];
   for (; scaled >= 999.5 && unit < UNITS[of].length - 1; unit++) scaled /= 1000;
   return `${Number(scaled.toPrecision(3))} ${UNITS[of][unit]}`;
+}
+
+/** Nothing if it is zero or not known. */
+export function counted(item: Item, of: "flops" | "bytes"): string {
+  const amount = item[of];
+  return amount ? `${item.partial[of] ? "≥ " : ""}${inUnits(amount, of)}` : "";
 }
 
 export class Colours {
@@ -69,8 +75,11 @@ export class Colours {
       this.legend,
       ...(most ? scale("0", inUnits(most, by), LEGENDS[by]) : [`${LEGENDS[by]}: none for these nodes`]),
     );
-    const figure = (amount: number) => ({ text: inUnits(amount, by), level: Math.min(amount / most, 1) });
-    return new Map(amounts.map(([item, amount]) => [item, amount ? figure(amount) : undefined]));
+    const figure = (item: Item, amount: number) => ({
+      text: by === "time" ? inUnits(amount, by) : `${counted(item, by)}${item.isPerStep ? " a step" : ""}`,
+      level: Math.min(amount / most, 1),
+    });
+    return new Map(amounts.map(([item, amount]) => [item, amount ? figure(item, amount) : undefined]));
   }
 
   /** Only whole kernels are timed, so a group has the time of all that hold a part of it. */

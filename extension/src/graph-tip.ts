@@ -1,7 +1,7 @@
 // Hover help: what the node or edge under the pointer is, and what it does.
 import type { StageGraph, Unfused } from "./documents";
 import { type Child, fill, h, plural } from "./dom";
-import { type Colours, inUnits } from "./graph-colour";
+import { type Colours, counted, inUnits } from "./graph-colour";
 import type { Item } from "./graph-tree";
 
 const GAP = 8;
@@ -34,13 +34,16 @@ export class Tip {
       return [names.join(", ") + (items.length > MOST_NAMES ? ` and ${items.length - MOST_NAMES} more` : "")];
     }
     const [item] = items;
-    const { op, kind, flops, bytes } = item;
+    const { op, kind } = item;
     const time = this.colours.nanoseconds(item);
-    const counted = [flops && inUnits(flops, "flops"), bytes && inUnits(bytes, "bytes")].filter(Boolean).join(", ");
-    const loops = item.contents().some(({ opcode }) => opcode === "while") ? ", for one step of each loop" : "";
+    const figures = [counted(item, "flops"), counted(item, "bytes")].filter(Boolean).join(", ");
+    const times = item.times > 1 ? `, for the ${item.times.toLocaleString("en")} times that it can run` : "";
+    const step = item.isPerStep ? ", in one step of the loop or the op around it" : "";
+    const note = kind?.[8];
     const facts = [
       op && [this.graph.scopes[op[4]].join("/"), this.graph.places[op[5]][0]].filter(Boolean).join(" · "),
-      counted && `Estimated: ${counted}${loops}`,
+      figures && `Estimated: ${figures}${times}${step}`,
+      note && `${note[0].toUpperCase()}${note.slice(1)}`,
       time && `Measured: ${inUnits(time, "time")} in the kernels that hold it`,
       item.isGroup && "Double-click to fold or unfold it",
       item.opens !== undefined && `Double-click to open ${this.graph.computations[item.opens].name}`,

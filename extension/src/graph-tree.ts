@@ -20,9 +20,15 @@ export class Item {
   isResult = false;
   /** The leaves under it. */
   size = 1;
-  /** Null where they cannot be counted. */
+  /** Of all the times that it runs. Null where they cannot be counted. */
   flops: number | null = null;
   bytes: number | null = null;
+  /** The figures that leave out a part which cannot be counted. */
+  readonly partial = { flops: false, bytes: false };
+  /** How often it runs, if every branch around it is taken. */
+  times = 1;
+  /** In a loop of unknown length, `times` and the figures are for one step of that. */
+  isPerStep = false;
 
   /** A scope has no op. */
   constructor(
@@ -131,6 +137,8 @@ export class Tree {
     readonly computation: number,
   ) {
     this.top = this.make(forest.graph.computations[computation].name);
+    const { runs } = forest.graph.computations[computation];
+    [this.top.times, this.top.isPerStep] = [runs ?? 1, typeof runs !== "number" && computation > 0];
     for (const result of this.fill(this.top, computation, 0)) result.isResult = result.kernel.isResult = true;
     tidy(this.top);
   }
@@ -139,6 +147,7 @@ export class Tree {
     const item = new Item(this.items.length, name, op, op && this.forest.graph.kinds[op[2]]);
     this.items.push(item);
     item.parent = parent;
+    if (parent) [item.times, item.isPerStep] = [parent.times, parent.isPerStep];
     parent?.children.push(item);
     if (op && !this.byLineage.get(op[1])?.push(item)) this.byLineage.set(op[1], [item]);
     return item;
@@ -176,6 +185,7 @@ export class Tree {
     if (item.opcode === "fusion" || item.opcode === "call") return this.fill(item, called[0], depth + 1, operands);
     const results = called.map((callee, k) => {
       const part = this.make(forest.graph.computations[callee].name, item);
+      if (item.opcode === "while") repeat(part, item.kind?.[9], k < called.length - 1);
       const taken = item.opcode === "while" ? operands : [operands.filter((_, n) => n === 0 || n === k + 1).flat()];
       return this.fill(part, callee, depth + 1, taken);
     });
@@ -212,6 +222,12 @@ export class Tree {
   }
 }
 
+/** A loop's test runs once more than its body. */
+function repeat(part: Item, trips: number | null | undefined, isTest: boolean): void {
+  if (typeof trips === "number") part.times *= trips + Number(isTest);
+  else [part.times, part.isPerStep] = [1, true];
+}
+
 /** The innermost scope that holds both. A scope is made after those around it. */
 function common(first: Item, second: Item): Item {
   let [a, b] = [first, second];
@@ -224,7 +240,8 @@ function common(first: Item, second: Item): Item {
 
 /** Drops the scopes that part nothing from anything, and adds up what each group holds. */
 function tidy(item: Item): void {
-  [item.flops, item.bytes] = [item.kind?.[5] ?? null, item.kind?.[6] ?? null];
+  const inAll = (amount?: number | null) => (typeof amount === "number" ? amount * item.times : null);
+  [item.flops, item.bytes] = [inAll(item.kind?.[5]), inAll(item.kind?.[6])];
   if (!item.isGroup) return;
   const isPart = (child: Item) => child.opcode !== "parameter" && child.opcode !== "tuple";
   for (;;) {
@@ -242,9 +259,10 @@ function tidy(item: Item): void {
   for (const child of item.children) {
     child.parent = item;
     item.size += child.size;
-    if (item.opcode === "fusion") continue;
-    const isFirst = child === item.children[0];
-    item.flops = (isFirst ? 0 : (item.flops ?? 0)) + (child.flops ?? 0);
-    item.bytes = (isFirst ? 0 : (item.bytes ?? 0)) + (child.bytes ?? 0);
+  }
+  if (item.op && item.opcode !== "call") return;
+  for (const figure of ["flops", "bytes"] as const) {
+    item[figure] = item.children.reduce((sum, child) => sum + (child[figure] ?? 0), 0);
+    item.partial[figure] = item.children.some((child) => child[figure] === null || child.partial[figure]);
   }
 }

@@ -5,6 +5,7 @@ import pytest
 
 import explorer
 from explorer.hlo import ops
+from explorer.hlo.costs import Costs
 from explorer.hlo.ir import ConvolutionDimensions, WindowDimension
 from explorer.xla.jaxlib_api import parse_hlo
 
@@ -59,17 +60,17 @@ def test_attributes_are_typed_and_have_defaults():
         ("b2", 24),
         ("flat", 0),
         ("product", 2 * 4 * 6 * 4),
-        ("total", 24),
-        ("called", 4 * 24),
+        ("called", 24),
         ("filtered", 2 * 336 * 12),
     ],
 )
 def test_flops(name, flops):
-    assert ops.OPS[BY_NAME[name].opcode].flops(BY_NAME[name]) == flops
+    assert Costs(MODULE).of(BY_NAME[name]).flops == flops
 
 
-def test_every_op_has_a_count_of_flops():
-    assert ops.computation_flops(MODULE.entry) > 0
+def test_every_op_has_a_cost():
+    unknown = {op.opcode for op in MODULE.entry.instructions if not Costs(MODULE).of(op).is_known}
+    assert unknown == {"custom-call", "while"}
 
 
 def test_meaning_ignores_hints_and_spelled_out_defaults():

@@ -15,7 +15,6 @@ import numpy as np
 from explorer.dtypes import Array
 from explorer.errors import HloError
 from explorer.free_memory import WORTH_ASKING, check_memory
-from explorer.hlo.ops import computation_flops
 from explorer.hlo.shapes import ArrayShape
 from explorer.interrupts import interruptibly, should_step_aside
 from explorer.llvm.native import Library
@@ -211,7 +210,7 @@ def _may_surprise(step: Step) -> bool:
 
 def _flops(step: Step) -> Dim:
     if isinstance(step, RunKernel):
-        return computation_flops(step.fusion.body) + sum(tensor.shape.size for tensor in step.writes)
+        return (step.fusion.cost.flops or 0) + sum(tensor.shape.size for tensor in step.writes)
     trips = step.trips or 1 if isinstance(step, Loop) else 1
     return trips * (1 + sum(_flops(inner) for steps in nested(step) for inner in steps))
 

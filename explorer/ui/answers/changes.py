@@ -7,24 +7,29 @@ from typing import Any
 
 from explorer.analysis.comparison import NAMES, Pair
 from explorer.errors import HloError
+from explorer.trace.kernels import in_one_run
 from explorer.trace.record import Kernel
-from explorer.trace.sharing import shorten_paths, without_literals
 from explorer.trace.stage import Line
 from explorer.ui import units
 from explorer.ui.asking import Asker, Question
 
 _CONTEXT = 40  # unchanged lines that the view can unfold on either side of a change
+_LONGEST_LINE = 2000
 _MOST_GROUPS_STORED = 12
 _MOST_INSTRUCTIONS_FOR_CODE = 400
 
 
 def kernel_groups(pair: Pair) -> list[dict[str, Any]]:
+    """The figures are for one run."""
+
     def total(kernels: Sequence[Kernel], taken: Mapping[str, Any]) -> dict[str, Any]:
         times = taken.get("timing", {}).get("kernels", {})
-        sums = {"flops": sum(k.flops for k in kernels), "bytes": sum(k.bytes for k in kernels)}
+        flops, moved, note = in_one_run(kernels)
+        sums = {"flops": flops, "bytes": moved}
         return {
             "names": [kernel.name for kernel in kernels],
-            **{name: amount if isinstance(amount, int) else str(amount) for name, amount in sums.items()},
+            **{name: amount if isinstance(amount, int | None) else str(amount) for name, amount in sums.items()},
+            "note": note,
             "seconds": sum(times.get(kernel.name, 0) for kernel in kernels) if times and kernels else None,
         }
 
@@ -57,15 +62,18 @@ def _summary(asker: Asker, switch: bool = False, run: bool = False) -> dict[str,
         for side in (group[name] for name in NAMES):
             side.update(flops=units.flops(side["flops"]), bytes=units.size(side["bytes"]))
             side["seconds"] = side["seconds"] and units.duration(side["seconds"])
+    totals = [in_one_run(record.kernels) for record in pair.records]
     sides = [
         {
             "label": label,
             "kernels": len(record.kernels),
-            "traffic": units.size(sum(kernel.bytes for kernel in record.kernels)),
+            "traffic": units.size(total.bytes),
+            "work": units.flops(total.flops),
+            "note": total.note,
             "peak": units.size(memory[name]["peak"]) + " (estimated)" * memory[name]["is_estimated"],
             "time": _time(pair.times[name]) if is_timed else None,
         }
-        for name, label, record in zip(NAMES, pair.labels, pair.records)
+        for name, label, record, total in zip(NAMES, pair.labels, pair.records, totals)
     ]
     return {
         "sides": sides,
@@ -89,7 +97,7 @@ def _diff(asker: Asker, stage: str, group: int | None) -> list[dict[str, Any]]:
 
     def described(mark: str, line: Line) -> dict[str, Any]:
         lineage = asker.number(line.lineage) if line.lineage and mark != "removed" else None
-        return {"mark": mark, "text": without_literals(shorten_paths(line.text)), "lineage": lineage}
+        return {"mark": mark, "text": line.text[:_LONGEST_LINE], "lineage": lineage}
 
     rows = pair.diff(stage, _CONTEXT, group)
     return [{"mark": "gap", "count": row} if isinstance(row, int) else described(*row) for row in rows]

@@ -18,11 +18,23 @@ interface Kernels {
   names: string[];
   flops: string;
   bytes: string;
+  /** Why a figure is unknown, or else what was assumed. */
+  note?: string;
   seconds: string | null;
 }
 
+interface Side {
+  label: string;
+  kernels: number;
+  work?: string;
+  traffic: string;
+  note?: string;
+  peak: string;
+  time: Time | null;
+}
+
 interface Summary {
-  sides: { label: string; kernels: number; traffic: string; peak: string; time: Time | null }[];
+  sides: Side[];
   groups: { a: Kernels; b: Kernels; lineages: number[] }[];
   stages: [name: string, kind: StageKind][];
   results: { agrees: boolean | null; summary: string } | null;
@@ -35,7 +47,7 @@ const MOST_NAMES = 3;
 function load(sheet: Sheet, keywords: Record<string, boolean> = {}): void {
   sheet.draw(async () => {
     const summary = await sheet.session.ask<Summary | null>("comparison", keywords);
-    return summary ? [sides(summary), verdicts(sheet, summary), new Details(sheet, summary).element] : offer(sheet);
+    return summary ? [...sides(summary), verdicts(sheet, summary), new Details(sheet, summary).element] : offer(sheet);
   });
 }
 
@@ -73,16 +85,19 @@ function spread({ low, median, high, text, range, runs }: Time, longest: number)
   return h("span", { class: "time", title }, bar, h("b", {}, text), h("span", { class: "muted" }, range));
 }
 
-function sides({ sides }: Summary): HTMLElement {
+function sides({ sides }: Summary): Child[] {
   const longest = Math.max(...sides.map(({ time }) => time?.high ?? 0));
-  const heads = ["", "", "Kernels", "Traffic", "Peak memory", ...(longest ? ["Measured, and its middle half"] : [])];
-  const rows = sides.map(({ label, kernels, traffic, peak, time }, index) => {
+  const counts = ["Kernels", "Work a run", "Traffic a run", "Peak memory"];
+  const heads = ["", "", ...counts, ...(longest ? ["Measured, and its middle half"] : [])];
+  const rows = sides.map(({ label, kernels, work, traffic, note, peak, time }, index) => {
     const name = h("b", {}, index ? "+ b" : "− a");
-    const cells = [name, label, String(kernels), traffic, peak, ...(longest ? [time && spread(time, longest)] : [])];
+    const totals = [work, traffic].map((figure) => h("span", { title: note || undefined }, figure, note && "*"));
+    const cells = [name, label, String(kernels), ...totals, peak, ...(longest ? [time && spread(time, longest)] : [])];
     return h("tr", {}, ...cells.map((cell) => h("td", {}, cell)));
   });
   const head = h("thead", {}, h("tr", {}, ...heads.map((text) => h("th", {}, text))));
-  return h("table", { class: "sides" }, head, h("tbody", {}, ...rows));
+  const notes = [...new Set(sides.map(({ note }) => note))].flatMap((note) => (note ? `* ${note}.` : []));
+  return [h("table", { class: "sides" }, head, h("tbody", {}, ...rows)), notes.length > 0 && remark(notes.join(" "))];
 }
 
 function verdicts(sheet: Sheet, { results, times }: Summary): HTMLElement {
@@ -99,13 +114,13 @@ function verdicts(sheet: Sheet, { results, times }: Summary): HTMLElement {
   return h("div", { class: "verdicts" }, line("Results: ", `${sign}${results.summary}.`), line("Times: ", `${times}.`));
 }
 
-function kernelCell({ names, bytes, flops, seconds }: Kernels): HTMLElement {
+function kernelCell({ names, bytes, flops, note, seconds }: Kernels): HTMLElement {
   if (!names.length) return h("td", { class: "muted" }, "none");
   const rest = names.length - MOST_NAMES;
   const listed = names.slice(0, MOST_NAMES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
   const facts = [flops, bytes, seconds && `${seconds} measured`].filter((fact): fact is string => Boolean(fact));
   const unbroken = facts.map((fact) => fact.replaceAll(" ", "\u00a0")).join(" · ");
-  return h("td", { title: names.join(", ") }, listed, h("div", { class: "muted" }, unbroken));
+  return h("td", { title: names.join(", ") }, listed, h("div", { class: "muted", title: note || undefined }, unbroken));
 }
 
 /** The matched kernels, beside the diff of one stage. */

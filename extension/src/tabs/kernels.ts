@@ -1,4 +1,5 @@
 // Each kernel, and how it runs.
+import type { KernelInfo } from "../documents";
 import { type Child, h } from "../dom";
 import { chip } from "../heat";
 import { hostSteps, type Launch, type Launches, noIr, schedules, widths } from "../kernels";
@@ -11,6 +12,12 @@ import { type Row, table } from "./table";
 /** For more kernels than this, ptxas would keep the notebook waiting, so it runs only when asked. */
 const FEW_KERNELS = 20;
 
+function costs({ flops, bytes, launches = 1, note }: KernelInfo): Child[] {
+  const times = launches !== 1 && ` ×${launches?.toLocaleString("en") ?? "?"}`;
+  const title = note || (times ? "Its launches in one run" : undefined);
+  return [flops, bytes].map((figure) => h("span", { title }, figure, times && h("span", { class: "muted" }, times)));
+}
+
 function xlaKernels(session: Session, launches?: Launches): Child[] {
   const times = session.times;
   const seconds = (lineage: number) => times?.measured.ops[lineage]?.[0] ?? 0;
@@ -21,7 +28,7 @@ function xlaKernels(session: Session, launches?: Launches): Child[] {
   const rows = session.overview.kernels
     .toSorted((a, b) => seconds(b.lineage) - seconds(a.lineage))
     .map((kernel): Row => {
-      const { name, lineage, flops, bytes, library, schedules } = kernel;
+      const { name, lineage, library, schedules } = kernel;
       const code = () =>
         library
           ? h("span", { class: "flag" }, noIr(kernel))
@@ -31,7 +38,7 @@ function xlaKernels(session: Session, launches?: Launches): Child[] {
               ...Object.entries(schedules).flatMap(([target, kind]) => [kind, ...widths(launches, target, name)]),
             );
       const places = () => placesIn(session, session.lineages.ancestors([lineage]));
-      return { name, lineage, cells: () => [flops, bytes, ...(times ? [time(lineage)] : []), code(), places()] };
+      return { name, lineage, cells: () => [...costs(kernel), ...(times ? [time(lineage)] : []), code(), places()] };
     });
   const heads = [
     "Kernel",
@@ -47,7 +54,7 @@ function xlaKernels(session: Session, launches?: Launches): Child[] {
     "kernels xla",
     heads,
     rows,
-    `Work and memory traffic are counted from the shapes. Widths are read from XLA's code; it logs no reasons for them. ${timing}`,
+    `Work and memory traffic are for one launch, counted from the shapes. Widths are read from XLA's code; it logs no reasons for them. ${timing}`,
   );
 }
 
@@ -59,15 +66,15 @@ function kernels(session: Session, launches?: Launches): Child[] {
   if (!overview.kernels.length && !hosted.length) return nothing(session, "This module needs no kernel.");
   if (session.isXla) return xlaKernels(session, launches);
   const rows = overview.kernels.map((kernel): Row => {
-    const { name, lineage, flops, bytes } = kernel;
-    return { name, lineage, cells: () => [flops, bytes, schedules(session, kernel, launches)] };
+    const { name, lineage } = kernel;
+    return { name, lineage, cells: () => [...costs(kernel), schedules(session, kernel, launches)] };
   });
   for (const lineage of hosted) {
     rows.push({ name: lineages.get(lineage).name, lineage, cells: () => ["", "", hostSteps(session, lineage)] });
   }
   const heads = ["Kernel", "Work", "Traffic", "Schedule"];
   const source = typeof resources === "object" ? "Registers are from ptxas, and occupancy is calculated." : resources;
-  const note = `Work and memory traffic are counted from the shapes, not measured. ${source ?? ""}`;
+  const note = `Work and memory traffic are for one launch, counted from the shapes, not measured. ${source ?? ""}`;
   const ask = h("button", { class: "link", click: () => session.fetchResources() }, "Show registers and occupancy");
   return [overview.hasResources && !resources && h("p", {}, ask), ...table(session, "kernels", heads, rows, note)];
 }

@@ -1,0 +1,82 @@
+"""What is known of the functions that XLA calls by name."""
+
+from __future__ import annotations
+
+import re
+
+from explorer.hlo.costs.arithmetic import UnknownCount, comparisons, convolution_operations, product_operations
+from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
+from explorer.symbolic import Dim, maximum, minimum, product
+
+_FREE = re.compile(
+    r"Sharding|SPMD(FullToShard|ShardToFull)Shape|xla\.sdy\.(FuncResultSharding|GlobalToLocalShape|LocalToGlobalShape)"
+    r"|annotate_device_placement|(Allocate|Create)Buffer|Pin|Unpin|ConcatBitcast|AssumeGatherIndicesInBound"
+)
+_COPYING = ("MoveToHost", "MoveToDevice", "PadToStatic", "SliceToDynamic")
+_WITH_WORKSPACE = ("__cublas", "__cudnn", "__cub$", "xla.gpu.ext.cub", "__onednn", "__cusolver")
+_CONTRACTED = re.compile(r'lhs_contracting_dimensions\\?":\s*\[([^\]]*)\]')
+_ESTIMATE = re.compile(r'cost_estimate\\?":\s*\{([^}]*)\}')
+_FIGURE = re.compile(r'(\w+)\\?":\s*\\?"?([0-9]{1,30})')
+_ROUTINE = re.compile(r"(?:lapack|blas|cusolver|hipsolver|cublas)_[sdcz]?(potrf|getrf|geqrf|trsm)(?:_.*)?")
+
+
+def _target(op: Instruction) -> str:
+    return str(op.attributes.get("custom_call_target", "")) if op.opcode == "custom-call" else ""
+
+
+def is_free(op: Instruction) -> bool:
+    """Whether it only marks or reserves an array."""
+    return bool(_FREE.fullmatch(_target(op)))
+
+
+def workspace_index(op: Instruction) -> int | None:
+    """Where its result has the bytes that a library may use as it likes."""
+    if not (_target(op).startswith(_WITH_WORKSPACE) and isinstance(op.shape, TupleShape)):
+        return None
+    *results, last = op.shape.elements or (None,)
+    is_bytes = isinstance(last, ArrayShape) and last.dtype.name in ("s8", "u8") and last.rank == 1
+    return len(results) if results and is_bytes else None
+
+
+def declared(op: Instruction) -> dict[str, int]:
+    """The estimate that the author of a Pallas kernel gave: `flops`, `transcendentals` and `bytes_accessed`."""
+    found = _ESTIMATE.search(str(op.attributes.get("backend_config", "")))
+    return {name: int(figure) for name, figure in _FIGURE.findall(found[1])} if found else {}
+
+
+def operations(op: Instruction) -> Dim:
+    target = _target(op)
+    if is_free(op) or target in _COPYING:
+        return 0
+    if estimate := declared(op):
+        return estimate.get("flops", 0) + estimate.get("transcendentals", 0)
+    arrays, results = [leaf for x in op.operands for leaf in leaves(x.shape)], leaves(op.shape)
+    if target.startswith("__cublas") and (found := _CONTRACTED.search(str(op.attributes.get("backend_config", "")))):
+        return product_operations(arrays[0], tuple(map(int, re.findall("[0-9]+", found[1]))), results[0])
+    if target == "__onednn$matmul":
+        is_turned = re.search(r'transpose_a\\?":\s*true', str(op.attributes.get("backend_config", "")))
+        return product_operations(arrays[0], (-2 if is_turned else -1,), results[0])
+    if target.startswith("__cudnn$conv"):  # a gradient has the window and the labels of its forward convolution
+        if "BackwardInput" in target:
+            return convolution_operations(op, results[0], arrays[1], arrays[0])
+        if "BackwardFilter" in target:
+            return convolution_operations(op, arrays[0], results[0], arrays[1])
+        return convolution_operations(op, arrays[0], arrays[1], results[0])
+    if target in ("TopK", "__gpu$TopK") or target.startswith(("__cub$", "xla.gpu.ext.cub")):
+        return comparisons(arrays[0], results[0].dims[-1])
+    if target == "__cublas$triangularSolve":
+        return _linear_algebra("trsm", arrays)
+    if routine := _ROUTINE.fullmatch(target):
+        return _linear_algebra(routine[1], [array for array in arrays if array.rank >= 2])
+    raise UnknownCount(f"the work of the function that {op.name} calls is not known")
+
+
+def _linear_algebra(routine: str, matrices: list[ArrayShape]) -> Dim:
+    """The leading terms of LAPACK's own counts."""
+    *batch, rows, columns = matrices[0].dims
+    if routine == "trsm":
+        return matrices[1].size * columns
+    short, long = minimum(rows, columns), maximum(rows, columns)
+    thirds = short if routine == "potrf" else (3 * long - short) * (2 if routine == "geqrf" else 1)
+    return product(batch) * short * short * thirds // 3
