@@ -23,9 +23,8 @@ def credit_stacked_values(computation: Computation, stacks: dict[Instruction, St
                 is_the_scans_own = stacks.get(update, ())[:1] == stacks.get(op, ())[:1]
                 if is_the_scans_own and (stack := _stack_of_maker(value, op, stacks)):
                     stacks[update] = credited[op, index] = stack
-        elif op.opcode == "get-tuple-element" and op.operands:
-            if stack := credited.get((op.operands[0], op.attributes.get("index")), ()):
-                stacks[op] = stack
+        elif op.operands and (picked := (op.operands[0], op.attributes.get("index"))) in credited:
+            stacks[op] = credited[picked]
 
 
 def _updates(loop: Instruction) -> Iterator[tuple[int, Instruction, Instruction]]:

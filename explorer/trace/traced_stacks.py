@@ -7,10 +7,10 @@ helper or the lowering of a primitive.
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
 
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
@@ -114,7 +114,8 @@ def _inside(name: str, stacks: Collection[Stack]) -> dict[Stack, Stack]:
     def matches(stack: Stack) -> list[int]:
         return [n for n, frame in enumerate(stack) if frame.function.rpartition(".")[2] == name]
 
-    if shared := tuple(os.path.commonprefix([stack[::-1] for stack in stacks]))[::-1]:  # type: ignore[type-var]
+    from_outside = takewhile(lambda frames: len(set(frames)) == 1, zip(*map(reversed, stacks)))
+    if shared := tuple(frames[0] for frames in from_outside)[::-1]:
         is_further_in = all(matches(stack[: -len(shared)]) for stack in stacks)
         beyond = len(shared) - (0 if is_further_in else next(iter(matches(shared)), -1) + 1)
         return {stack: stack[: len(stack) - beyond] for stack in stacks}

@@ -167,7 +167,10 @@ def _weight(op: Instruction) -> int:
 def _users_frames(stacks: Mapping[Instruction, Stack]) -> dict[Instruction, Stack]:
     """A library's stay where the module has none of the user's, or where old metadata has just one line an op."""
     distinct = {id(stack): stack for stack in stacks.values()}
-    own = {key: tuple(frame for frame in stack if not is_library(frame) or not frame.function) for key, stack in distinct.items()}
+    own = {
+        key: tuple(frame for frame in stack if not is_library(frame) or not frame.function)
+        for key, stack in distinct.items()
+    }
     kept = own if any(own.values()) else distinct
     return {op: kept[id(stack)] for op, stack in stacks.items()}
 

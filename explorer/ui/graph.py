@@ -5,33 +5,42 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import graphviz
 import numpy as np
 
 from explorer.analysis.facts import Facts, scope_of
+from explorer.analysis.finding import OPCODES
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape
 from explorer.provenance import Lineage
 from explorer.symbolic import Dim
 from explorer.trace.record import Kernel
+from explorer.trace.user_lines import Lines, UserLines
+from explorer.xla.dump.reasons import UNKNOWN
 
 _EDGE_LABEL_WIDTH = 30
 _LONGEST_TARGET = 22
 _HEAVY = ("dot", "convolution", "reduce")
 _WEIGHTLESS = ("parameter", "constant", "broadcast", "bitcast", "tuple")
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 def draw(
-    module: Module, number: Callable[[Lineage], int], kernels: Sequence[Kernel] = (), is_sound: bool = True
+    module: Module,
+    number: Callable[[Lineage], int],
+    kernels: Sequence[Kernel] = (),
+    is_sound: bool = True,
+    lines: UserLines | None = None,
 ) -> dict[str, Any]:
     """What extension/src/documents.ts calls a StageGraph. The costs of `kernels` are those that their table has."""
     computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
     indices = {computation: index for index, computation in enumerate(computations)}
     facts, by_lineage = Facts(module, is_sound), {kernel.lineage: kernel for kernel in kernels}
-    kinds, scopes, places = _Table(), _Table(), _Table()
+    lines = lines or UserLines(module)
+    kinds, scopes, places = _Table[Hashable](), _Table[Hashable](), _Table[Lines]()
 
     def describe(op: Instruction, positions: Mapping[Instruction, int]) -> list[Any]:
         work, kernel = facts.work(op), by_lineage.get(op.lineage)
@@ -41,7 +50,7 @@ def draw(
         figures = _figure(cost.flops), _figure(cost.bytes)
         kind = (op.opcode, operation, shape, _detail(op), work.sentence, *figures, work.shape)
         inputs = [positions[operand] for operand in op.operands]
-        row = [op.name, number(op.lineage), kinds[kind], inputs, scopes[scope_of(op)], places[facts.places(op)]]
+        row = [op.name, number(op.lineage), kinds[kind], inputs, scopes[scope_of(op)], places[lines.of(op.lineage)]]
         return [*row, [indices[callee] for callee in called]] if (called := _callees(op)) else row
 
     drawings = []
@@ -55,21 +64,29 @@ def draw(
                 "root": positions[computation.root],
             }
         )
-    return {"style": _style(), "computations": drawings, "kinds": [*kinds], "scopes": [*scopes], "places": [*places]}
+    return {
+        "style": _style(),
+        "computations": drawings,
+        "kinds": [*kinds],
+        "scopes": [*scopes],
+        "places": [found.places for found in places],
+        "sources": [found.sources for found in places],
+        "opcodes": OPCODES,
+    }
 
 
 def unfused_edge(meaning: str, size: str) -> str:
     """The attributes of an edge that was left between two kernels."""
-    lines = textwrap.wrap(meaning, _EDGE_LABEL_WIDTH, max_lines=3, placeholder="…")
+    lines = textwrap.wrap(meaning.replace(UNKNOWN, "Reason unknown"), _EDGE_LABEL_WIDTH, max_lines=3, placeholder="…")
     dot = graphviz.Digraph()
     dot.node("n", _label(f" Not fused · {size}", *(f" {line}" for line in lines)), fontname="Arial", fontsize="9.5")
     return "".join(dot.body).strip().removeprefix("n")
 
 
-class _Table(dict[Hashable, int]):
+class _Table(dict[_Key, int]):
     """Numbers its keys as they come."""
 
-    def __missing__(self, key: Hashable) -> int:
+    def __missing__(self, key: _Key) -> int:
         self[key] = number = len(self)
         return number
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from explorer.analysis.finding import Finder, Found
 from explorer.errors import HloError
 from explorer.hlo.scanner import did_you_mean
+from explorer.trace.user_lines import UserLines, user_lines
 from explorer.ui.answers.calls import Calls
 from explorer.ui.asking import Asker, Question
 from explorer.ui.first_look import FirstLook
@@ -15,7 +16,7 @@ class FindingCalls(Calls):
         """The instructions of an HLO stage that match every word of the query, such as "dot bf16 model.py:14".
 
         A word matches a part of a name, op, shape, scope or source line. With name:, op:, shape:, scope: or line:
-        before it, it matches only that.
+        before it, it matches only that. An op or a field that does not exist raises HloError.
         """
         if not isinstance(query, str):
             raise HloError(f'a query is text, such as "dot f32[8,128]", not {query!r}')
@@ -33,12 +34,12 @@ class FindingCalls(Calls):
         module = self._subject.compilation.module
         is_sound = not module.problems
         if name == "input":  # which needs no compilation
-            return Finder(module, is_sound=is_sound)
+            return Finder(module, UserLines(module), is_sound=is_sound)
         stages = {stage.name: stage for stage in self._record.stages if stage.kind == "hlo"}
         if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
             hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
             raise HloError(f"there is no HLO stage {name!r}", hint=hint)
-        return Finder(found, self._record.kernels if name == "fusion" else (), is_sound)
+        return Finder(found, user_lines(self._record), self._record.kernels if name == "fusion" else (), is_sound)
 
 
 def _compile(asker: Asker) -> None:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 
+UNKNOWN = (
+    "The reason is unknown, since XLA did not log its reasons. To get them, explore the function with "
+    "xla_dump_fusion_visualization=True, or make a dump with --xla_dump_fusion_visualization."
+)
 _OF_THE_VALUE = r"producer is not|benefit|bitcast users|root"
 _MEANINGS = {
     r"expensive producer": "The first kernel is costly, and fusing would compute it more than once.",

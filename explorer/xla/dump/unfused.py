@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.hlo.ir import Instruction
@@ -13,7 +14,7 @@ from explorer.trace.record import Unfused
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.fusion_log import FusionLog
 from explorer.xla.dump.kernels import VIEWS, size_of
-from explorer.xla.dump.reasons import meaning_of
+from explorer.xla.dump.reasons import UNKNOWN, meaning_of
 
 _Edge = tuple[Instruction, Instruction | None]  # from a writer to one reader, or to all
 
@@ -27,11 +28,24 @@ class _Reason(NamedTuple):
     text: str = ""
 
 
+@dataclass(frozen=True, eq=False)
+class EdgesWithoutReasons:
+    """Lists the edges where XLA kept no log of its reasons. `libraries` has every kernel."""
+
+    libraries: Mapping[Instruction, str]
+
+    def __call__(self) -> list[Unfused]:
+        return _edges(self.libraries, {}, is_logged=False)
+
+
 def find_unfused(
     log: FusionLog, last: Flow, libraries: Mapping[Instruction, str], lineage_of: Callable[[str], Lineage | None]
 ) -> list[Unfused]:
     """`libraries` has every kernel. `lineage_of` finds a name that is gone from the last module."""
-    reasons = _reasons(log, last, list(libraries), lineage_of)
+    return _edges(libraries, _reasons(log, last, list(libraries), lineage_of), is_logged=True)
+
+
+def _edges(libraries: Mapping[Instruction, str], reasons: Mapping[_Edge, _Reason], is_logged: bool) -> list[Unfused]:
     unfused = []
     for kernel in libraries:
         for writer, paths in _writers(kernel).items():
@@ -41,6 +55,8 @@ def find_unfused(
             own = max(reasons.get(edge, _Reason()) for edge in edges)
             reason = max(own, reasons.get((writer, None), own))
             meaning = meaning_of(reason.text, libraries[writer], libraries[kernel], is_for_all=reason.text != own.text)
+            if not (is_logged or libraries[writer] or libraries[kernel]):
+                meaning = UNKNOWN
             cost = 2 * sum(estimate(size_of(value.shape)) for value in set(map(_value, paths)))
             unfused.append(Unfused(writer.lineage, kernel.lineage, reason.text, meaning, cost))
     return unfused
