@@ -211,7 +211,8 @@ class Compilation:
         record.decisions += fused.decisions
         record.unfused = cache(partial(unfused_edges, fused))
         backends = [self.backend(target) for target in targets]
-        record.kernels += list_kernels(backends[0].buffers, {each.target: each.schedules for each in backends})
+        schedules = {each.target: each.schedules for each in backends}
+        record.kernels += list_kernels(backends[0].buffers, schedules, fused.module)
         for backend in backends:
             record.stages += backend.code.stages.values()
             record.llvm_passes[backend.target] = cache(backend.code.llvm_passes)

@@ -47,9 +47,7 @@ def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
     return [replace(k, frequency=costs.frequency(ops[k.name])) if k.name in ops else k for k in kernels]
 
 
-def list_kernels(
-    plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module | None = None
-) -> list[Kernel]:
+def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module) -> list[Kernel]:
     """Of the fused module, in the order of their first launch. `schedules` is by target."""
     costs = Costs(module)
     fusions = dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Container, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from explorer.hlo import layouts
+from explorer.hlo.asynchronous import held_operands
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.plan.sequence import Home
@@ -15,7 +17,6 @@ from explorer.trace.memory import Buffer, Memory, Sizes, Step, over_steps
 _MOST_WALKED = 300_000  # calls of calls can multiply. Past this, a call is one step
 _RENAMING = ("tuple", "bitcast", "opt-barrier", "add-dependency", "domain")
 _UPDATES = ("dynamic-update-slice", "scatter")
-_HOLDING_OPERANDS = ("all-gather-start", "collective-permute-start", "async-start")
 _NEEDING_MEMORY = ("tuple", "while", "call", "conditional", "custom-call", "dot", "convolution", *_UPDATES)
 _ANNOTATIONS = ("Sharding", "xla.sdy.FuncResultSharding", "annotate_device_placement")
 _DONATED = re.compile(r"\(\s*([0-9]{1,9})\s*,\s*\{")
@@ -38,7 +39,7 @@ _Walk: TypeAlias = Generator[tuple[Computation, Sequence[_Arrays]], _Arrays, _Ar
 
 
 def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> Memory:
-    is_scheduled = str(module.attributes.get("is_scheduled")).lower() == "true"
+    is_scheduled = layouts.is_scheduled(module)
     walker, entry = _Walker(is_scheduled), module.entry
     arguments = [walker.make(op, "argument") for op in entry.parameters]
     results = walker.run(entry, arguments)
@@ -49,11 +50,17 @@ def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> M
     for array in results:
         array.role = "result" if array.role == "temporary" else array.role
 
-    sizes, buffers = Sizes(known), []
-    for a in walker.arrays:
+    sizes, buffers, on_tpu = Sizes(known), [], layouts.has_tiles(module)
+    counted = [a for a in walker.arrays if layouts.is_in_main_memory(layouts.memory_space(a.shape), on_tpu)]
+    for a in counted:
+        size = sizes.of(layouts.stored_bytes(a.shape, is_scheduled))
         first, last = (0, end) if a.role == "constant" else (a.first, a.last - (a.replaced_at == a.last))
-        buffers.append(Buffer(a.name, a.op.lineage, str(a.shape), sizes.of(a.shape.bytes), a.role, first, last))
+        buffers.append(Buffer(a.name, a.op.lineage, str(a.shape), size, a.role, first, last))
     notes = ["Each array is taken to live from its instruction to its last reader, in the order of the text."]
+    if on_tpu:
+        notes.append("Sizes include the padding of the TPU's tiles.")
+    if len(counted) < len(walker.arrays):
+        notes.append(f"Arrays in the host's memory{' or in one on the chip' * on_tpu} are left out.")
     if not is_scheduled:
         notes.append("A compiler would fuse many of them away, and choose its own order.")
         if any("devices=" in str(op.attributes.get("sharding", "")) for op in entry.instructions):
@@ -69,9 +76,9 @@ class _Walker:
         self._is_scheduled, self._walked = is_scheduled, 0
         self._constants: dict[Instruction, _Arrays] = {}
 
-    def make(self, op: Instruction, role: Home = "temporary", skip: int = 0) -> _Arrays:
+    def make(self, op: Instruction, role: Home = "temporary", skip: Container[int] = ()) -> _Arrays:
         now, is_tuple = len(self.steps), isinstance(op.shape, TupleShape)
-        shapes = list(enumerate(leaves(op.shape)))[skip:]
+        shapes = [(k, shape) for k, shape in enumerate(leaves(op.shape)) if k not in skip]
         made = [_Array(op, f"{op.name}.{k}" if is_tuple else op.name, shape, role, now, now) for k, shape in shapes]
         self.arrays += made
         return made
@@ -128,7 +135,8 @@ class _Walker:
         if op.opcode == "get-tuple-element" and operands and isinstance(whole := op.operands[0].shape, TupleShape):
             start = sum(len(leaves(element)) for element in whole.elements[: op.attributes.get("index", 0)])
             return flat[start : start + len(leaves(op.shape))]
-        if op.opcode in _RENAMING or op.attributes.get("custom_call_target") in _ANNOTATIONS:
+        is_update = op.opcode.endswith("-update")  # of an asynchronous op
+        if op.opcode in _RENAMING or is_update or op.attributes.get("custom_call_target") in _ANNOTATIONS:
             return flat[: len(leaves(op.shape))]
         if self._is_scheduled or len(flat) != 1:
             return None
@@ -141,11 +149,19 @@ class _Walker:
         root = op.called[0].root if op.opcode == "fusion" and op.called else op
         if root.opcode in _UPDATES and (old := next((array for array in read if array.shape == op.shape), None)):
             old.replaced_at = now
-        if op.opcode in _HOLDING_OPERANDS:
-            made = [*read, *self.make(op, skip=len(read))]
-        elif op.opcode.endswith("-done") and (started := [a for a in read if a.op in op.operands]):
+        if held := held_operands(op):
+            made = self.make(op, skip=held)
+            made[held.start : held.start] = read[: len(held)]
+        elif op.opcode.endswith("-done") and (started := [a for a in read if a.op is _start_of(op)]):
             made = started[: len(leaves(op.shape))]
         else:
             made = self.make(op)
         self.steps.append(Step(op.name, op.lineage))
         return made
+
+
+def _start_of(done: Instruction) -> Instruction:
+    op = done
+    while op.opcode.endswith(("-done", "-update")) and op.operands:
+        op = op.operands[0]
+    return op

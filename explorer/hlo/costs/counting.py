@@ -105,7 +105,7 @@ class Costs:
         return sum(stored_bytes(x.shape, self._is_final) for x in (op, *op.operands))
 
     def frequency(self, op: Instruction) -> Frequency:
-        return self.frequency_of_computation(self._homes[op]) if self._module else ONCE
+        return self.frequency_of_computation(self._homes[op])
 
     def frequency_of_computation(self, computation: Computation) -> Frequency:
         return self._frequencies.get(computation, NEVER)

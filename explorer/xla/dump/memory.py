@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from explorer.hlo import layouts
 from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import leaves
 from explorer.plan.sequence import Home
 from explorer.trace.memory import Buffer, Memory, Step, over_steps
 from explorer.trace.memory_estimate import estimate_memory
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.flow import Flow
+from explorer.xla.dump.kernels import find_kernels
 
 _ALLOCATION = re.compile(r"allocation [0-9]+:(?: 0x\w+,)? size ([0-9]{1,19})(.*)")
+_PLACED = re.compile(r" value: <[0-9]+ ([\w.\-]+) ?(?:\{([0-9,]*)\})?")
 _VALUE = re.compile(
-    r" +value: <[0-9]+ ([\w.\-]+) ?(?:\{([0-9,]*)\})?( \(phi\))?[^>]*> "
+    rf" *{_PLACED.pattern}( \(phi\))?[^>]*> "
     r"\(size=([0-9]{1,19}),offset=([0-9]{1,19})\): (\w+\[[^\]]*\])"
 )
 _SCHEDULED = re.compile(r"^ +([0-9]{1,9}):([\w.\-]+)$", re.MULTILINE)
 _RANGE = re.compile(r"^ +([\w.\-]+)\{([0-9,]*)\}:([0-9]{1,9})-([0-9]{1,9})$", re.MULTILINE)
-_NOT_ON_THE_DEVICE = re.compile(r"thread-local|color 5\b")  # a reducer's scalars, and what is offloaded to the host
+_COLOUR = re.compile(r"color ([0-9]{1,9})\b")
+_AFTER_ALLOCATIONS, _AFTER_RANGES = "Total bytes used", "Live ranges at"
 _NO_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "while", "conditional", "call")
 
 
@@ -43,24 +48,61 @@ class _Allocation(NamedTuple):
 
 def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
     """Older versions of XLA write the live ranges at the end of the buffer assignment, or not at all."""
-    files = dumped.matching(r".*(buffer-assignment|live-range)\.txt")
-    assignment, _, timing = "\n".join(files[name].text() for name in sorted(files)).partition("HloLiveRange")
-    allocations = [each for each in _allocations(assignment, last) if not _NOT_ON_THE_DEVICE.search(each.flags)]
-    reserved = sum(allocation.bytes for allocation in allocations) if allocations else None
+    assignment, _, timing = _text(dumped, "buffer-assignment").partition("HloLiveRange")
+    timing = timing or _text(dumped, "live-range")
+    on_tpu = layouts.has_tiles(last.module)
+    allocations = [each for each in _allocations(assignment, last) if _is_counted(each, on_tpu)]
     schedule = {int(time): last.named[name] for time, name in _SCHEDULED.findall(timing) if name in last.named}
     ranges = {(name, index): (int(first), int(end)) for name, index, first, end in _RANGE.findall(timing)}
-    if not (allocations and schedule and ranges):
-        guess = estimate_memory(last.module)
-        note = (
-            f"The dump has no {'live ranges' if allocations else 'buffer assignment'}, so this is from XLA's last HLO."
-        )
-        return replace(guess, reserved=reserved, notes=(note, *guess.notes))
+
+    if not _is_whole(assignment, ranges, last, on_tpu):
+        fault = "buffer assignment is incomplete" if assignment else "buffer assignment is missing"
+        return _estimate(last, None, f"The dump's {fault}")
+    reserved = sum(allocation.bytes for allocation in allocations)
+    if not timing:
+        return _estimate(last, reserved, "The dump has no live ranges")
+    placed = {(value.op.name, value.element) for allocation in allocations for value in allocation.values}
+    has_all = _AFTER_RANGES in timing or (timing.endswith("\n") and placed <= ranges.keys())
+    if not (schedule and ranges and has_all):
+        return _estimate(last, reserved, "The dump's live ranges are incomplete")
 
     end = max(schedule) + 1
     working = {time: op for time, op in schedule.items() if op.opcode not in _NO_WORK}
     steps = {time: Step(op.name, op.lineage) for time, op in (working or {end - 1: schedule[end - 1]}).items()}
     buffers = [buffer for allocation in allocations for buffer in _buffers(allocation, ranges, end, last)]
     return over_steps(steps, buffers, reserved, [])
+
+
+def _text(dumped: DumpedModule, kind: str) -> str:
+    return next((file.text() for file in dumped.matching(rf".*{kind}\.txt").values()), "")
+
+
+def _estimate(last: Flow, reserved: int | None, why: str) -> Memory:
+    guess = estimate_memory(last.module)
+    return replace(guess, reserved=reserved, notes=(f"{why}, so this is from XLA's last HLO.", *guess.notes))
+
+
+def _is_counted(allocation: _Allocation, on_tpu: bool) -> bool:
+    """A reducer's scalars are thread-local, and a colour is a memory space."""
+    colour = _COLOUR.search(allocation.flags)
+    return "thread-local" not in allocation.flags and layouts.is_in_main_memory(int(colour[1]) if colour else 0, on_tpu)
+
+
+def _is_whole(assignment: str, ranges: Collection[tuple[str, str]], last: Flow, on_tpu: bool) -> bool:
+    """Newer versions mark no end, so a file that stops between two lines shows only by the values that it lacks."""
+    if not (_ALLOCATION.search(assignment) and assignment.endswith("\n")):
+        return False
+    if _AFTER_ALLOCATIONS in assignment:
+        return True
+    placed = set(_PLACED.findall(assignment))
+    given = [op for op in last.module.entry.instructions if op.opcode in ("parameter", "constant")]
+    kernels = [op for op in find_kernels(last.module) if op.opcode != "call"]
+
+    def needs_place(op: Instruction) -> bool:
+        return any(leaf.dtype.bits for leaf in leaves(op.shape)) and not (on_tpu and op.opcode == "constant")
+
+    expected = {(op.name, "") for op in (*given, *kernels)} | set(ranges)
+    return not any(name in last.named and needs_place(last.named[name]) for name, _ in expected - placed)
 
 
 def _allocations(text: str, last: Flow) -> list[_Allocation]:
@@ -89,8 +131,8 @@ def _buffers(
             places[value.offset].append((buffer, value.is_phi or (op.opcode == "parameter" and role != "argument")))
     for tenants in places.values():
         for buffer in _in_turn(sorted(tenants, key=lambda pair: (pair[0].first, pair[1]))):
-            leaves = is_result and buffer.last >= end and buffer.role == "temporary"
-            yield replace(buffer, role="result") if leaves else buffer
+            is_returned = is_result and buffer.last >= end and buffer.role == "temporary"
+            yield replace(buffer, role="result") if is_returned else buffer
 
 
 def _role(op: Instruction, last: Flow) -> Home:
