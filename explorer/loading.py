@@ -48,7 +48,9 @@ def load(source: object, module: int | None = None, *, name: str = "") -> Module
     if path := path_in(source):
         if os.path.isdir(path) or (path.suffix.lower() == ".zip" and os.path.exists(path)):
             raise HloError(f"cannot read {path} as one module: it is a folder or a zip", hint=_STORED)
-        return load_text(read_text(path), module, name or path.name)
+        loaded = load_text(read_text(path), module, name or path.name)
+        loaded.read_from = path.absolute()
+        return loaded
     if isinstance(source, str):
         return load_text(source, module, name)
     if isinstance(source, bytes):

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +16,7 @@ from explorer.outside import Outside, token
 from explorer.passes.left_out import fill_constants
 from explorer.pipeline import Compilation
 from explorer.reference.made_up import made_up_arguments, make_up
+from explorer.scratch import Scratch
 from explorer.symbolic import Var
 from explorer.targets.executable import Executable
 from explorer.trace.listings import hlo_stage
@@ -51,21 +49,23 @@ class XlaCompilation:
         cls, module: Module, target: str, build: Callable[[str], Built], above: Sequence[Stage], notes: Sequence[str]
     ) -> XlaCompilation:
         """`build` fills a folder with the dump of `module`. `above` are the stages before HLO."""
-        folder = tempfile.mkdtemp(prefix="hlo-explorer-")
+        scratch = Scratch()
         try:
-            runs, times = build(folder)
-            record = read_dump(folder, input_module=module)
+            try:
+                runs, times = build(scratch.path)
+            finally:
+                scratch.check_room()
+            record = read_dump(scratch.path, input_module=module)
         except BaseException as error:
-            shutil.rmtree(folder, ignore_errors=True)
+            scratch.remove()
             if isinstance(error, OptionError) or not isinstance(error, HloError):
                 raise
             problems = module.problems if error in module.problems else [*module.problems, error]
             stages = [*above, hlo_stage("input", module)]
             return cls(Record(module, [target], stages, problems=list(problems), compiler="xla"), error)
         record.passes = xla_passes(record.stages, times)
-        keeper = _Keeper(folder)
         for stage in record.stages:
-            stage.make_lines = keeper.around(stage.make_lines)
+            stage.make_lines = _keeping(scratch, stage.make_lines)
         record = replace(record, stages=[*above, *record.stages], notes=[*notes, *record.notes], choices=[])
         hint = 'On a machine with a GPU, target="cuda" runs it. Our compiler\'s PTX also runs on the simulator.'
         return cls(
@@ -123,14 +123,9 @@ def with_constants(module: Module) -> Module:
     return module if is_complete else fill_constants(module, make_up)
 
 
-class _Keeper:
+def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:
     """Stages read the folder when they are first shown, so it stays for as long as any of them does."""
-
-    def __init__(self, folder: str) -> None:
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-
-    def around(self, read: Callable[[], Any]) -> Callable[[], Any]:
-        return lambda _keeper=self: read()  # type: ignore[misc]
+    return lambda _scratch=scratch: read()  # type: ignore[misc]
 
 
 class _Runner:

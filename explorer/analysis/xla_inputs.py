@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from explorer.analysis import arguments as binding
 from explorer.analysis.arguments import lasting
 from explorer.analysis.xla_compilation import XlaCompilation, with_constants
 from explorer.errors import HloError
+from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.loading import load
 from explorer.options import Options
@@ -40,6 +42,11 @@ class _WithSource(Compilation):
             if is_new:
                 record.stages[:0] = self._above
                 record.uses_jax = bool(self._above)
+                if (count := devices.partition_count(self.module)) > 1 and not devices.is_partitioned(self.module):
+                    record.notes.append(
+                        f"This is sharded over {count} devices, but our compiler does not partition. "
+                        "Kernels, work and memory are those of the whole program on one device."
+                    )
             return record
 
 
@@ -61,11 +68,14 @@ class TextInput:
         if (module := with_constants(self.module)) is not self.module:
             notes.append("The text leaves out the data of some constants, so XLA compiled with made-up data.")
 
+        if (count := devices.partition_count(module)) > 1:
+            module = replace(module, attributes=module.attributes | {"num_partitions": str(count)})
         text = str(module)
 
         def build(folder: str) -> Built:
             if module.problems:  # XLA checks less, and would crash on them
                 raise module.problems[0]
+            _check_devices(module)
             return build_in_worker(text, True, target, with_cheap_reasons(module, options), folder)
 
         compilation = XlaCompilation.compile(self.module, target, build, self.above, notes)
@@ -80,6 +90,7 @@ class DumpInput(TextInput):
 
     def by_xla(self, target: str | None, options: Mapping[str, Any]) -> XlaCompilation:
         _check_finished("a dump", self._record.targets[0], target, options)
+        _note_devices(self._record)
         return XlaCompilation(self._record)
 
 
@@ -137,7 +148,24 @@ class JaxInput(FunctionInput):
 def _noting(options: Mapping[str, Any], compilation: XlaCompilation) -> XlaCompilation:
     compilation.record.options = {name: str(value) for name, value in options.items()}
     compilation.record.uses_jax = True
+    _note_devices(compilation.record)
     return compilation
+
+
+def _note_devices(record: Record) -> None:
+    count = devices.partition_count(record.module)
+    note = f"XLA partitioned this for {count} devices. Kernels, work and memory are those of one device."
+    if count > 1 and record.kernels and note not in record.notes:
+        record.notes.insert(0, note)
+
+
+def _check_devices(module: Module) -> None:
+    if devices.is_partitioned(module):
+        hint = "Give the module from before XLA's passes. With no option and no other target, this one opens as it is."
+        raise HloError("XLA has partitioned this module already, and cannot compile it again", hint=hint)
+    if (replicas := devices.replica_count(module)) > 1:
+        hint = f'Our compiler runs it: compiler="explorer", replicas={replicas}.'
+        raise HloError(f"this is written for {replicas} replicas, but XLA would compile it for one", hint=hint)
 
 
 def _notes_on(target: str) -> list[str]:

@@ -13,6 +13,8 @@ from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.analysis.xla_inputs import XLA_TARGETS, DumpInput, FunctionInput, JaxInput, TextInput
 from explorer.errors import HloError
 from explorer.files import path_in
+from explorer.hlo.devices import is_partitioned, partition_count
+from explorer.hlo.ir import Module
 from explorer.interrupts import entrance
 from explorer.loading import load
 from explorer.options import Options
@@ -21,10 +23,11 @@ from explorer.ui.subject import Subject
 from explorer.ui.trace import Trace
 from explorer.xla import functions, gpu_targets, remote
 from explorer.xla import options as xla_options
-from explorer.xla.dump import is_dump, read_dump
+from explorer.xla.dump import is_dump, is_optimised, read_dump, read_optimised
 from explorer.xla.functions import Call
 
 _DEFAULT_TARGETS = ("cpu", "cuda:sm_90")
+_STAGES = ("Traced", "Lowered", "Compiled")
 
 
 @entrance
@@ -40,7 +43,7 @@ def explore(
     every stage. In a notebook the result displays as the explorer.
 
     `args` are a function's arguments, or what Run passes to a module; those left out are made up. `compiler` is "xla"
-    or "explorer": by default XLA for what comes from JAX and for dumps, and ours for text. `target` is one target or,
+    or "explorer": by default XLA for what comes from JAX, for dumps and for sharded modules, and ours for other text. `target` is one target or,
     for our compiler, several. `module` picks one module of a file or a dump. Options that start with xla_ are XLA's.
     """
     if functions.is_function(source):
@@ -56,6 +59,12 @@ def explore(
     ours = {name: value for name, value in options.items() if name not in theirs}
     settings = Options.parse(**ours)
     xla_target = targets[0] if targets else None
+    if not (isinstance(source, Call) or functions.is_stage(source, *_STAGES, "Exported") or names_dump(source)):
+        source, module = load(source, module), None
+        if compiler in (None, "xla") and not options and is_optimised(source, targets):
+            given: TextInput = DumpInput(read_optimised(source), args)
+            switch = partial(given.by_explorer, _DEFAULT_TARGETS, settings)
+            return Trace(Subject(given.by_xla(None, {}), given.arguments, switch, given=given))
     if _chosen(compiler, source, targets, list(ours), list(theirs)) == "xla":
         if xla_target in gpu_targets.TARGETS and not names_dump(source):
             gpu_targets.check_installed(xla_target)
@@ -101,8 +110,7 @@ def _chosen(compiler: Any, source: Any, targets: list[str], ours: list[str], the
     """With no compiler named, an option or a target that only one of them has decides."""
     suits_xla = len(targets) <= 1 and set(targets) <= set(XLA_TARGETS)
     if compiler is None:
-        is_jax = isinstance(source, Call) or functions.is_stage(source, "Traced", "Lowered", "Compiled")
-        compiler = "xla" if theirs or (suits_xla and not ours and (is_jax or names_dump(source))) else "explorer"
+        compiler = "xla" if theirs or (suits_xla and not ours and _is_for_xla(source)) else "explorer"
     if compiler not in ("xla", "explorer"):
         raise HloError(f"there is no compiler {compiler!r}", hint='The compilers are "xla" and "explorer".')
     if compiler == "explorer" and theirs:
@@ -115,18 +123,28 @@ def _chosen(compiler: Any, source: Any, targets: list[str], ours: list[str], the
     return str(compiler)
 
 
+def _is_for_xla(source: Any) -> bool:
+    """What JAX or XLA made, and whatever is sharded, which our compiler would not partition."""
+    if isinstance(source, Module):
+        is_sharded = partition_count(source) > 1 and not is_partitioned(source)
+        return is_sharded and bool(importlib.util.find_spec("jax"))
+    if functions.is_stage(source, "Exported"):
+        return bool(source.nr_devices > 1)
+    return True
+
+
 def _read(source: Any, args: Sequence[Any], module: Any, target: str | None) -> TextInput:
     given: TextInput
     if isinstance(source, Call):
         given = JaxInput(functions.lower(source, target))
-    elif functions.is_stage(source, "Traced", "Lowered", "Compiled"):
+    elif functions.is_stage(source, *_STAGES):
         given = JaxInput(functions.staged(source, target), args)
     elif functions.is_stage(source, "Exported"):
         given = FunctionInput(functions.staged(source, target), args)
     elif names_dump(source):
         given = DumpInput(read_dump(source, module), args)
     else:
-        given = TextInput(load(source, module), args)
+        given = TextInput(source, args)
     if isinstance(given, FunctionInput) and module not in (None, 0):
         raise HloError(f"there is no module {module!r}: a function makes only one")
     return given

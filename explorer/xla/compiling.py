@@ -54,7 +54,7 @@ def build_text(text: str, is_hlo: bool, target: str, given: Mapping[str, Any], f
     if "lapack_" in text:
         jaxlib_api.start_lapack()
     program = jaxlib_api.hlo_to_stablehlo(jaxlib_api.parse_hlo(text)) if is_hlo else text
-    compile = functools.partial(_compile_text, program, target)
+    compile = functools.partial(_compile_text, program, target, partitions=jaxlib_api.partitions_of(text))
     executable, passes = _dumped(compile, target, given, folder) if folder else (compile(dict(given)), [])
     if ":" in target:
         return Built(None, passes)
@@ -62,10 +62,10 @@ def build_text(text: str, is_hlo: bool, target: str, given: Mapping[str, Any], f
     return Built(Loaded(put, call, _host_bytes(executable, target)), passes)
 
 
-def _compile_text(program: str | bytes, target: str, settings: dict[str, Any]) -> Any:
+def _compile_text(program: str | bytes, target: str, settings: dict[str, Any], partitions: int = 1) -> Any:
     if ":" in target:
-        return jaxlib_api.compile_for_absent_gpu(program, gpu_targets.config(target), settings)
-    return jaxlib_api.compile_stablehlo(target, program, settings)
+        return jaxlib_api.compile_for_absent_gpu(program, gpu_targets.config(target), settings, partitions)
+    return jaxlib_api.compile_stablehlo(target, program, settings, partitions)
 
 
 def _dumped(compile: options.Compile, target: str, given: Mapping[str, Any], folder: str) -> tuple[Any, list[PassTime]]:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import math
 import operator
 import re
 import threading
@@ -22,7 +23,8 @@ READ_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions().executa
 EntryPoints = tuple[Callable[[int, Array], Any], Callable[[list[Any]], list[Any]]]
 
 _MOST_FRAMES = 100
-_PARTITIONS = re.compile(r"^module @.*\bmhlo\.num_partitions = ([0-9]+)", re.MULTILINE)
+_GPUS_IN_A_HOST = 8
+_PARTITIONS = re.compile(r"^(?:module @|HloModule ).*\bnum_partitions ?= ?([0-9]+)", re.MULTILINE)
 _USUAL_SETTINGS = {
     "jax_optimization_level": "UNKNOWN",
     "jax_memory_fitting_level": "O2",
@@ -136,33 +138,56 @@ def compile_for(platform: str, module: Any) -> Any:
     return compile_stablehlo(platform, hlo_to_stablehlo(module), {})
 
 
-def partitions_of(program: str | bytes) -> int:
-    """The number of devices that JAX lowered this StableHLO for."""
-    found = _PARTITIONS.search(program) if isinstance(program, str) else None
+def partitions_of(text: str) -> int:
+    """The number of devices that the head of this HLO or StableHLO names."""
+    found = _PARTITIONS.search(text)
     return int(found[1]) if found else 1
 
 
-def compile_stablehlo(platform: str, program: str | bytes, settings: Mapping[str, Any]) -> Any:
-    """Text is partitioned as JAX would have it."""
-    client, options = device(platform).client, _compile_options(settings)
-    options.num_partitions = partitions_of(program)
-    if isinstance(program, str):
-        building = options.executable_build_options
-        building.use_spmd_partitioning, building.use_shardy_partitioner = True, "mhlo.sharding" not in program
-        building.allow_spmd_sharding_propagation_to_parameters = [True]
-        building.allow_spmd_sharding_propagation_to_output = [True]
-    with _refusals("XLA cannot compile this module"):
-        return client.compile_and_load(program, client.devices()[: options.num_partitions], options)
-
-
-def compile_for_absent_gpu(program: str | bytes, target_config: str, settings: Mapping[str, Any]) -> None:
-    describe = _find("jax.experimental.topologies", "get_topology_desc")
+def _partitioning(program: str | bytes, settings: Mapping[str, Any], partitions: int) -> Any:
+    """Options to partition it as JAX would: XLA chooses only the shardings that it leaves open."""
     options = _compile_options(settings)
+    if partitions == 1 and isinstance(program, bytes):
+        return options
+    with parsed_stablehlo(program) as module:
+        main = mlir().SymbolTable(module.operation)["main"]
+
+        def are_open(name: str, count: int) -> list[bool]:
+            given = main.attributes[name] if name in main.attributes else [()] * count  # noqa: SIM401
+            return ["mhlo.sharding" not in each and "sdy.sharding" not in each for each in given]
+
+        building = options.executable_build_options
+        building.allow_spmd_sharding_propagation_to_parameters = are_open("arg_attrs", len(main.type.inputs))
+        building.allow_spmd_sharding_propagation_to_output = are_open("res_attrs", len(main.type.results))
+        text = program if isinstance(program, str) else module.operation.get_asm(large_elements_limit=0)
+    options.num_partitions, building.use_spmd_partitioning = partitions, True
+    building.use_shardy_partitioner = "sdy." in text or "mhlo.sharding" not in text
+    return options
+
+
+def compile_stablehlo(platform: str, program: str | bytes, settings: Mapping[str, Any], partitions: int = 1) -> Any:
+    client = device(platform).client
+    if len(devices := client.devices()[:partitions]) < partitions:
+        hint = 'target="cuda:sm_90" and target="cpu" compile for any number.'
+        raise HloError(
+            f"this is sharded over {partitions} devices, but JAX has {len(devices)} for {platform}", hint=hint
+        )
+    with _refusals("XLA cannot compile this module"):
+        return client.compile_and_load(program, devices, _partitioning(program, settings, partitions))
+
+
+def compile_for_absent_gpu(
+    program: str | bytes, target_config: str, settings: Mapping[str, Any], partitions: int
+) -> None:
+    describe = _find("jax.experimental.topologies", "get_topology_desc")
+    options = _partitioning(program, settings, partitions)
     if toolkit := _find("jax._src.lib", "cuda_path"):
         options.executable_build_options.debug_options.xla_gpu_cuda_data_dir = toolkit
+    in_a_host = math.gcd(partitions, _GPUS_IN_A_HOST) if partitions > _GPUS_IN_A_HOST else partitions
     with _refusals("XLA cannot compile this module"), parsed_stablehlo(program) as module:
-        gpu = describe(platform="cuda", target_config=target_config, topology="1x1x1").devices[0]
-        gpu.client.compile(module, _find("jax._src.lib", "xla_client.DeviceList")((gpu,)), options)
+        topology = f"{partitions // in_a_host}x1x{in_a_host}"
+        gpus = describe(platform="cuda", target_config=target_config, topology=topology).devices
+        gpus[0].client.compile(module, _find("jax._src.lib", "xla_client.DeviceList")(tuple(gpus)), options)
 
 
 def compile_lowered(lowered: Any, settings: Mapping[str, Any]) -> Any:

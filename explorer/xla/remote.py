@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import re
-import tempfile
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, cast
 from explorer.dtypes import Array
 from explorer.errors import HloError
 from explorer.forking import new_lock
+from explorer.scratch import Scratch
 from explorer.workers import Died, Worker
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import Built
@@ -152,7 +152,7 @@ def convert_in_worker(stablehlo: str) -> str:
 def rehearse(stablehlo: str, target: str, options: Mapping[str, Any]) -> None:
     """Raises if XLA crashes on this. Any other fault may be due to what the worker lacks."""
     try:
-        with tempfile.TemporaryDirectory(prefix="hlo-explorer-") as folder:
+        with Scratch() as folder:
             dump_in_worker(stablehlo, False, target, {**options, "xla_dump_to": folder}, on_one_core=False)
     except HloError as error:
         if isinstance(error, _Crash):
