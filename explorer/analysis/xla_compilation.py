@@ -15,7 +15,7 @@ from explorer.options import Options
 from explorer.outside import Outside, token
 from explorer.passes.left_out import fill_constants
 from explorer.pipeline import Compilation
-from explorer.reference.made_up import made_up_arguments, make_up
+from explorer.reference.made_up import complete_arguments
 from explorer.scratch import Scratch
 from explorer.symbolic import Var
 from explorer.targets.executable import Executable
@@ -112,15 +112,13 @@ class XlaCompilation:
         return Executable(with_constants(self.module), runner, self.options, lambda: self._complete)
 
     def _arrays(self, given: Sequence[Any]) -> list[Array]:
-        is_whole = len(given) >= len(self.module.entry.parameters)
-        arguments = given if is_whole else [*given, *made_up_arguments(self.module)[len(given) :]]
-        return _without_tokens(self._complete.prepare(arguments)[0])
+        return _without_tokens(self._complete.prepare(complete_arguments(self.module, given))[0])
 
 
 def with_constants(module: Module) -> Module:
     """With the data that our own compiler makes up for constants that the text leaves out."""
     is_complete = not Compilation(module, [], Options()).needs_made_up_constants
-    return module if is_complete else fill_constants(module, make_up)
+    return module if is_complete else fill_constants(module)
 
 
 def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:

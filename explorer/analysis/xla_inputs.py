@@ -28,6 +28,10 @@ from explorer.xla.signatures import Staged
 from explorer.xla.stablehlo_stage import stablehlo_stage
 
 XLA_TARGETS = ("cpu", "cuda", *gpu_targets.TARGETS)
+_ONE_PART = HloError(
+    "a Compiled for several devices holds one device's part of the program, which cannot run alone",
+    hint="Explore the function or its Lowered.",
+)
 
 
 class _WithSource(Compilation):
@@ -103,11 +107,13 @@ class FunctionInput(TextInput):
         if staged.traced:
             arguments = binding.as_traced(module, staged)
         elif arguments:
-            arguments = binding.for_function(module, staged, arguments)
+            arguments = () if devices.is_partitioned(module) else binding.for_function(module, staged, arguments)
         super().__init__(module, arguments)
         self.staged = staged.without_data()
 
     def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        if devices.is_partitioned(self.module):
+            raise _ONE_PART
         return binding.for_function(self.module, self.staged, arguments, self.arguments)
 
 
@@ -142,6 +148,8 @@ class JaxInput(FunctionInput):
             complete(compilation.record, self._stablehlo, False, target or platform, options)
         else:  # no flag would add what is missing
             compilation.record.notes[:] = notes
+            if devices.is_partitioned(self.module):
+                compilation = XlaCompilation(compilation.record, _ONE_PART)
         return _noting(options, compilation)
 
 

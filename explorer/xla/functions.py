@@ -82,7 +82,7 @@ def staged(source: Any, target: str | None) -> Staged:
     stage = libraries.inner_stage(source)
     if is_stage(stage, "Traced"):
         with _lowering(stage.fun_name, target) as platforms:
-            stage = stage.lower(lowering_platforms=platforms)
+            stage = _lowered(stage, platforms)
 
     def flatten(args: Sequence[Any]) -> Flat:
         return stage_flat(stage, libraries.stage_arguments(source, for_jax(tuple(args))))
@@ -206,7 +206,16 @@ def _lower(call: Call, platforms: tuple[str, ...] | None) -> tuple[Any, Callable
             traced = libraries.inner_jit(function).trace(*args, **kwargs)
         else:
             traced, flatten, returned = trace_plain(call)
-    return traced.lower(lowering_platforms=platforms), flatten, returned
+    return _lowered(traced, platforms), flatten, returned
+
+
+def _lowered(traced: Any, platforms: tuple[str, ...] | None) -> Any:
+    try:
+        return traced.lower(lowering_platforms=platforms)
+    except ValueError as error:
+        if platforms or "AbstractMesh" not in str(error):
+            raise
+        return traced.lower(lowering_platforms=(jaxlib_api.default_platform(),))  # such a mesh names no devices
 
 
 def _jitted_flat(call: Call) -> Flat:

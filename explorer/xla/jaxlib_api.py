@@ -127,6 +127,11 @@ def device(platform: str) -> Any:
         raise HloError(f"JAX has no device for {platform}: {error}", hint=hint) from None
 
 
+def default_platform() -> str:
+    platform = getattr(jax().config.jax_default_device, "platform", None) or jax().default_backend()
+    return "cuda" if platform == "gpu" else str(platform)
+
+
 def _compile_options(settings: Mapping[str, Any]) -> Any:
     options = _find("jax._src.lib", "xla_client.CompileOptions")()
     options.env_option_overrides = list(settings.items())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Flat(NamedTuple):
 
 
 class ResultName(NamedTuple):
-    is_returned: bool  # else the library added it, as NNX does with a model's new state
+    role: Literal["returned", "state", "marker"]  # NNX adds its models' new state, and Equinox a marker to wait on
     path: tuple[Any, ...]  # indices and names
 
 
@@ -172,5 +172,8 @@ def result_names(stage: Any, returned: int | None) -> list[ResultName]:
         found = [(str(k),) for k in range(structure.num_leaves)]
         returned = None
     if returned is None:
-        return [ResultName(True, path) for path in found]
-    return [ResultName(True, path[1:]) if path[0] == str(returned) else ResultName(False, path) for path in found]
+        return [ResultName("returned", path) for path in found]
+    return [
+        ResultName("returned", path[1:]) if path[0] == str(returned) else ResultName("state" if path[1:] else "marker", path)
+        for path in found
+    ]
