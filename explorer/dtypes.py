@@ -50,8 +50,16 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or one from a pickle, is the same object."""
+        return _named, (self.name,)
+
 
 BY_NAME: dict[str, DType] = {}
+
+
+def _named(name: str) -> DType:
+    return BY_NAME[name]
 
 
 def _define(name: str, kind: Kind, bits: int, numpy: Any) -> DType:

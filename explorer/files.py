@@ -87,7 +87,8 @@ def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     with _writing(path):
         found = _status(path)
         if found is None:
-            os.stat(folder := path.resolve().parent)
+            if not (folder := path.resolve().parent).is_dir():
+                raise HloError(f"cannot write {path}: there is no folder {folder}")
             if not os.access(folder, os.W_OK | os.X_OK):
                 raise HloError(f"cannot write {path}: its folder is read-only")
         elif stat.S_ISDIR(found.st_mode):

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from explorer.cli.flags import make_parser
 from explorer.cli.terminal import complain, say_json
@@ -15,8 +16,27 @@ _BAD_INPUT, _INTERRUPTED, _READER_GONE = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None if they were closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a letter of a name
+    try:
+        try:
+            return _command(argv)
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritten()
+        return _READER_GONE
+    except OSError as error:  # such as a full disk behind standard output
+        with suppress(OSError):
+            complain(f"{error.filename or 'cannot go on'}: {error.strerror or error}")
+        _drop_unwritten()
+        return _BAD_INPUT
+
+
+def _command(argv: Sequence[str] | None) -> int:
     parser = make_parser()
     given, rest = parser.parse_known_args(argv)
     if given.command == "lab":
@@ -29,16 +49,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         from explorer.cli import commands, doctor, run
 
         jobs = {"show": commands.show, "report": commands.report, "diff": commands.diff, "run": run.run}
-        status = jobs.get(given.command, doctor.doctor)(given)
-        sys.stdout.flush()
+        return jobs.get(given.command, doctor.doctor)(given)
     except HloError as error:
+        complain(str(error))
         if given.json:
             say_json({"error": error.cause, "line": error.line, "column": error.column, "hint": error.hint})
-        complain(str(error))
         return _BAD_INPUT
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes it again as it ends
-        return _READER_GONE
-    return status
+
+
+def _drop_unwritten() -> None:
+    """Or Python would try again as it ends, and print a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

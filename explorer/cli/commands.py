@@ -10,7 +10,7 @@ from typing import Any
 
 from explorer.cli.terminal import complain, say, say_json, working
 from explorer.errors import HloError, showable
-from explorer.files import read_stream
+from explorer.files import check_output, path_in, read_stream
 from explorer.hlo.scanner import did_you_mean
 from explorer.loading import load_text
 from explorer.trace.stage import Stage
@@ -38,8 +38,16 @@ def open_trace(file: str, given: Namespace, side: str = "") -> Trace:
     return trace
 
 
+def check_output_of(output: Path | None, *inputs: str | Path) -> None:
+    """Before any work is done."""
+    if output:
+        check_output(output, [Path("/dev/stdin") if each == "-" else path_in(Path(each)) for each in inputs])
+
+
 @cache
 def _standard_input() -> str:
+    if sys.stdin is None:
+        raise HloError("standard input is closed")
     return read_stream(sys.stdin.buffer, "standard input")
 
 
@@ -102,13 +110,14 @@ def _list(trace: Trace, as_json: bool) -> int:
 
 
 def report(given: Namespace) -> int:
+    check_output_of(given.output, given.file)
     trace = open_trace(given.file, given)
     if given.run:
         with working("Running"):
             trace.profile()
     with working(f"Writing {given.output}"):
         trace.save(given.output, source=given.source, values=given.values, paths=given.paths)
-    problems, size = _warn(trace), given.output.expanduser().stat().st_size
+    problems, size = _warn(trace), given.output.stat().st_size
     if given.json:
         say_json({"path": str(given.output), "bytes": size, "problems": problems})
     else:
@@ -117,6 +126,7 @@ def report(given: Namespace) -> int:
 
 
 def diff(given: Namespace) -> int:
+    check_output_of(given.output, given.a, given.b)
     traces = open_trace(given.a, given), open_trace(given.b, given, "_b")
     found = compare(*traces)
     if given.stage not in found.stages and (problems := [each for t in traces for each in t._record.problems]):

@@ -99,4 +99,6 @@ def _examine(part: _Part) -> tuple[bool, str]:
         found = part.find()
     except HloError as error:
         return False, error.cause
+    except (OSError, RuntimeError) as error:  # as where there is no home folder
+        return False, str(getattr(error, "strerror", None) or error)
     return found is not None, str(found or "missing")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import os
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -44,13 +45,18 @@ def make_parser() -> argparse.ArgumentParser:
 
     run = command("run", "run a module, and time it", "file")
     run.add_argument(
-        "--inputs", type=Path, metavar="X.npz", help="arguments, by name or as arr_0...; the rest are made up"
+        "--inputs",
+        type=_path,
+        action="append",
+        default=[],
+        metavar="X.npz",
+        help="arguments, by name or as arr_0..., or the next one in an .npy; may be repeated; the rest are made up",
     )
-    run.add_argument("--outputs", type=Path, metavar="Y.npz", help="write the results here")
+    run.add_argument("--outputs", type=_path, metavar="Y.npz", help="write the results here")
     run.add_argument("--check", action="store_true", help="compare the results with the reference interpreter's")
 
     report = command("report", "write the explorer as one HTML file, or as a saved trace", "file")
-    report.add_argument("-o", "--output", type=Path, required=True, metavar="X.html", help="or X.json, for a trace")
+    report.add_argument("-o", "--output", type=_path, required=True, metavar="X.html", help="or X.json, for a trace")
     report.add_argument("--run", action="store_true", help="run it on made-up data first, and keep the timings")
     report.add_argument("--source", action="store_const", const=True, help="include the files that metadata names")
     report.add_argument("--no-source", action="store_const", const=False, dest="source", help="leave out all Python")
@@ -61,7 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_compiler_flags(diff, "-b")
     diff.add_argument("--stage", default="fusion", help="the stage whose lines are compared (default: fusion)")
     diff.add_argument("--run", action="store_true", help="also compare results, and times taken turn about")
-    diff.add_argument("-o", "--output", type=Path, metavar="X.html", help="also write the comparison as a report")
+    diff.add_argument("-o", "--output", type=_path, metavar="X.html", help="also write the comparison as a report")
 
     command("doctor", "say what is installed, what is missing, and how to get it")
     return parser
@@ -74,6 +80,10 @@ def _add_compiler_flags(parser: argparse.ArgumentParser, side: str = "") -> None
     add("target", "cpu, cuda, cuda:sm_90, sim or interpreter; may be repeated", action="append", metavar="T")
     add("compiler", "ours (the default for text) or the real XLA", choices=("explorer", "xla"))
     add("set", "an option of the compiler; may be repeated", action="append", type=_setting, metavar="NAME=VALUE")
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import os
 import struct
@@ -16,15 +17,20 @@ _stores = 0
 
 
 def folder() -> Path:
+    """Raises OSError for a user who has no home folder."""
     if chosen := os.environ.get("HLO_EXPLORER_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hlo-explorer"
+    if caches := os.environ.get("XDG_CACHE_HOME"):
+        return Path(caches, "hlo-explorer")
+    if not os.path.isabs(home := os.path.expanduser("~")) or not os.path.isdir(home):
+        raise FileNotFoundError(errno.ENOENT, "there is no home folder")
+    return Path(home, ".cache", "hlo-explorer")
 
 
 def fetch(key: str) -> tuple[bytes, ...] | None:
     """What was stored, unless it is missing or damaged."""
-    path = folder() / f"{key}.code"
     try:
+        path = folder() / f"{key}.code"
         content = path.read_bytes()
     except OSError:
         return None

@@ -32,11 +32,13 @@ from explorer.ui.magic_line import (
     uses,
 )
 from explorer.ui.trace import Trace
-from explorer.xla.functions import Call, TracingError, holds_arrays, is_function, is_stage
+from explorer.xla.dump import is_optimised
+from explorer.xla.functions import Call, TracingError, holds_arrays, is_function, is_program, is_stage, on_copies
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
+_STAGES = ("Traced", "Lowered", "Compiled", "Exported")
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
 
 
@@ -152,7 +154,7 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
                 return _explore(source, flags, header)
             except TracingError as refusal:
                 source = _made_by(source, expression, refusal)
-        if not (is_function(source) or is_stage(source, "Lowered", "Compiled") or names_stored(source)):
+        if not (is_function(source) or is_stage(source, *_STAGES) or names_stored(source)):
             source = load(source, flags.keywords.pop("module", None))
     return _explore(source, flags, header)
 
@@ -170,17 +172,17 @@ def _source(expression: Span, namespace: dict[str, Any]) -> Any:
         if _FILE_NAME.fullmatch(text):
             return path  # `load` says that it is missing
         raise
-    if holds_arrays([*call.args, *call.kwargs.values()]) and getattr(call.function, "__name__", "") != "lower":
+    if is_program(call):
         return call
     value = make_call(call, expression)
-    return call if holds_arrays([value]) else value
+    return call if holds_arrays([value]) and not is_stage(value, *_STAGES) else value
 
 
 def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
     """A function of arrays may be one that returns something to explore, such as a Lowered."""
     with contextlib.suppress(HloError):
-        value = make_call(call, expression)
-        if isinstance(value, str | os.PathLike | Module) or type(value).__name__ in ("Lowered", "Compiled", "Exported"):
+        value = make_call(on_copies(call), expression)
+        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *_STAGES):
             return value
     raise refusal
 
@@ -189,4 +191,6 @@ def _explore(source: Any, flags: Flags, header: Span) -> Trace:
     with pointing_at(header):
         if isinstance(source, Call) and flags.arguments:
             raise HloError("a call has its arguments already, so it takes no --args")
+        if flags.run and isinstance(source, Module) and is_optimised(source):  # XLA cannot run its own output
+            flags.keywords.setdefault("compiler", "explorer")
         return explore(source, *flags.arguments, target=flags.targets or None, **flags.keywords)

@@ -40,6 +40,7 @@ _AROUND_A_NAME = re.compile(
     r"|(?:_elemental|_dot|_concatenate)?(?:_kernel_module|_comparator_module)"
     r"|(?:-pre-optimization\.mlir|\.mlir-passes\.log|\.ttir(?:\.txt)?|(?:\.ir-(?:no|with)-opt)?\.ll|\.o|\.ptx)$"
 )
+_OF_ONE_KERNEL = r".*_kernel_module\.(ir-(no|with)-opt\.ll|o)"
 _NOT_IN_SYMBOLS = re.compile(r"[^A-Za-z0-9_]")
 _NUMBERED = re.compile(r"(.*?)_+[0-9]+")
 _WORD = re.compile(r"[\w.$\-]+")
@@ -53,12 +54,19 @@ def _symbol(name: str) -> str:
 class Code:
     def __init__(self, dumped: DumpedModule, kernels: Sequence[Instruction], target: str) -> None:
         self.kernels, self.target = kernels, target
-        self.files = {form: files for form in FORMS if (files := dumped.matching(form.files))}
         self._owners = {op.name: op for op in kernels}
         for op in kernels:  # a sort's code is named after its comparator
             for name in (op.name, *(callee.name for callee in op.called)):
                 self._owners.setdefault(name, op)
                 self._owners.setdefault(_symbol(name), op)
+        named = {name: _AROUND_A_NAME.sub("", name) for name in dumped.matching(_OF_ONE_KERNEL)}
+        self.strays = {name for name, kernel in named.items() if not self._starts_with_owner(kernel)}
+        """The files of kernels that the module lacks. An earlier run left them."""
+        self._is_mixed = dumped.may_hold_strays or bool(self.strays)
+        self.files: dict[Form, dict[str, File]] = {}
+        for form in FORMS:
+            if files := {name: file for name, file in dumped.matching(form.files).items() if name not in self.strays}:
+                self.files[form] = files
 
     def stages(self) -> list[Stage]:
         return [Stage(form.name, form.kind, self.target, partial(self._lines, form)) for form in self.files]
@@ -70,6 +78,10 @@ class Code:
     def _owner_of_file(self, name: str) -> Instruction | None:
         return self._owners.get(_AROUND_A_NAME.sub("", name))
 
+    def _starts_with_owner(self, name: str) -> bool:
+        words = name.split("_")
+        return any("_".join(words[: k + 1]) in self._owners for k in range(len(words)))
+
     def _owner_of_function(self, symbol: str) -> Instruction | None:
         """An instruction that takes several launches, as a sort does, numbers its further functions."""
         while symbol not in self._owners and (numbered := _NUMBERED.fullmatch(symbol)):
@@ -78,7 +90,8 @@ class Code:
 
     def _lines(self, form: Form) -> list[Line]:
         code = self._by_kernel(form)
-        lines = [Line(text, noise=noise) for piece in code.get(None, ()) for text, noise in piece.lines]
+        unowned = [] if self._is_mixed else code.get(None, [])
+        lines = [Line(text, noise=noise) for piece in unowned for text, noise in piece.lines]
         written: defaultdict[object, list[Instruction]] = defaultdict(list)
         for op in self.kernels:
             if op in code:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +32,7 @@ class File:
     size: int
     open: Callable[[], IO[bytes]]
     known_checksum: int | None = None
+    modified: float = 0  # in seconds
 
     def read(self) -> bytes:
         check_size([self])
@@ -108,7 +110,8 @@ def _in_folder(top: Path) -> list[File]:
                     if entry.is_dir(follow_symlinks=False) and os.access(entry, os.R_OK | os.X_OK):
                         below.append(Path(entry))
                     elif _MODULE_FILE.search(entry.name) and entry.is_file():
-                        found.append(File(place, entry.name, entry.stat().st_size, partial(_open, entry.path)))
+                        size, modified = entry.stat().st_size, entry.stat().st_mtime
+                        found.append(File(place, entry.name, size, partial(_open, entry.path), None, modified))
         if found:
             return found
         level = below
@@ -142,7 +145,8 @@ def _in_zip(archive: zipfile.ZipFile) -> list[File]:
     for member in archive.infolist():
         folder, _, name = member.filename.replace("\\", "/").rpartition("/")
         if name:
-            found.append(File(folder, name, member.file_size, partial(_open_member, archive, member), member.CRC))
+            opener, modified = partial(_open_member, archive, member), time.mktime((*member.date_time, 0, 0, -1))
+            found.append(File(folder, name, member.file_size, opener, member.CRC, modified))
     return found
 
 

@@ -48,7 +48,7 @@ def llvm_pieces(file: File) -> list[Piece]:
         pieces[-1].lines.append((line, line.startswith(_LLVM_NOISE) or not (line or pieces[-1].symbol)))
         if line.rstrip() == "}":
             pieces.append(Piece(""))
-    return pieces
+    return _marked_if_cut(pieces, ";")
 
 
 def ptx_pieces(file: File) -> list[Piece]:
@@ -62,6 +62,12 @@ def ptx_pieces(file: File) -> list[Piece]:
             depth += code.count("{") - code.count("}")
             if not depth and (code.endswith("}") or code == ";"):
                 pieces.append(Piece(""))
+    return _marked_if_cut(pieces, "//")
+
+
+def _marked_if_cut(pieces: list[Piece], comment: str) -> list[Piece]:
+    if pieces[-1].symbol:
+        pieces[-1].lines.append((f"{comment} The dump's file is cut off here, inside this function.", False))
     return pieces
 
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from explorer.errors import HloError, Source
 from explorer.hlo.ir import Module
 from explorer.hlo.parser import Parser
 from explorer.hlo.verifier import verify
 from explorer.xla.dump.files import File
+
+_ENTRY = re.compile(r"\bENTRY\b")
 
 
 def read_module(file: File) -> Module:
@@ -16,5 +20,7 @@ def read_module(file: File) -> Module:
     module = Parser(Source(text, file.name), 0, None).module()
     if module.problems:  # XLA writes nothing of the kind, so the file was cut off or edited
         raise module.problems[0]
+    if not _ENTRY.search(text):
+        raise HloError(f"{file.name} ends before its ENTRY computation", hint="Was XLA still writing it?")
     module.problems += verify(module)
     return module

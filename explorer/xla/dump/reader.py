@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from explorer.errors import HloError
@@ -26,6 +26,7 @@ from explorer.xla.dump.linking import Link
 from explorer.xla.dump.memory import read_memory
 from explorer.xla.dump.optimised import target_in_text
 from explorer.xla.dump.parsing import read_module
+from explorer.xla.dump.runs import MIXED, has_rivals, latest_run_of, mark_earlier_runs
 from explorer.xla.dump.unfused import find_unfused
 
 _HOW_TO_DUMP = (
@@ -46,22 +47,41 @@ def read_dump(
     """The files must stay for as long as the record is used.
 
     `module` is a module's number, or a part of its name. `input_module` is what was handed to XLA, and becomes the
-    first stage.
+    first stage: the dump is then of that one compilation.
     """
     modules = find_modules(list_files(path))
     if not modules:
         raise HloError(f"{os.fspath(path)} holds no dump of XLA's", hint=_HOW_TO_DUMP)
-    dumped = pick(modules, module)
-    record = _Reader(dumped, read_module(dumped.hlo_files[0]), input_module).record
-    record.notes += _missing(dumped, record, has_input=input_module is not None)
-    if input_module is None:
-        record.module.read_from = full_path(path)
+    mark_earlier_runs(modules)
+    chosen = pick(modules, module)
+    dumped, mixture = (chosen, "") if input_module else latest_run_of(chosen)
+    reader = _Reader(dumped, read_module(dumped.hlo_files[0]), input_module)
+    record = reader.record
     record.choices = [(each.label, each.size) for each in modules]
-    if module is None and len(modules) > 1:
-        example = f'module="module_{modules[dumped is modules[0]].number:04}"'
-        note = f"This is {dumped.label}, the largest of {len(modules)} modules. Pick another as in {example}"
-        record.notes.insert(0, f"{note}, or by a part of its name.")
+    if not input_module:
+        record.module.read_from = full_path(path)
+        record.notes += _choice(modules, chosen, is_default=module is None)
+        record.notes += _runs(modules, chosen, mixture or (MIXED if reader.met_strays else ""))
+    record.notes += _missing(dumped, record, has_input=input_module is not None)
     return record
+
+
+def _choice(modules: Sequence[DumpedModule], chosen: DumpedModule, *, is_default: bool) -> Iterator[str]:
+    rivals = [each for each in modules if (each.is_of_earlier_run, each.is_trial) == (False, chosen.is_trial)]
+    if is_default and len(rivals) > 1:
+        yield (
+            f"This is {chosen.label}, the largest of {len(rivals)} modules. Pick another as in "
+            f'module="module_{rivals[chosen is rivals[0]].number:04}", or by a part of its name.'
+        )
+
+
+def _runs(modules: Sequence[DumpedModule], chosen: DumpedModule, mixture: str) -> Iterator[str]:
+    if chosen.is_of_earlier_run:
+        yield "This folder was dumped into more than once, and this module is not of the latest run."
+    elif has_rivals(modules):
+        yield "This folder was dumped into more than once, and its files' times do not tell which run is the latest."
+    elif mixture or any(each.is_of_earlier_run for each in modules):
+        yield mixture or MIXED
 
 
 @collector_paused()
@@ -78,7 +98,7 @@ def read_optimised(module: Module) -> Record:
 
 class _Reader:
     def __init__(self, dumped: DumpedModule, first_module: Module, input_module: Module | None) -> None:
-        self.dumped = dumped
+        self.dumped, self.met_strays = dumped, False
         first_file = dumped.hlo_files[0]
         first = last = Flow(first_module)
         self.record = record = Record(input_module or first.module, [], compiler="xla")
@@ -127,6 +147,7 @@ class _Reader:
         record, dumped = self.record, self.dumped
         ops = kernels.find_kernels(last.module)
         code = Code(dumped, ops, target)
+        self.met_strays = bool(code.strays)
         libraries = {op: kernels.library_of(op, target) for op in ops}
         for op, library in libraries.items():
             if op.opcode == "dot" and op in code.with_own_files:  # XLA writes the loops of a small one itself

@@ -1,0 +1,66 @@
+"""From the files of `--inputs` to a module's arguments."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from explorer.array_files import as_type, read_arrays
+from explorer.dtypes import TOKEN, Array
+from explorer.errors import HloError
+from explorer.hlo.ir import Module
+from explorer.hlo.shapes import ArrayShape, Shape
+from explorer.outside import token
+
+
+def arguments_from(paths: Sequence[Path], module: Module) -> list[Any]:
+    """None for each parameter that the files lack. Those of .npy files go, in order, to the ones that no .npz names."""
+    named: dict[str, tuple[Array, Path]] = {}
+    unnamed: list[tuple[Array, Path]] = []
+    for path in paths:
+        if not isinstance(stored := read_arrays(path), dict):
+            unnamed.append((stored, path))
+            continue
+        for key, array in stored.items():
+            if key in named:
+                hint = "Save each array under its parameter's name, or in an .npy file of its own."
+                raise HloError(f"both {named[key][1]} and {path} have the array {key}", hint=hint)
+            named[key] = array, path
+
+    def take(shape: Shape, keys: list[str]) -> Any:
+        if not isinstance(shape, ArrayShape):
+            left = len(named)
+            parts = tuple(take(each, [f"{key}.{k}" for key in keys]) for k, each in enumerate(shape.elements))
+            if any(part is None for part in parts) and len(named) < left:
+                raise HloError(f"the inputs have only a part of the tuple {keys[0]}")
+            return None if any(part is None for part in parts) else parts
+        if not (found := [key for key in keys if key in named]):
+            return token() if shape.dtype is TOKEN else None
+        if len(found) > 1:
+            raise HloError(f"the inputs have the parameter {keys[0]} twice, as {found[0]} and as {found[1]}")
+        array, path = named.pop(found[0])
+        return as_type(array, shape.dtype, f"{found[0]} in {path}")
+
+    parameters = module.entry.parameters
+    arguments = [take(op.shape, keys) for op, keys in zip(parameters, _keys([op.name for op in parameters]))]
+    hint = f"The parameters are {', '.join(op.name for op in parameters) or 'none'}. arr_0, arr_1... name them too."
+    for key, (_, path) in named.items():
+        raise HloError(f"{path} has the array {key}, which is no parameter", hint=hint)
+    gaps = [k for k, value in enumerate(arguments) if value is None]
+    if len(unnamed) > len(gaps):
+        raise HloError(f"no parameter is left for {unnamed[len(gaps)][1]}", hint=hint)
+    for k, (array, path) in zip(gaps, unnamed):
+        shape = parameters[k].shape
+        arguments[k] = as_type(array, shape.dtype, str(path)) if isinstance(shape, ArrayShape) else array
+    return arguments
+
+
+def _keys(names: Sequence[str]) -> list[list[str]]:
+    """Those that each parameter answers to. JAX calls x something like x.1, and a parameter's own name goes first."""
+    short = [re.sub(r"\.[0-9]+$", "", name) for name in names]
+    counts, taken = Counter(short), set(names)
+    others = ([f"arr_{k}", *([each] if counts[each] == 1 else [])] for k, each in enumerate(short))
+    return [[name, *dict.fromkeys(key for key in keys if key not in taken)] for name, keys in zip(names, others)]
