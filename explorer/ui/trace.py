@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.errors import HloError, showable
+from explorer.files import check_output
 from explorer.hlo.ir import Module
 from explorer.trace.record import Kernel
 from explorer.trace.sharing import shared_message
@@ -53,6 +54,9 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         whole paths.
         """
         path = Path(os.path.expanduser(path))
+        pair = self._subject.comparison
+        sides = [self._subject, *(pair.sides if pair else ())]
+        check_output(path, [side.compilation.module.read_from for side in sides])
         if path.suffix.lower() == ".json":
             from explorer.trace import saved
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer import files
 from explorer.trace import saved
 
 SOFTMAX = """
@@ -108,3 +109,37 @@ def test_what_a_release_saved_still_opens(path):
     assert all(stage.text for stage in trace.stages) and trace.kernels[0].origins
     failed = {key: text for key, text in stored_documents(trace).items() if isinstance(text, str)}
     assert not failed
+
+
+WEIGHTS = "x = f32[5] parameter(0)\nw = f32[5] constant({1.5, 2.5, 3.5, 4.5, 5.5})\ny = add(x, w)"
+
+
+def test_a_trace_without_its_constants_opens_and_says_that_they_are_made_up(tmp_path):
+    explorer.explore(WEIGHTS, target="cpu").save(path := tmp_path / "x.json")
+    again = explorer.explore(path)
+    assert not [text for text in stored_documents(again).values() if isinstance(text, str)]
+    again.save(path)
+    assert sum("values=True" in note for note in explorer.explore(path)._record.notes) == 1
+    assert "constants" in again.value("y", np.zeros(5, "float32"))["made_up"]
+    with pytest.raises(explorer.HloError, match="left out|leaves out"):
+        explorer.compile(again.module)(np.zeros(5, "float32"))
+
+
+def test_a_trace_saved_with_values_runs_as_it_did(tmp_path):
+    explorer.explore(WEIGHTS, target="cpu").save(tmp_path / "x.json", values=True)
+    again = explorer.explore(tmp_path / "x.json")
+    assert not again._record.notes
+    assert explorer.compile(again.module)(np.zeros(5, "float32")).tolist() == [1.5, 2.5, 3.5, 4.5, 5.5]
+
+
+def test_no_trace_is_written_that_is_too_large_to_open(tmp_path, monkeypatch):
+    trace = explorer.explore(WEIGHTS, target="interpreter")
+    trace.save(path := tmp_path / "x.json", values=True)
+    monkeypatch.setattr(files, "MAX_BYTES", size := path.stat().st_size)
+    trace.save(path, values=True)
+    assert explorer.explore(path).module.name == trace.module.name
+    monkeypatch.setattr(files, "MAX_BYTES", size - 1)
+    path.write_text("earlier")
+    with pytest.raises(explorer.HloError, match="the limit for opening"):
+        trace.save(path, values=True)
+    assert path.read_text() == "earlier"

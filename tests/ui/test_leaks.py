@@ -4,13 +4,16 @@ import base64
 import gzip
 import json
 import re
+import runpy
 import struct
 
+import ipywidgets
 import ml_dtypes
 import numpy as np
 import pytest
 
 import explorer
+from explorer.cli import main
 from explorer.ui import assets, stored
 
 jax = pytest.importorskip("jax")
@@ -82,12 +85,18 @@ def bytes_in(text):
 
 def found(array, text):
     """The elements that stand in the text, in any spelling and with either sign. Short types count in pairs."""
-    decimals = np.array([float(each) for each in set(NUMBER.findall(text)) if len(each) < 30 and "." in each or len(each) > 8])
+    decimals = np.array(
+        [float(each) for each in set(NUMBER.findall(text)) if len(each) < 30 and "." in each or len(each) > 8]
+    )
     raw, flat = bytes_in(text), np.ravel(array)[:300]
     if flat.itemsize < 4:
         step = 4 // flat.itemsize
         spelt = [", ".join(f"{float(x):.5g}" for x in flat[k : k + 3]) for k in range(len(flat) - 2)]
-        return [k for k, words in enumerate(spelt) if words in text or (k + step <= len(flat) and flat[k : k + step].tobytes() in raw)]
+        return [
+            k
+            for k, words in enumerate(spelt)
+            if words in text or (k + step <= len(flat) and flat[k : k + step].tobytes() in raw)
+        ]
     with np.errstate(all="ignore"):
         rounded = set(decimals.astype(flat.dtype).tolist())
     return [
@@ -97,5 +106,187 @@ def found(array, text):
     ]
 
 
-def lines_with(array, text):
-    return [line[:200] for line in dict.fromkeys(text.splitlines()) if re.search("[0-9]", line) and found(array, line)][:8]
+def cut_up(w):
+    """Uses the array whole, turned, in a loop that is unrolled, as a loop's start, as a result, and by the element."""
+
+    def function(x):
+        table = jnp.asarray(w)
+        looped = jax.lax.while_loop(lambda c: c.sum() < x.sum(), lambda c: c * c[::-1], table)
+        scanned = jax.lax.scan(lambda c, k: (c * k + 1, None), x, table[:3])[0]
+        return (x * w + table[::-1]) * 2.5, looped, scanned, table, x * table[0] - table[-1]
+
+    return function
+
+
+COMPILERS = [{"compiler": "explorer"}, {"compiler": "xla"}]
+each_compiler = pytest.mark.parametrize("keywords", COMPILERS, ids=lambda keywords: keywords["compiler"])
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@each_compiler
+@pytest.mark.parametrize(
+    ("size", "dtype"),
+    [
+        (8, "float32"),
+        *(slow(size, "float32") for size in (1, 2, 4, 11, 64, 1024, 1025, 20_000)),
+        *(slow(8, dtype) for dtype in ("int32", "uint8", "float16", ml_dtypes.bfloat16)),
+    ],
+)
+def test_no_export_holds_a_constant_or_an_argument(tmp_path, keywords, size, dtype):
+    w, x = marked(size, dtype), marked(size, dtype, seed=1)
+    trace = explorer.explore(cut_up(w), x, **keywords)
+    trace.first_nan()
+    text = exports(trace, tmp_path)
+    assert not trace._record.problems and "constant(2.5)" in text
+    assert not found(w, text) and not found(x, text)
+    assert found(w, "\n".join(stage.text for stage in trace.stages))  # the search does find them
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cpu:aarch64", "cpu:avx2", "cuda:sm_80"])
+def test_no_targets_code_holds_a_constant(tmp_path, target):
+    w = marked(4)
+    trace = explorer.explore(cut_up(w), w * 0, compiler="explorer", target=target)
+    for kernel in trace.kernels:
+        trace.passes(kernel.name)
+    text = exports(trace, tmp_path)
+    assert not found(w, text)
+    assert not {f"#{half}" for half in w.view("u2")} & set(
+        re.findall("#[0-9]+", text)
+    )  # AArch64 loads 16 bits at a time
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [4, 64])
+def test_xlas_code_for_a_gpu_holds_no_constant(tmp_path, size):
+    pytest.importorskip("jax_cuda13_plugin")
+    w = marked(size)
+    trace = explorer.explore(cut_up(w), w * 0, compiler="xla", target="cuda:sm_90")
+    assert found(w, "".join(stage.text for stage in trace.stages if stage.kind == "ptx"))
+    assert not found(w, exports(trace, tmp_path))
+
+
+@pytest.mark.parametrize("size", [slow(4), 64])
+def test_a_dumps_code_holds_no_constant_that_its_hlo_left_out(tmp_path, size):
+    w = marked(size)
+    options = {"xla_dump_to": str(tmp_path / "dump"), "xla_dump_hlo_as_text": True, "xla_dump_emitter_re": "llvm"}
+    jax.jit(cut_up(w)).lower(w).compile(options)
+    trace = explorer.explore(tmp_path / "dump")
+    assert found(w, "".join(stage.text for stage in trace.stages if stage.kind == "llvm"))
+    assert not found(w, exports(trace, tmp_path))
+
+
+@each_compiler
+def test_an_array_of_one_value_and_static_arguments_are_values(tmp_path, keywords):
+    w, count, rate = np.full(12, marked(1)[0]), marked(1, "int32"), marked(1, seed=2)
+
+    def function(x, count, rate):
+        return x * w, x.astype("int32") ^ count, x / rate if rate > 0 else x
+
+    trace = explorer.explore(function, w * 0, count.item(), rate.item(), target="cpu", **keywords)
+    whole, text = report(trace, tmp_path, values=True), report(trace, tmp_path) + saved(trace, tmp_path)
+    assert all(found(each, whole) and not found(each, text) for each in (w, count, rate))
+
+
+def test_elements_shows_no_index_of_the_users(tmp_path):
+    places, given = (np.random.default_rng(seed).integers(10**4, 10**5, 6, "int32") for seed in range(2))
+    trace = explorer.explore(lambda x, i: (x[places], x[i]), jnp.zeros(10**5), given, compiler="explorer", target="cpu")
+    marks = {str(index) for index in (*places, *given)}
+    assert marks <= set(report(trace, tmp_path, values=True).split())
+    assert not marks & set(re.findall(r"\w+", exports(trace, tmp_path)))
+
+
+def test_a_comparison_holds_nothing_of_either_side(tmp_path):
+    v, w, x = (marked(8, seed=seed) for seed in range(3))
+    a, b = (
+        explorer.explore(f, x, compiler="explorer", target="cpu") for f in (lambda x: x * 0 + v, lambda x: x + 0 * w)
+    )
+    pair = explorer.compare(a, b)
+    assert found(x, pair.results()["summary"])
+    text = report(pair, tmp_path) + output(pair)
+    assert "differs" in text and not any(found(each, text) for each in (v, w, x))
+    assert all(found(each, report(pair, tmp_path, values=True)) for each in (v, w))
+
+
+def test_what_the_values_tab_found_holds_no_element(tmp_path):
+    x, w = -marked(8), marked(8, seed=1)
+    trace = explorer.explore(lambda x: jnp.log(x) + jnp.tanh(w / x), x, compiler="explorer", target="cpu")
+    assert found(x, str(trace.first_nan()))
+    trace.errors()
+    trace.first_departure(exact=True)
+    text = exports(trace, tmp_path)
+    assert not found(x, text) and not found(w, text)
+
+
+def test_no_widgets_state_holds_a_result():
+    x = marked(4)
+    view = explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu")._explorer
+    view.panel.run()
+    beginnings = [f"{value:.4f}"[:6] for value in x]
+    assert all(each in view.panel.parts.result.value for each in beginnings)
+    state = str(ipywidgets.Widget.get_manager_state())
+    assert not any(each in state for each in beginnings)
+
+
+@pytest.mark.parametrize("fault", ["{A, B, oops}", "{A, B}", "{A, B, B})\ny = f32[9] abs(w", "{\nA,\nB,\n1e99}"])
+def test_a_problem_quotes_no_constant(tmp_path, fault):
+    w = marked(40)
+    literal = fault.replace("A", ", ".join(map(str, w[:-1]))).replace("B", str(w[-1]))
+    trace = explorer.explore(f"x = f32[4] parameter(0)\nw = f32[41] constant({literal})\nz = add(w, x)")
+    assert trace._record.problems and not found(w, exports(trace, tmp_path))
+
+
+MODEL = """
+import jax, jax.numpy as jnp
+ABOVE = "neighbour-above"
+
+def helper(x):
+    return jnp.tanh(x)  # shown
+
+def unused():
+    return "neighbour-function"
+
+def explore(explorer, x, **keywords):
+    password = "neighbour-around"
+    def inner(x):
+        with jax.named_scope("k[at " + __file__ + ":3]"):
+            return helper(x) + jax.nn.softmax(x)
+    after = "neighbour-after"
+    return explorer.explore(lambda x: inner(x) * 2, x, **keywords)
+"""
+
+
+@each_compiler
+def test_no_export_holds_neighbouring_source_or_a_path(tmp_path, keywords):
+    (folder := tmp_path / "planted földer (2)" / "marked-place").mkdir(parents=True)
+    (folder / "model.py").write_text(MODEL, encoding="utf-8")
+    explore = runpy.run_path(str(folder / "model.py"))["explore"]
+    trace = explore(explorer, np.ones(4, "float32"), target="cpu", **keywords)
+    text = exports(trace, tmp_path)
+    assert "# shown" in text and "model.py" in text
+    assert not re.findall(rf"neighbour-\w+|planted|marked.place|{tmp_path.name}|site-packages", text)
+    assert "marked-place" in saved(trace, tmp_path, paths=True)
+
+
+def test_the_command_and_its_messages_hold_no_path_or_constant(tmp_path):
+    (folder := tmp_path / "planted folder").mkdir()
+    w = marked(8)
+    (folder / "m.hlo").write_text(
+        f"""x = f32[8] parameter(0), metadata={{op_name="k[at {folder}/m.py:3]"}}
+        w = f32[8] constant({{{", ".join(map(str, w))}}})
+        y = f32[8] custom-call(x, w), custom_call_target="k", backend_config={{"file":"{folder}/k.cu"}}"""
+    )
+    assert main(["report", str(folder / "m.hlo"), "-o", str(tmp_path / "r.html")]) == 0
+    text = unpacked(tmp_path / "r.html") + exports(explorer.explore(folder / "m.hlo"), tmp_path)
+    assert "k.cu" in text and "planted" not in text and not found(w, text)
+
+
+def test_about_says_what_is_there(tmp_path):
+    trace = explorer.explore(f"w = f32[8] constant({{{', '.join(map(str, marked(8)))}}})", target="cpu")
+    assert "so is the data of constants" in report(trace, tmp_path)
+    assert "Array values are included" in (whole := report(trace, tmp_path, values=True)) and "lacks" not in whole
+    trace.save(tmp_path / "t.json")
+    assert "lacks the data of some constants" in report(explorer.explore(tmp_path / "t.json"), tmp_path, values=True)

@@ -9,13 +9,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from explorer.errors import HloError
 from explorer.hlo import metadata
 from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.scanner import quote, unquote
 from explorer.trace.llvm_passes import LlvmPasses
+from explorer.trace.python_files import without_folder
 from explorer.trace.python_source import python_stage
 from explorer.trace.record import Record
 from explorer.trace.sharing.constants import Constants
@@ -28,13 +30,14 @@ from explorer.trace.sharing.literals import (
     without_payloads,
 )
 from explorer.trace.sharing.modules import stripped
-from explorer.trace.sharing.paths import file_name, shorten_paths
+from explorer.trace.sharing.paths import shorten_paths
 from explorer.trace.stage import Line, Stage
 
 __all__ = ["for_sharing", "shared_document", "shared_message", "shorten_paths", "without_literals"]
 
+_FILE_TABLE = metadata.TABLES[0]
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_OP_NAME = re.compile(rf"op_name\s*+=\s*+{_QUOTED.pattern}")
+_SOURCE_FILE = re.compile(r'(?<=source_file=)"(?:[^"\\]|\\.)*+"')
 
 
 def for_sharing(
@@ -106,7 +109,11 @@ class _Gate:
 
     def module(self, module: Module) -> Module:
         if module not in self._modules:
-            self._modules[module] = stripped(module, self._is_data, self._op_name, self._attribute)
+            attributes = dict(module.attributes)
+            if files := attributes.get(_FILE_TABLE):
+                attributes[_FILE_TABLE] = {number: self._shortened(row) for number, row in files.items()}
+            copy = stripped(module, self._is_data, self._shortened, self._attribute)
+            self._modules[module] = replace(copy, attributes=attributes, read_from=None)
         return self._modules[module]
 
     def stage(self, stage: Stage) -> Stage:
@@ -140,17 +147,18 @@ class _Gate:
         text = _shared_text(text, self._paths, self._values)
         return without_payload(text, self._values) if name in FREE_ATTRIBUTES else text
 
-    def _op_name(self, fields: str) -> str:
-        """A frame's file stays whole in a module: documents give only its name, and its folder tells whose it is."""
-        return _OP_NAME.sub(lambda found: self._shortened(found[0]), fields)
-
     def _shortened(self, text: str) -> str:
         if self._paths or ("/" not in text and "\\" not in text):
             return text
-        return shorten_paths(_QUOTED.sub(lambda found: self._files.get(found[0], found[0]), text))
+        text = _QUOTED.sub(lambda found: self._files.get(found[0], found[0]), text)
+        return shorten_paths(_SOURCE_FILE.sub(lambda found: _without_folder(found[0]), text))
 
     @cached_property
     def _files(self) -> dict[str, str]:
         """A relative path looks like an op_name, so only those that the module lists as files are taken for paths."""
-        rows = self._record.module.attributes.get(metadata.TABLES[0], {}).values()
-        return {row: f'"{file_name(row[1:-1])}"' for row in rows}
+        return {row: _without_folder(row) for row in self._record.module.attributes.get(_FILE_TABLE, {}).values()}
+
+
+@lru_cache(maxsize=1024)
+def _without_folder(quoted: str) -> str:
+    return quote(without_folder(unquote(quoted, errors="replace")))

@@ -19,14 +19,18 @@ from explorer.trace.stage import Line, StageKind
 # As the bits of a float of 16 or more, a smaller number is a subnormal. So it is an offset, a count or a shift.
 _LEAST_BITS_OF_A_FLOAT = 1024
 _FLOATS = {8: (">f",), 16: (">d",)}  # by the count of hexadecimal digits
-_LLVM_GLOBAL = re.compile(r"(@[^=]++= [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?+)(?!zeroinit|undef|poison)(.+)")
+_LLVM_GLOBAL = re.compile(
+    r"(@[^=]++= [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?+)(?!zeroinit|undef|poison)(.+)"
+)
 _AFTER_A_GLOBAL = re.compile(r", align [0-9]++$")
 _PTX_GLOBAL = re.compile(r"(\s*+\.[^=]*\] = )\{.*")
 _PTX_MORE = re.compile(r"\s*+(?:-?[0-9]\w*+[,}; ]*+)++…?")
 _DIRECTIVE = re.compile(
     r"(\s*+(?:0x\w++\s++)?\.(?:[248]?byte|short|value|[hx]?word|long|quad|octa|asci[iz]|zero|fill)\s+).+"
 )
-_NO_OPERANDS = re.compile(r"![0-9]|\s*+\.(?:loc|file|reg|version|target|address_size|cfi_\w+|p2align|size)\b|#loc|attributes |declare |target |[\w.$]++:")
+_NO_OPERANDS = re.compile(
+    r"![0-9]|\s*+\.(?:loc|file|reg|version|target|address_size|cfi_\w+|p2align|size)\b|#loc|attributes |declare |target |[\w.$]++:"
+)
 _ADDRESS = re.compile(r"\s*+(?:0x[0-9a-f]++|[0-9a-f]{4,}+)  ")
 _VECTOR_COMMENT = re.compile(r"(?<== \[)[^\]]*+")
 _NUMBER = re.compile(

@@ -11,9 +11,10 @@ from explorer.trace.sharing.paths import LEFT_OUT
 IsCode = Callable[[str], bool]
 FREE_ATTRIBUTES = ("backend_config", "frontend_attributes")
 
-_CONSTANT = re.compile(r"(?<![\w-])constant\(|\bliteral=[\w(][^ ]*+ (?=[{(])")
+_CONSTANT = re.compile(r"(?<![\w-])constant\(|\bliteral=[\w(][^ ]{0,200}+ (?=[{(])")
+_ANY_VALUE = re.compile(r"[0-9]|true|false|inf|nan")
 _BRACKET = re.compile(r"[({]|[)}]|\n")
-_DENSE = re.compile(r"(\w++ = )?(\b(?:dense|sparse)<|\barray<(?:b?f|complex)\w*+: )([^>\n]*+)")
+_DENSE = re.compile(r"(\b\w++ = )?(\b(?:dense|sparse)<|\barray<(?:b?f|complex)\w*+: )([^>\n]*+)")
 _OF_A_SCALAR = re.compile(r"> : tensor<[a-z]")
 # These are dense too, and say how an op works.
 _ATTRIBUTES = re.compile(
@@ -57,7 +58,7 @@ def _without_constants(text: str, is_code: IsCode) -> str:
         is_attribute, start = head[0].startswith("literal"), head.end()
         end = _closing(text, start + is_attribute) + is_attribute
         literal = text[start:end]
-        is_kept = is_plain(literal) if is_attribute else is_code(literal)
+        is_kept = not _ANY_VALUE.search(literal) or (is_plain if is_attribute else is_code)(literal)
         pieces += [text[position:start], literal if is_kept else f"{{{LEFT_OUT}}}"]
         position = end
     return "".join([*pieces, text[position:]])

@@ -10,7 +10,7 @@ LEFT_OUT = "..."
 _BOUNDARY = r"""(?:(?<![^\s"'`(\[{=,:;<@|])|(?<=\\22)|(?<=\\[nt])|(?<=\\0[0A]))"""
 _SLASH = r"(?:\\*+/)"
 _BACKSLASH = r"(?:\\5C|\\*+/|\\++(?![\"']|22(?![0-9])))"
-_ESCAPE = r"\\++(?![\"'/nt]|22(?![0-9])|0[0A])"  # such as the bytes of a letter that is not ASCII
+_ESCAPE = r"\\++(?![\"/nt]|22(?![0-9])|0[0A])"  # such as the bytes of a letter that is not ASCII
 _PLAIN = r"[^\\/\"()\[\]{}<>|*\n\t]"
 _BRACKETED = rf"\({_PLAIN}*+\)|\[{_PLAIN}*+\]|\{{{_PLAIN}*+\}}"
 _IN_A_WORD = r"[^\s\\/\"'`()\[\]{}<>|*,:;]"
@@ -18,21 +18,19 @@ _IN_A_WORD = r"[^\s\\/\"'`()\[\]{}<>|*,:;]"
 
 def _path(root: str, separator: str, escape: str) -> str:
     """A folder's name may have spaces and brackets, but it ends unlike the words that lead up to another path."""
-    part = rf"(?:(?!: ){_PLAIN}|{_BRACKETED}|{escape})"
+    part = rf"(?:(?!: |'[ ,]){_PLAIN}|{_BRACKETED}|{escape})"
     folders = rf"(?:(?! ){part}++(?<![\s=:,;'`]){separator}++)"
     last = rf"{part}++(?=\\*+\")|(?:{_IN_A_WORD}|{escape})*+"
     return rf"{root}({folders}*+)({last})"
 
 
-_POSIX_ROOT = (
-    rf"(?:{_BOUNDARY}(?<!http:)(?<!https:)(?:~[\w.-]*+|\.\.?|\$\w++)?{_SLASH}++|(?<=[\w)]/)/|(?<=-[IL])/)(?![\s*])"
-)
-_WINDOWS_ROOT = rf"(?:{_BOUNDARY}(?:[A-Za-z]:|~|\\\\(?=\\*+[\w?.$-]++\\))|(?<=/)[A-Za-z]:){_BACKSLASH}++"
-_PATH = re.compile(f"{_path(_WINDOWS_ROOT, _BACKSLASH, '(?!)')}|{_path(_POSIX_ROOT, _SLASH, _ESCAPE)}")
+_POSIX_ROOT = rf"(?:{_BOUNDARY}(?<!http:)(?<!https:)(?:~[\w.-]*+|\.\.?|\$\w++)?{_SLASH}++|(?<=[\w)]/)/(?![0-9])|(?<=-[IL])/)(?![\s*])"
+_WINDOWS_ROOT = rf"(?:{_BOUNDARY}(?:[A-Za-z]:|~|(?=\\\\++[\w?.$-]++\\))|(?<=/)[A-Za-z]:){_BACKSLASH}++"
+_PATH = re.compile("|".join([_path(_WINDOWS_ROOT, _BACKSLASH, r"\\++'"), _path(_POSIX_ROOT, _SLASH, _ESCAPE)]))
 _FILE = re.compile(r"[^.]\.[A-Za-z]\w{0,11}\b")
 # Where the syntax says that a path stands, it may be relative, or have any character.
 _NAMED_FILE = re.compile(
-    r'(source_file="|filename: "|\.file\s++[0-9]*+\s*+"|loc\("(?=[^"]*+":[0-9]))(?:[^"\\/]*+(?:/|\\++(?!")))++'
+    r'(source_file="(?!<\w++>/[^"\\/]*+")|filename: "|\.file\s++[0-9]*+\s*+"|loc\("(?=[^"]*+":[0-9]))(?:[^"\\/]*+(?:/|\\++(?!")))++'
 )
 _NAMED_FOLDER = re.compile(r'(?<=directory: ")[^"]*[\\/][^"]*+')
 # An op_name's scopes look like a relative path, but for the line number.
@@ -45,10 +43,6 @@ def shorten_paths(text: str) -> str:
         return text
     text = _RELATIVE_PLACE.sub("", _NAMED_FOLDER.sub("", _NAMED_FILE.sub(r"\1", text)))
     return _PATH.sub(_last_name, text)
-
-
-def file_name(path: str) -> str:
-    return re.split(r"[\\/](?![0-3][0-7]{2})", path)[-1]
 
 
 def _last_name(path: re.Match[str]) -> str:
