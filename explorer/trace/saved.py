@@ -32,15 +32,16 @@ from explorer.symbolic import variables
 from explorer.trace import soundness
 from explorer.trace.circumstances import Circumstances
 from explorer.trace.codec import Codec
+from explorer.trace.kernels import with_frequencies
 from explorer.trace.launches import Launch
 from explorer.trace.llvm_passes import LlvmPasses
 from explorer.trace.memory import Memory
-from explorer.trace.python_source import with_places
+from explorer.trace.python_source import mark_files, with_places
 from explorer.trace.record import Kernel, PassRun, Record, Resources, Unfused
 from explorer.trace.sharing import for_sharing, shared_document, shared_message
 from explorer.trace.stage import Line, Stage, StageKind
 
-FORMAT, VERSION = "hlo-explorer-trace", 1
+FORMAT, VERSION = "hlo-explorer-trace", 2
 _FEW_KERNELS = 4
 _MOST_DIGITS = 80
 _DAMAGE = (cattrs.BaseValidationError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
@@ -114,13 +115,18 @@ def save(
         message = partial(shared_message, paths=paths, values=values)
         body = codec.converter.unstructure(_body(shared, opened, with_reasons, message)) | {"taken": taken}
         body = {key: part if key in _LISTINGS else shared_document(part, paths, values) for key, part in body.items()}
-        whole = {"format": FORMAT, "version": VERSION, **body, "lineages": codec.lineage_rows()}
+        whole = {"format": FORMAT, "version": _version_for(record), **body, "lineages": codec.lineage_rows()}
         data = json.dumps(whole, separators=(",", ":")).encode()
         if len(data) > files.MAX_BYTES:
             size, limit = show_bytes(len(data)), show_bytes(files.MAX_BYTES)
             advice = "Save it without values=True" if values else "Explore a part of the program, or fewer targets"
             raise HloError(f"the trace takes {size}, and the limit for opening one is {limit}", hint=f"{advice}.")
         file.write(data)
+
+
+def _version_for(record: Record) -> int:
+    """The earliest that can hold it, so that earlier releases open what they can."""
+    return 2 if any(cost is None for kernel in record.kernels for cost in (kernel.flops, kernel.bytes)) else 1
 
 
 @collector_paused()
@@ -134,7 +140,11 @@ def read(path: Path) -> tuple[Record, dict[str, Any]]:
         codec.use_sizes_of(module)
         record = _record(codec.converter.structure(whole, _Body), module, path)
         taken = codec.converter.structure(whole["taken"], soundness.Taken)
-        costs = (cost for kernel in record.kernels for cost in (kernel.flops, kernel.bytes))
+        costs = [cost for kernel in record.kernels for cost in (kernel.flops, kernel.bytes) if cost is not None]
+        soundness.require(all(k.note or None not in (k.flops, k.bytes) for k in record.kernels), "a kernel has no cost")
+        fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
+        if fused and not fused.problems and not any("frequency" in kernel for kernel in whole["kernels"]):
+            record.kernels = with_frequencies(record.kernels, fused)
         soundness.check_taken(taken, {size.name for cost in costs for size in variables(cost)})
         return record, dict(taken)
     except _DAMAGE as error:
@@ -212,6 +222,8 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
     def stage(saved: _Stage) -> Stage:
         if saved.kind == "python" and (lines := saved.lines.value) and not any(line.place for line in lines):
             saved.lines.value = list(with_places(lines))
+        if saved.kind == "python":
+            mark_files(module, saved.lines.value or ())
         read = cache(partial(_module, saved, path))
         own = module if saved.name == "input" else None if saved.kind != "hlo" else read if saved.is_lazy else read()
         return Stage(saved.name, saved.kind, saved.target, saved.lines.get, own, saved.rewrites, saved.seconds)

@@ -16,6 +16,7 @@ from explorer.hlo.ir import count_instructions
 from explorer.hlo.ops import OPS
 from explorer.provenance import Lineage
 from explorer.trace.stage import Stage
+from explorer.trace.user_lines import user_lines
 from explorer.ui import assets, graph, heat, measured, source_lines, units
 from explorer.ui.answers import QUESTIONS
 from explorer.ui.asking import PREFIX, Asker, Listener, key_of, parse_key
@@ -168,8 +169,10 @@ class Documents:
                 {
                     "name": kernel.name,
                     "lineage": number(kernel.lineage),
-                    "flops": "" if kernel.library and kernel.flops == 0 else units.flops(kernel.flops),
+                    "flops": units.flops(kernel.flops),
                     "bytes": units.size(kernel.bytes),
+                    "launches": kernel.launches,
+                    "note": kernel.total.note,
                     "schedules": dict(kernel.schedules),
                     "library": kernel.library,
                 }
@@ -200,7 +203,8 @@ class Documents:
     def _graph(self, stage: Stage) -> dict[str, Any]:
         assert stage.module
         kernels = self.record.kernels if stage.name == "fusion" else []
-        drawn = graph.draw(stage.module, self._lineages.number, kernels, is_sound=not self.record.module.problems)
+        is_sound = not self.record.module.problems
+        drawn = graph.draw(stage.module, self._lineages.number, kernels, is_sound, user_lines(self.record))
         lineages = (op.lineage for computation in stage.module.computations for op in computation.instructions)
         return {**drawn, "stage": stage.name, "lineages": self._later(lineages)}
 

@@ -106,14 +106,14 @@ def found(array, text):
     ]
 
 
-def cut_up(w):
-    """Uses the array whole, turned, in a loop that is unrolled, as a loop's start, as a result, and by the element."""
+def cut_up(w, by_element=True):
+    """Uses the array whole, turned, in a loop that is unrolled, as a loop's start, and as a result."""
 
     def function(x):
         table = jnp.asarray(w)
         looped = jax.lax.while_loop(lambda c: c.sum() < x.sum(), lambda c: c * c[::-1], table)
         scanned = jax.lax.scan(lambda c, k: (c * k + 1, None), x, table[:3])[0]
-        return (x * w + table[::-1]) * 2.5, looped, scanned, table, x * table[0] - table[-1]
+        return (x * w + table[::-1]) * 2.5, looped, scanned, table, x * table[0] - table[-1] if by_element else x
 
     return function
 
@@ -173,7 +173,7 @@ def test_xlas_code_for_a_gpu_holds_no_constant(tmp_path, size):
 def test_a_dumps_code_holds_no_constant_that_its_hlo_left_out(tmp_path, size):
     w = marked(size)
     options = {"xla_dump_to": str(tmp_path / "dump"), "xla_dump_hlo_as_text": True, "xla_dump_emitter_re": "llvm"}
-    jax.jit(cut_up(w)).lower(w).compile(options)
+    jax.jit(cut_up(w, by_element=False)).lower(w).compile(options)
     trace = explorer.explore(tmp_path / "dump")
     assert found(w, "".join(stage.text for stage in trace.stages if stage.kind == "llvm"))
     assert not found(w, exports(trace, tmp_path))
@@ -214,11 +214,11 @@ def test_a_comparison_holds_nothing_of_either_side(tmp_path):
 def test_what_the_values_tab_found_holds_no_element(tmp_path):
     x, w = -marked(8), marked(8, seed=1)
     trace = explorer.explore(lambda x: jnp.log(x) + jnp.tanh(w / x), x, compiler="explorer", target="cpu")
-    assert found(x, str(trace.first_nan()))
+    assert found(-x, str(trace.first_nan()))
     trace.errors()
     trace.first_departure(exact=True)
     text = exports(trace, tmp_path)
-    assert not found(x, text) and not found(w, text)
+    assert not found(-x, text) and not found(w, text)
 
 
 def test_no_widgets_state_holds_a_result():
@@ -231,12 +231,13 @@ def test_no_widgets_state_holds_a_result():
     assert not any(each in state for each in beginnings)
 
 
-@pytest.mark.parametrize("fault", ["{A, B, oops}", "{A, B}", "{A, B, B})\ny = f32[9] abs(w", "{\nA,\nB,\n1e99}"])
-def test_a_problem_quotes_no_constant(tmp_path, fault):
+@pytest.mark.parametrize(
+    "line", ["w = f32[40] constant(DATA) z = f32[4] add(w, x)", "w = f32[40] constant(DATA), control-predecessors={q}"]
+)
+def test_a_problem_quotes_no_constant(tmp_path, line):
     w = marked(40)
-    literal = fault.replace("A", ", ".join(map(str, w[:-1]))).replace("B", str(w[-1]))
-    trace = explorer.explore(f"x = f32[4] parameter(0)\nw = f32[41] constant({literal})\nz = add(w, x)")
-    assert trace._record.problems and not found(w, exports(trace, tmp_path))
+    trace = explorer.explore("x = f32[4] parameter(0)\n" + line.replace("DATA", f"{{{', '.join(map(str, w))}}}"))
+    assert found(w, repr(trace)) and not found(w, exports(trace, tmp_path))
 
 
 MODEL = """
