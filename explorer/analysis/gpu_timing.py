@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-import time
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from explorer.analysis.device_calls import prepared
+from explorer.analysis.racing import Turn
 from explorer.dtypes import Array
 from explorer.errors import HloError
 from explorer.loops.ir import Function
@@ -22,10 +22,11 @@ from explorer.symbolic import evaluate
 from explorer.targets.cuda.device import Device, Event, Kernel
 from explorer.targets.cuda.runner import Call, DeviceRunner
 from explorer.targets.cuda.work import Launch, Repeat, Work, tally
+from explorer.targets.executable import Executable
+from explorer.targets.timer import Budget, Timer, seconds_of
 from explorer.targets.values import nest
 
-_BUDGET_SECONDS = 0.25  # for each of the three kinds of run
-_FEWEST_RUNS, _MOST_RUNS = 3, 50
+_BUDGET = Budget(0.25, most_runs=50)  # for each kind of run
 _TIMED_LAUNCHES = 2  # of each function, in one run
 _PAUSE = """.version 8.0
 .target sm_75
@@ -107,18 +108,36 @@ class Stopwatch:
         work()
         return start, device.record_event()
 
+    def seconds_of(self, work: Callable[[], object], queued: bool = True) -> float:
+        return self._device.seconds_between(*self.around(work, queued))
+
     def samples(self, work: Callable[[], object], queued: bool = True) -> list[float]:
-        seconds: list[float] = []
-        _repeat(lambda: seconds.append(self._device.seconds_between(*self.around(work, queued))))
-        return seconds
+        return Timer(has_run=True).repeat(partial(self.seconds_of, work, queued), _BUDGET)
 
 
-def _repeat(run: Callable[[], None]) -> None:
-    began = time.perf_counter()
-    for done in range(1, _MOST_RUNS + 1):
-        run()
-        if time.perf_counter() - began > _BUDGET_SECONDS * (1 if done >= _FEWEST_RUNS else 8):
-            return
+def gpu_turn(executable: Executable, arguments: Sequence[Any], by_events: bool) -> Turn:
+    """Times the launches, with the arguments on the GPU already.
+
+    Without events, the time is by the wall clock from the first launch until the GPU is done, as XLA's is.
+    """
+    runner, timer = executable.runner, Timer()
+    assert isinstance(runner, DeviceRunner)
+    _, arrays, sizes = prepared(executable, arguments)
+    device, outside = runner.device, Outside(None, lambda value: None, executable.options.custom_calls)
+
+    def finish(call: Call) -> None:
+        call.execute()
+        device.synchronise()
+
+    def turn(budget: Budget) -> list[float]:
+        with runner.call(arrays, sizes, outside) as call:
+            call.upload()
+            device.synchronise()
+            if by_events:
+                return timer.repeat(partial(Stopwatch(device, cold=False).seconds_of, call.execute), budget)
+            return timer.repeat(partial(seconds_of, partial(finish, call)), budget)
+
+    return turn
 
 
 def time_on_gpu(compilation: Compilation, target: str, arguments: Sequence[Any] = (), cold: bool = False) -> GpuTiming:
@@ -138,7 +157,7 @@ def time_on_gpu(compilation: Compilation, target: str, arguments: Sequence[Any] 
         whole = stopwatch.samples(call.execute)
         upload, download = (stopwatch.samples(transfer, queued=False) for transfer in (call.upload, call.download))
         host = _TimingHost(runner, call, stopwatch)
-        _repeat(host.run)
+        counted = len(Timer(has_run=True).repeat(partial(seconds_of, host.run), _BUDGET))
 
     fusions = {fusion.name: fusion for fusion in compilation.fused.fusions.values()}
     parts = defaultdict(list)
@@ -149,7 +168,7 @@ def time_on_gpu(compilation: Compilation, target: str, arguments: Sequence[Any] 
             name,
             fusions[name].op.lineage if name in fusions else functions[0].lineage,
             host.launches[functions[0]],
-            [sum(times) for times in zip(*(host.seconds[function] for function in functions))],
+            [sum(times) for times in zip(*(host.samples(function, counted) for function in functions))],
             evaluate(fusions[name].bytes, sizes) if name in fusions else None,
             device.peak_bandwidth,
         )
@@ -175,6 +194,10 @@ class _TimingHost:
         for function, events in self._events:
             self.seconds[function].append(self._runner.device.seconds_between(*events))
         self._events.clear()
+
+    def samples(self, function: Function, runs: int) -> list[float]:
+        """Those of the last so many runs."""
+        return self.seconds[function][-runs * min(self.launches[function], _TIMED_LAUNCHES) :]
 
     def launch(self, work: Work) -> None:
         if isinstance(work, Launch) and self.launches[work.function] < _TIMED_LAUNCHES:

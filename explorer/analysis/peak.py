@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +24,12 @@ _FEWEST_TIMINGS = 16
 _CHAINS = 12  # as in peak.ll: enough to hide the latency, and few enough for sixteen registers
 _STEPS = 1 << 18
 _SECONDS_EACH = 0.08
+_QUIET = 0.7  # the share of the cores' time that a measurement must have had
+_FASTER = 1.15  # a machine that has become so much faster was slowed by something when it was measured
+_LIFETIME = 300.0  # seconds; other work can take the memory's bandwidth and leave no sign
 _LINE = 256  # bytes of one step of the copy
 
+T = TypeVar("T")
 _Parallel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -48,18 +53,65 @@ class Peak:
         return max(self.floors(flops, traffic))
 
 
-@cache
-def cpu_peak() -> Peak:
-    """Each figure is the best of many short timings, since other work on the machine can only lower it."""
-    threads, lanes = thread_count(), host_machine().vector_bytes // 4
+class PeakKeeper:
+    """Other work on the machine can only lower a figure. So the best of each is kept, and the machine is measured
+    again whenever it may give better ones.
+    """
+
+    def __init__(self, measure: Callable[[], Peak], probe: Callable[[], tuple[float, bool]]) -> None:
+        """`probe` is brief. It gives the FLOPs a second, and whether it was disturbed."""
+        self._measure, self._probe = measure, probe
+        self._best: Peak | None = None
+        self._measured_at = 0.0
+
+    def __call__(self) -> Peak:
+        if self._best is None or self._may_be_beaten(self._best):
+            self._best = _better(self._measure(), self._best)
+            self._measured_at = time.monotonic()
+        return self._best
+
+    def _may_be_beaten(self, best: Peak) -> bool:
+        flops, is_disturbed = self._probe()
+        is_old = time.monotonic() - self._measured_at > _LIFETIME
+        return flops > _FASTER * (best.flops or 0) or (not is_disturbed and (best.disturbed or is_old))
+
+
+def _better(new: Peak, old: Peak | None) -> Peak:
+    if old is None:
+        return new
+    copies = [max(pair) for pair in zip(new.copies, old.copies)]
+    return Peak(max(new.flops or 0, old.flops or 0), copies, disturbed=new.disturbed and old.disturbed)
+
+
+def _measure() -> Peak:
+    """Each figure is the best of many short timings."""
     source, target = (aligned(_TRAFFIC[-1] // 2) for _ in range(2))
-    source.fill(1)  # pages that were never written are all one page of zeros
-    rates = [_copy_rate(traffic, address_of(source), address_of(target), threads) for traffic in _TRAFFIC]
-    wall, busy = time.perf_counter(), time.process_time()
-    flops = 2 * lanes * _CHAINS * _STEPS * threads / _best("multiply", threads, [(address_of(source), 0, _STEPS, 0)])
-    disturbed = time.process_time() - busy < 0.7 * threads * (time.perf_counter() - wall)
+    for array in (source, target):
+        array.fill(1)  # pages that were never written are all one page of zeros
+    addresses = address_of(source), address_of(target)
+    flops, while_multiplying = _multiply_rate()
+    rates, while_copying = _watched(lambda: [_copy_rate(traffic, *addresses, thread_count()) for traffic in _TRAFFIC])
     # What a large copy can do, a smaller one can.
-    return Peak(flops, [(traffic, max(rates[k:])) for k, traffic in enumerate(_TRAFFIC)], disturbed=disturbed)
+    copies = [(traffic, max(rates[k:])) for k, traffic in enumerate(_TRAFFIC)]
+    return Peak(flops, copies, disturbed=while_multiplying or while_copying)
+
+
+def _multiply_rate() -> tuple[float, bool]:
+    threads, lanes, operands = thread_count(), host_machine().vector_bytes // 4, aligned(_CHAINS * _LINE)
+    operands.fill(1)
+    _library()  # compiling it would look like a disturbance
+    seconds, is_disturbed = _watched(lambda: _best("multiply", threads, [(address_of(operands), 0, _STEPS, 0)]))
+    return 2 * lanes * _CHAINS * _STEPS * threads / seconds, is_disturbed
+
+
+def _watched(work: Callable[[], T]) -> tuple[T, bool]:
+    """The outcome of work that keeps all threads busy, and whether other processes took the cores from it."""
+    wall, busy = time.perf_counter(), time.process_time()
+    outcome = work()
+    return outcome, time.process_time() - busy < _QUIET * thread_count() * (time.perf_counter() - wall)
+
+
+cpu_peak = PeakKeeper(_measure, _multiply_rate)
 
 
 @cache

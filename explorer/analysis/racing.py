@@ -1,25 +1,27 @@
-"""Times taken turn about, so that a machine's changes of pace fall on all sides alike."""
+"""Times taken in alternation, so that a machine's changes of pace fall on all sides alike."""
 
 from __future__ import annotations
 
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
-Turn = Callable[[float], Sequence[float]]
-"""Runs for about so many seconds, and at least once. Gives the time of each run."""
+from explorer.targets.timer import Budget, Timer, seconds_of
+
+Turn = Callable[[Budget], Sequence[float]]
+"""Runs within the budget, and at least once. Gives the time of each run."""
 
 NOISE = "within the noise"
 _TURN_SECONDS = 0.04
 _BUDGET_SECONDS = 1.0
 _FEWEST_ROUNDS = 5
-_LONGEST_RACE_SECONDS = 20.0
 _MOST_RUNS_A_TURN = 200
 _FEWEST_RUNS = 3
 # Where code and data happen to lie moves a time by this much, however steady each side is.
 _LEAST_DIFFERENCE = 1.03
+_CLEAR_DIFFERENCE = 1.1
 
 
 class Spread(NamedTuple):
@@ -31,35 +33,19 @@ class Spread(NamedTuple):
 
 class Difference(NamedTuple):
     ratio: float  # of the medians: the first side's over the second's, so above 1 where the second is faster
-    is_noise: bool
+    is_noise: bool | None  # None where there were too few runs to tell
     words: str  # about the second side
 
 
-def race(calls: Sequence[Callable[[], object]]) -> list[list[float]]:
-    """For each call, the seconds of its runs."""
-    return take_turns([partial(repeat, call) for call in calls])
-
-
 def take_turns(turns: Sequence[Turn]) -> list[list[float]]:
+    """For each side, the seconds of its runs. However slow they are, each gets the fewest rounds."""
     seconds: list[list[float]] = [[] for _ in turns]
     sides, start, rounds = list(zip(turns, seconds)), time.perf_counter(), 0
-    while time.perf_counter() - start < (_BUDGET_SECONDS if rounds >= _FEWEST_ROUNDS else _LONGEST_RACE_SECONDS):
+    while rounds < _FEWEST_ROUNDS or time.perf_counter() - start < _BUDGET_SECONDS:
         for turn, own in sides:
-            own += turn(_TURN_SECONDS)
+            own += turn(Budget(_TURN_SECONDS, 1, _MOST_RUNS_A_TURN))
         sides.reverse()
         rounds += 1
-    return seconds
-
-
-def repeat(call: Callable[[], object], budget: float) -> list[float]:
-    """The first run is not counted: it finds the caches as the other side left them, and its threads still awake."""
-    call()
-    seconds: list[float] = []
-    deadline = time.perf_counter() + budget
-    while not seconds or (len(seconds) < _MOST_RUNS_A_TURN and time.perf_counter() < deadline):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
     return seconds
 
 
@@ -69,12 +55,30 @@ def spread(seconds: Sequence[float]) -> Spread:
 
 
 def verdict(first: Sequence[float], second: Sequence[float]) -> Difference:
-    """A difference counts only if the middle halves of the two sides' times do not overlap."""
+    """A difference counts if the middle halves of the two sides' times do not overlap, or if it holds throughout."""
     a, b = spread(first), spread(second)
     ratio = a.median / b.median
     factor = max(ratio, 1 / ratio)
     if min(a.runs, b.runs) < _FEWEST_RUNS:
-        return Difference(ratio, True, "timed too few times to tell a difference from noise")
-    if factor < _LEAST_DIFFERENCE or (a.low <= b.high and b.low <= a.high):
+        return Difference(ratio, None, "timed too few times to tell a difference from noise")
+    overlaps = a.low <= b.high and b.low <= a.high
+    slower, faster = (first, second) if ratio > 1 else (second, first)
+    if factor < _LEAST_DIFFERENCE or (overlaps and not _is_slower_throughout(slower, faster)):
         return Difference(ratio, True, NOISE)
     return Difference(ratio, False, f"{factor:.2f}× as {'fast' if ratio > 1 else 'slow'}")
+
+
+def _is_slower_throughout(slower: Sequence[float], faster: Sequence[float]) -> bool:
+    """In each fifth of the race. A machine that changes its pace widens both spreads, but keeps the sides' order."""
+
+    def parts(seconds: Sequence[float]) -> list[float]:
+        cuts = [k * len(seconds) // _FEWEST_ROUNDS for k in range(_FEWEST_ROUNDS + 1)]
+        return [statistics.median(seconds[start:end]) for start, end in pairwise(cuts)]
+
+    if min(len(slower), len(faster)) < _FEWEST_ROUNDS:
+        return False
+    return all(slow > _CLEAR_DIFFERENCE * fast for slow, fast in zip(parts(slower), parts(faster)))
+
+
+def repeat(call: Callable[[], object], budget: Budget) -> list[float]:
+    return Timer(has_run=True).repeat(lambda: seconds_of(call), budget)

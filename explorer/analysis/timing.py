@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import statistics
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from explorer.analysis.gpu_timing import GpuTiming, time_on_gpu
 from explorer.analysis.peak import seconds_per_tick
@@ -16,7 +14,6 @@ from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
 from explorer.passes.left_out import fill_constants
 from explorer.pipeline import Backend, Compilation
-from explorer.plan.sequence import Branch, Loop, RunKernel, Step
 from explorer.reference.made_up import SEED, complete_arguments
 from explorer.simulator import Settings
 from explorer.symbolic import Dim
@@ -24,9 +21,8 @@ from explorer.targets.cpu.runner import NativeRunner
 from explorer.targets.cuda.drivers import SimulatedDevice
 from explorer.targets.cuda.runner import DeviceRunner
 from explorer.targets.executable import Executable
+from explorer.targets.timer import Timer, seconds_of
 
-_BUDGET_SECONDS = 0.5
-_MOST_RUNS = 1000
 _MOST_NAMES = 4
 
 AnyCompilation = Compilation | XlaCompilation
@@ -53,24 +49,6 @@ class CpuTiming(NamedTuple):
     launches: dict[str, int | None]
 
 
-def measure(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[Any, list[float]]:
-    """The first call's result, and the times of as many further calls as fit in the budget.
-
-    The first call warms up caches and threads, and counts only where it alone takes a budget.
-    """
-    start = clock()
-    result = call()
-    warm = clock()
-    if warm - start >= _BUDGET_SECONDS:
-        return result, [warm - start]
-    seconds: list[float] = []
-    while not seconds or (len(seconds) < _MOST_RUNS and clock() - warm < _BUDGET_SECONDS):
-        start = clock()
-        call()
-        seconds.append(clock() - start)
-    return result, seconds
-
-
 def places_to_run(compilation: AnyCompilation) -> list[str]:
     """A named architecture comes late, since its code can be shown where it cannot be run."""
     places = sorted(compilation.targets, key=lambda target: ":" in target)
@@ -78,25 +56,35 @@ def places_to_run(compilation: AnyCompilation) -> list[str]:
     return [*places, "sim"] if can_simulate and "sim" not in places else places
 
 
+def first_run(compilation: AnyCompilation, target: str, given: Sequence[Any] = ()) -> Run:
+    """Runs once, on the given arguments and on made-up ones for the rest. A first run has no time worth telling."""
+    executable, arguments = compilation.executable(target), _completed(compilation, given)
+    result = executable(*arguments, outfeed=_dropped if target.startswith("cuda") else None, made_up_constants=True)
+    return Run(target, arguments, result, [], what_is_made_up(compilation, given))
+
+
 def timed_run(compilation: AnyCompilation, target: str, given: Sequence[Any] = (), cold: bool = False) -> Run:
-    """Runs on the given arguments, and on made-up ones for the parameters after them. `cold` is for a GPU's L2."""
+    """The first run's result, and the times of further runs. `cold` is for a GPU's L2."""
     if target == "sim":
         raise HloError("the simulator gives no times", hint='To time a program on the GPU, use target="cuda".')
     executable = compilation.executable(target)
-    arguments, made_up = _completed(compilation, given), what_is_made_up(compilation, given)
+    if isinstance(compilation, Compilation) and target.startswith("cuda"):
+        gpu = time_on_gpu(with_data(compilation), target, _completed(compilation, given), cold)
+        return Run(target, gpu.arguments, gpu.result, gpu.seconds, what_is_made_up(compilation, given), gpu=gpu)
+    run = first_run(compilation, target, given)
     if isinstance(compilation, XlaCompilation):
-        result = executable(*arguments, made_up_constants=True)
-        return Run(target, arguments, result, compilation.time(arguments), made_up)
-    if target.startswith("cuda"):
-        gpu = time_on_gpu(_with_data(compilation), target, arguments, cold)
-        return Run(target, arguments, gpu.result, gpu.seconds, made_up, gpu=gpu)
-    result, seconds = measure(lambda: executable(*arguments, made_up_constants=True))
-    return Run(target, arguments, result, seconds, made_up)
+        return replace(run, seconds=compilation.time(run.arguments))
+    call = partial(executable, *run.arguments, made_up_constants=True)
+    return replace(run, seconds=Timer(has_run=True).repeat(partial(seconds_of, call)))
+
+
+def _dropped(value: Any) -> None:
+    """What a program feeds out has no reader here."""
 
 
 def simulated_run(compilation: Compilation, given: Sequence[Any], progress: Callable[[int, int], None]) -> Run:
     """Every block runs. `progress` gets the blocks done and the blocks to do of the launch at hand."""
-    executable = _with_data(compilation).executable("sim")
+    executable = with_data(compilation).executable("sim")
     assert isinstance(executable.runner, DeviceRunner)
     device, arguments = executable.runner.device, _completed(compilation, given)
     assert isinstance(device, SimulatedDevice)
@@ -109,7 +97,7 @@ def simulated_run(compilation: Compilation, given: Sequence[Any], progress: Call
 
 def time_on_cpu(compilation: Compilation, arguments: Sequence[Any], target: str = "cpu") -> CpuTiming:
     """The same kernels, under a host program that reads the processor's counter around each."""
-    whole = _with_data(compilation)
+    whole = with_data(compilation)
     options = replace(whole.options, profile=True)
     runner = Backend(whole.fused, target, options).runner()
     assert isinstance(runner, NativeRunner)
@@ -120,23 +108,11 @@ def time_on_cpu(compilation: Compilation, arguments: Sequence[Any], target: str 
         counting(*arguments)
         samples.append(runner.cycles)
 
-    seconds = measure(call)[1]
+    seconds = Timer().repeat(partial(seconds_of, call))
     ticks = {name: statistics.median(sample[name] for sample in samples[-len(seconds) :]) for name in samples[0]}
     kernels = {name: count * seconds_per_tick() for name, count in ticks.items() if count}
-    launches = dict(_launches(runner.program.steps))
+    launches = {kernel.name: kernel.frequency.if_it_ran for kernel in compilation.record.kernels}
     return CpuTiming(statistics.median(seconds), kernels, {name: launches.get(name) for name in kernels})
-
-
-def _launches(steps: Sequence[Step], times: int | None = 1) -> Iterator[tuple[str, int | None]]:
-    """Of each kernel that ran at all. None where the data decides."""
-    for step in steps:
-        if isinstance(step, RunKernel):
-            yield step.fusion.name, times
-        elif isinstance(step, Loop):
-            yield from _launches([*step.test, *step.body], step.trips and times and step.trips * times)
-        elif isinstance(step, Branch):
-            for branch in step.branches:
-                yield from _launches(branch, 1 if times == 1 else None)
 
 
 def check_same_kernels(compilation: Compilation) -> None:
@@ -145,7 +121,7 @@ def check_same_kernels(compilation: Compilation) -> None:
     def kernels(each: Compilation) -> dict[str, Dim]:
         return {fusion.name: fusion.flops for fusion in each.fused.fusions.values()}
 
-    if kernels(_with_data(compilation)) != kernels(compilation):
+    if kernels(with_data(compilation)) != kernels(compilation):
         raise HloError("with data in the constants that the text leaves out, the program has other kernels")
 
 
@@ -159,7 +135,8 @@ def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
     return ", ".join(names)
 
 
-def _with_data(compilation: Compilation) -> Compilation:
+def with_data(compilation: Compilation) -> Compilation:
+    """With made-up data in the constants that the text leaves out."""
     if not compilation.needs_made_up_constants:
         return compilation
     return Compilation(fill_constants(compilation.module), compilation.targets, compilation.options)

@@ -18,12 +18,14 @@ from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
 from explorer.pipeline import Compilation
 from explorer.targets.machines import why_no_gpu
+from explorer.trace.sharing import shared_message
 from explorer.ui import units
 from explorer.ui.gpu_table import MUTED, gpu_table
 from explorer.ui.simulation import Simulation
 from explorer.ui.spread_plot import spread_plot
 from explorer.ui.subject import Subject
 from explorer.ui.subshells import stoppably
+from explorer.ui.unsaved import UnsavedHTML
 
 _MOST_RESULTS = 6
 _GOOD = "color:var(--jp-success-color1,#2e8b45)"
@@ -36,7 +38,8 @@ class _Parts:
     def __init__(self, places: Sequence[str], has_cold: bool) -> None:
         self.summary = ipywidgets.HTML()
         self.plot = ipywidgets.HTML()
-        self.kernels, self.result = (ipywidgets.HTML(layout={"min_width": "0"}) for _ in range(2))
+        self.kernels = ipywidgets.HTML(layout={"min_width": "0"})
+        self.result = UnsavedHTML(layout={"min_width": "0"})
         self.target = ipywidgets.Dropdown(options=places, tooltip="Where to run", layout={"width": "130px"})
         self.cold = ipywidgets.Checkbox(
             description="Cold L2", tooltip="Empty the GPU's L2 cache before each timing", indent=False
@@ -134,6 +137,7 @@ class TimingPanel(traitlets.HasTraits):
             return error
 
     def _fail(self, message: str) -> None:
+        message = shared_message(message)
         self.parts.summary.value = f'<pre role="alert" style="{_CODE};white-space:pre-wrap">{escape(message)}</pre>'
         self.parts.plot.value = self.parts.kernels.value = self.parts.result.value = ""
         self.outcome = f"Not run: {message.splitlines()[0]}"

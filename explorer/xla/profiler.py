@@ -27,13 +27,14 @@ class KernelTimes:
     launches: dict[str, int] = field(default_factory=dict)  # of each kernel, in one run
 
 
-def kernel_times(profile: Any, kernels: Collection[str]) -> KernelTimes:
+def kernel_times(profile: Any, kernels: Collection[str], counted: int = 0) -> KernelTimes:
+    """`counted` is how many of the last runs count, if those before them only warmed up."""
     events = [event for plane in profile.planes for line in plane.lines for event in line.events]
     runs = sorted((event.start_ns, event.duration_ns) for event in events if event.name == RUN)
     devices = [plane for plane in profile.planes if plane.name.startswith("/device:")]
     launches = list(_on_devices(devices, kernels)) or list(_on_host(events, kernels))
-    by_length = sorted(range(len(runs)), key=lambda k: runs[k][1])
-    typical = set(by_length[len(runs) // 4 : len(runs) - len(runs) // 4])
+    by_length = sorted(range(len(runs))[-counted:], key=lambda k: runs[k][1])
+    typical = set(by_length[len(by_length) // 4 : len(by_length) - len(by_length) // 4])
     starts = [start for start, _ in runs]
     seconds: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
@@ -42,7 +43,7 @@ def kernel_times(profile: Any, kernels: Collection[str]) -> KernelTimes:
             seconds[name] += duration / 1e9 / len(typical)
             counts[name] += 1
     each = {name: max(1, round(count / len(typical))) for name, count in counts.items()}
-    return KernelTimes(dict(seconds), statistics.fmean(runs[k][1] for k in typical) / 1e9, len(runs), each)
+    return KernelTimes(dict(seconds), statistics.fmean(runs[k][1] for k in typical) / 1e9, len(by_length), each)
 
 
 def _on_host(events: list[Any], kernels: Collection[str]) -> Iterator[tuple[str, float, float]]:

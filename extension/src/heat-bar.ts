@@ -1,5 +1,5 @@
 // Under the strip: the simulator's progress, then its totals as the choice of what heat shows, or its fault.
-// After a run, the kernels' measured time is one more choice.
+// After a run it has the kernels' measured time instead. The row never holds both, since one label heads it.
 import { type Child, choices, h, refill } from "./dom";
 import { type Counter, METRICS, type MetricName } from "./heat";
 import type { Session } from "./session";
@@ -26,20 +26,32 @@ function outcome(session: Session): Child[] {
   const fault = simulated?.fault;
   const problem = fault && h("pre", { class: "problem", role: "alert" }, `The simulator stopped: ${fault.message}`);
   if (!heat) return [problem];
-  const options = (Object.keys(METRICS) as Counter[]).flatMap((name): Option[] => {
-    if (!counters) return [];
-    const { label, meaning, read } = METRICS[name];
-    const figure = read(counters.counts.total, counters.counts.total)?.text.replace("%", "% used") ?? "0";
-    return [[name, h("span", { title: meaning }, `${label} `, h("b", {}, figure))]];
-  });
-  if (times) options.push(["time", h("span", {}, "Time in kernels ", h("b", {}, times.measured.total[1]))]);
-  const notes = (heat === times ? times.measured.notes : simulated?.notes) ?? [];
+  const isMeasured = heat === times;
+  const options: Option[] = isMeasured
+    ? [["time", h("span", {}, "Time in kernels ", h("b", {}, times.measured.total[1]))]]
+    : totals(session);
+  const notes = (isMeasured ? times.measured.notes : simulated?.notes) ?? [];
+  const link = (text: string, to: MetricName) =>
+    h("button", { class: "link", click: () => session.showHeat(to) }, text);
+  const other = isMeasured
+    ? counters && link("Show the simulator's counters", "executions")
+    : times && link("Show the time in kernels", "time");
   const row = h(
     "div",
     { class: "row" },
     h("b", {}, heat.label),
     choices("Heat", [...options, [null, "Off"]], metric, (chosen) => session.showHeat(chosen)),
+    other,
     h("span", { class: "muted" }, notes.join(" ")),
   );
   return [problem, row];
+}
+
+function totals({ counters }: Session): Option[] {
+  if (!counters) return [];
+  return (Object.keys(METRICS) as Counter[]).map((name) => {
+    const { label, meaning, read } = METRICS[name];
+    const figure = read(counters.counts.total, counters.counts.total)?.text.replace("%", "% used") ?? "0";
+    return [name, h("span", { title: meaning }, `${label} `, h("b", {}, figure))];
+  });
 }

@@ -216,7 +216,7 @@ export class TextView implements Content {
   }
 
   private get hasOwnHeat(): boolean {
-    return this.wasSimulated || (this.kind === "python" && this.session.metric === "time");
+    return this.session.metric === "time" ? this.kind === "python" : this.wasSimulated;
   }
 
   private heatAt(row: number): Reading | undefined {

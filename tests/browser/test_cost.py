@@ -2,6 +2,8 @@
 
 import re
 
+import jax.numpy as jnp
+import numpy as np
 from playwright.sync_api import expect
 
 import explorer
@@ -45,6 +47,22 @@ def test_a_run_fills_a_table_that_sorts_a_roofline_that_selects_and_the_heat(pag
     expect(page.locator(".simulation b").first).to_contain_text("Simulated")
     page.get_by_role("button", name="Time in kernels").click()
     expect(page.locator(".simulation b").first).to_have_text("Measured")
+
+
+def test_counters_never_stand_under_measured_nor_times_under_simulated(page, live):
+    live(explorer.explore(lambda x: jnp.tanh(x) * 2, np.ones((64, 64), np.float32), compiler="explorer"))
+    bar, chips = page.locator(".simulation"), page.locator("[data-stage=ptx] .heat-gutter .heat")
+    page.get_by_role("button", name="Simulate").click()
+    expect(bar).to_contain_text(re.compile("^Simulated.*Executions"))
+    expect(chips.first).to_have_attribute("title", re.compile("^Simulated"))
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(bar).to_contain_text(re.compile(r"^Measured\s*Time in kernels \d"))
+    expect(bar).not_to_contain_text("Executions")
+    expect(chips).to_have_count(0)
+    expect(page.locator("[data-stage=ptx] [data-heat=time]")).to_have_count(0)
+    bar.get_by_role("button", name="simulator's counters").click()
+    expect(bar).to_contain_text(re.compile("^Simulated.*Executions"))
+    expect(bar).not_to_contain_text(re.compile(r"in kernels \d"))
 
 
 def test_a_report_opens_on_its_sweep_and_says_that_no_kernel_was_timed(page, visit, tmp_path):

@@ -77,10 +77,10 @@ def test_decisions_are_plain_data_and_mark_what_goes_by_way_of_the_host():
     assert [decision.subject.name for decision in trace._record.decisions if decision.by_host] == ["f"]
 
 
-def test_the_peak_has_a_bandwidth_for_each_size_and_is_measured_once():
+def test_the_peak_has_a_bandwidth_for_each_size():
     peak = cpu_peak()
     sizes, rates = zip(*peak.copies)
-    assert peak is cpu_peak() and peak.flops > 0 and rates[-1] > 0
+    assert peak.flops > 0 and rates[-1] > 0
     assert list(sizes) == sorted(sizes) and list(rates) == sorted(rates, reverse=True)
 
 

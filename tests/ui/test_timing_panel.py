@@ -1,4 +1,3 @@
-import itertools
 import re
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 
 import explorer
 from explorer.analysis.checking import check
-from explorer.analysis.timing import Run, measure, time_on_cpu, timed_run
+from explorer.analysis.timing import Run, time_on_cpu, timed_run
 from explorer.options import Options
 from explorer.pipeline import Compilation
 from explorer.targets.machines import why_no_gpu
@@ -24,14 +23,6 @@ def run_panel(text, target):
     panel = explorer.explore(text, target=target)._explorer.panel
     panel.run()
     return panel
-
-
-@pytest.mark.parametrize(("each", "counted", "calls"), [(0.125, 4, 5), (2.0, 1, 1), (2**-20, 1000, 1001)])
-def test_measuring_keeps_to_its_budget_and_drops_the_warm_up(each, counted, calls):
-    made = []
-    counter = itertools.count()
-    result, seconds = measure(lambda: made.append(0) or next(counter), clock=lambda: len(made) * each)
-    assert (result, seconds, len(made)) == (0, [each] * counted, calls)
 
 
 def test_a_wrong_result_is_not_ticked():

@@ -105,7 +105,7 @@ class Trial:
         def turn(budget: float) -> Sequence[float]:
             whole, own = len(side.seconds), len(side.cycles)
             seconds = racing.repeat(once, budget)
-            del side.seconds[whole], side.cycles[own : own + 1]  # of the run that warms up
+            del side.seconds[whole : -len(seconds)], side.cycles[own : -len(seconds)]
             return seconds
 
         return turn
