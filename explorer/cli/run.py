@@ -52,7 +52,7 @@ def run(given: Namespace) -> int:
     if given.json:
         time = racing.spread(done.seconds)._asdict() if done.seconds else None
         outcome = {"target": target, "made_up": done.made_up, "results": list(map(_as_json, results)), "seconds": time}
-        say_json({**outcome, "check": verdict and verdict._asdict()})
+        say_json({**outcome, "check": verdict and {"agrees": verdict.agrees, "summary": verdict.summary}})
     else:
         _print(done, results)
         if verdict:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from explorer.dtypes import DType
-from explorer.errors import HloError, Span
-from explorer.hlo.shapes import ArrayShape, Shape
+from explorer.errors import HloError, Source, Span
+from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.provenance import Lineage
 from explorer.symbolic import Dim
 
@@ -143,6 +143,21 @@ class Module:
 
     def __repr__(self) -> str:
         return f"<module {self.name}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Run-time sizes and their conditions hash each other in a circle, so a copy of those goes through text."""
+        if all(isinstance(dim, int) for op in self.entry.parameters for leaf in leaves(op.shape) for dim in leaf.dims):
+            return object.__reduce_ex__(self, protocol)
+        kept = {name: getattr(self, name) for name in ("problems", "notes", "choices", "choice", "read_from")}
+        return _from_text, (str(self),), (None, kept)
+
+
+def _from_text(text: str) -> Module:
+    from explorer.hlo.parser import parse  # the parser is built on these classes
+    from explorer.hlo.verifier import verify
+
+    verify(module := parse(Source(text)))  # which gives the sizes their conditions
+    return module
 
 
 def count_instructions(module: Module) -> int:
