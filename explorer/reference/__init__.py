@@ -18,7 +18,7 @@ from explorer.outside import Outside, Value, arrays_of, map_arrays
 from explorer.reference.machine import Machine, supports
 from explorer.symbolic import Var
 
-__all__ = ["Value", "evaluate", "evaluate_instruction", "supports"]
+__all__ = ["Value", "evaluate", "evaluate_instruction", "run", "supports"]
 
 # Each of these enters its ops in the machine's table.
 for _family in (
@@ -42,7 +42,11 @@ def evaluate(
     module: Module, arguments: Sequence[Value], outside: Outside | None = None, sizes: Mapping[Var, int] | None = None
 ) -> Value:
     """The module's result, in new arrays. The arguments must already fit the parameters, under `sizes`."""
-    machine = Machine(outside or Outside(), sizes or {})
+    return run(Machine(outside or Outside(), sizes or {}), module, arguments)
+
+
+def run(machine: Machine, module: Module, arguments: Sequence[Value]) -> Value:
+    """The same on a machine that computes in a way of its own."""
     check_memory(sum(machine.size(leaf.bytes) for leaf in leaves(module.entry.root.shape)))
     try:
         with np.errstate(all="ignore"):

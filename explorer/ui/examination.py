@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.values import judging, non_finite, precision, verdict
+from explorer.analysis.values.arithmetic import Arithmetic
 from explorer.analysis.values.case import Case, case_of, check_runnable
 from explorer.analysis.values.probe import Probed, probe, up_to
 from explorer.analysis.values.walk import Progress, silent
@@ -20,9 +22,9 @@ from explorer.outside import Value
 from explorer.pipeline import Compilation
 from explorer.provenance import Lineage
 from explorer.targets.machines import why_no_gpu
+from explorer.trace.python_source import code_at
 from explorer.trace.record import Kernel
 from explorer.trace.stage import Stage
-from explorer.ui import source_lines
 
 if TYPE_CHECKING:
     from explorer.ui.subject import Subject
@@ -54,7 +56,7 @@ class Examination:
 
     def _case(self, to_run: Module | None = None) -> Case:
         check_runnable(to_run or self._record.module, self._compilation.options)
-        return case_of(self._compilation, self._arguments or self._subject.arguments)
+        return case_of(self._compilation, self._subject.bound(self._arguments))
 
     def named(self, name: str, stage: str | None) -> Found:
         """A name that several computations have can be given as computation/name."""
@@ -119,10 +121,11 @@ class Examination:
         if target == "xla":
             runs_here = isinstance(compilation, XlaCompilation) and not compilation.why_no_run
             device = compilation.targets[0].partition(":")[0] if runs_here else "cpu"
+            case = case if runs_here else replace(case, arithmetic=Arithmetic.of_xla(device))
             compiler = judging.xla(device, self._subject.xla_options)
             whole = partial(self._run_whole, device) if runs_here else None
         else:
-            compiler = judging.ours(target, compilation.options)
+            case, compiler = replace(case, arithmetic=Arithmetic()), judging.ours(target, compilation.options)
             whole = partial(self._run_whole, target) if isinstance(compilation, Compilation) else None
         found = verdict.first_departure(
             case,
@@ -177,13 +180,8 @@ class Examination:
 
     def _add_code(self, finding: dict[str, Any] | None) -> None:
         """The text of its line of Python, where the trace has that."""
-        if not finding:
-            return
-        finding["code"], lineage = "", self.lineages[finding["computation"], finding["name"]]
-        for stage in (stage for stage in self._record.stages if stage.kind == "python"):
-            for line, described in zip(stage.lines, source_lines.describe(stage, self._record.module, id)):
-                if described and described["place"] == finding["source"] and lineage in line.members:
-                    finding["code"] = line.text.strip()
+        if finding:
+            finding["code"] = code_at(self._record, finding["source"])
 
 
 def _instructions(stage: Stage) -> Iterator[Found]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.analysis.agreement import compare_values
-from explorer.analysis.checking import Verdict
+from explorer.analysis.agreement import Kind, Verdict
+from explorer.analysis.checking import check_results
 from explorer.analysis.editing.code import KernelCode
 from explorer.analysis.editing.messages import Reply, Request, Side, Step
 from explorer.analysis.racing import Difference, Spread, spread, verdict
@@ -43,8 +43,10 @@ class Times:
 class Edit:
     kernel: str
     device: str
+    verdict: Kind
     agrees: bool | None  # with the reference; None where there can be no comparison
     summary: str
+    without_elements: str = field(repr=False)  # the summary as it may leave the machine
     same_bits: bool  # as the original's result
     made_up: str  # what the user did not give, in words
     seconds: Times | None  # of the whole program; None on the simulator
@@ -86,14 +88,17 @@ def try_edit(
     request = Request(str(module), target, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
-    agrees, summary = _check(Compilation(module, [], options), arguments, before, after)
+    made_up = what_is_made_up(compilation, given)
+    judged = _check(Compilation(module, [], options), arguments, before, after, made_up)
     return Edit(
         kernel,
         device,
-        agrees,
-        summary,
+        judged.verdict,
+        judged.agrees,
+        judged.summary,
+        judged.without_elements,
         _bits(before) == _bits(after),
-        what_is_made_up(compilation, given),
+        made_up,
         _times(before.seconds, after.seconds),
         _times(before.cycles, after.cycles),
         {name: (count, after.counters[name]) for name, count in before.counters.items()},
@@ -118,16 +123,9 @@ def _target(compilation: Compilation, language: str, target: str | None) -> str:
     return found
 
 
-def _check(compilation: Compilation, arguments: Sequence[Any], before: Side, after: Side) -> Verdict:
-    if compilation.is_random:
-        return Verdict(None, "not checked: the result is random")
-    try:
-        wanted = compilation.executable("interpreter")(*arguments, outfeed=lambda _: None)
-    except HloError as error:
-        return Verdict(None, f"not checked: the reference could not run: {error.cause}")
-    agreement = compare_values(after.result, wanted)
-    is_shared = not agreement.agrees and not compare_values(before.result, wanted).agrees
-    return Verdict(agreement.agrees, agreement.summary + "; the original differs too" * is_shared)
+def _check(compilation: Compilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str) -> Verdict:
+    original, edited = check_results(compilation, arguments, [before.result, after.result], bool(made_up))
+    return edited.framed(after="; the original differs too" * (edited.agrees is original.agrees is False))
 
 
 def _bits(side: Side) -> list[bytes]:

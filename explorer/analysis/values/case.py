@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from explorer import reference
 from explorer.analysis.timing import AnyCompilation, what_is_made_up
+from explorer.analysis.values.arithmetic import Arithmetic, FlushingMachine
+from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.dtypes import TOKEN
 from explorer.errors import HloError
 from explorer.free_memory import check_memory
@@ -21,10 +23,10 @@ from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
 from explorer.options import Options
 from explorer.outside import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside, Value, arrays_of, token
-from explorer.passes.left_out import left_out_constants
+from explorer.passes.left_out import left_out_constants, made_up_constants
 from explorer.plan.support import check_support
 from explorer.reference.machine import Machine
-from explorer.reference.made_up import made_up_arguments, make_up
+from explorer.reference.made_up import complete_arguments
 from explorer.symbolic import Var
 from explorer.targets.values import conform, nest
 
@@ -37,6 +39,7 @@ class Case:
     arguments: Sequence[Value]
     options: Options
     made_up: str = ""  # what the user did not give, in words
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)  # of the code that is examined
 
     @cached_property
     def sizes(self) -> dict[Var, int]:
@@ -46,9 +49,10 @@ class Case:
         """Every run draws the same random numbers, so that two looks at a value show the same one."""
         return Outside(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
 
-    def machine(self) -> Machine:
+    def machine(self, as_compiled: bool = False) -> Machine:
+        """`as_compiled` treats subnormals as the examined code does."""
         check_runnable(self.module, self.options)
-        return Machine(self.outside(), self.sizes)
+        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Machine)(self.outside(), self.sizes)
 
     def evaluate(self) -> Value:
         return reference.evaluate(self.module, self.arguments, self.outside(), self.sizes)
@@ -92,15 +96,16 @@ def check_runnable(module: Module, options: Options) -> None:
 
 def case_of(compilation: AnyCompilation, given: Sequence[Any]) -> Case:
     """What is not given is made up, just as for a timed run."""
-    module = compilation.record.module
+    module = compilation.module
     if compilation.options.replicas > 1:
         raise HloError("values are examined on one replica only", hint="Leave out replicas=.")
     missing, left_out = module.entry.parameters[len(given) :], left_out_constants(module)
     check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out]))
-    arguments = [*given, *(made_up_arguments(module, _SEED)[len(given) :] if missing else ())]
-    literals = {op: make_up(op.shape, seed) for seed, op in enumerate(left_out)}
+    arguments, literals = complete_arguments(module, given), made_up_constants(module)
     made_up = what_is_made_up(compilation, given)
-    return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up)
+    is_xlas = isinstance(compilation, XlaCompilation) and compilation.record.compiler == "xla"
+    arithmetic = Arithmetic.of_xla(compilation.targets[0]) if is_xlas else Arithmetic()
+    return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic)
 
 
 def instructions(module: Module) -> list[Instruction]:

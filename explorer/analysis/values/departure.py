@@ -16,6 +16,7 @@ import numpy as np
 from explorer.analysis.values.case import Case
 from explorer.analysis.values.cutting import cut, flattened, inside, literals, values_of
 from explorer.analysis.values.judging import Compiler, Difference, Run, differences, from_its_text
+from explorer.analysis.values.referee import Runs
 from explorer.analysis.values.walk import Progress, branch_of, silent
 from explorer.errors import HloError
 from explorer.hlo.ir import Instruction
@@ -38,7 +39,7 @@ class Departure:
 
 
 class Search:
-    """With `exact` any other bit departs. Without, what is past the tolerance and, unless `with_noise`, no noise."""
+    """With `exact` any other bit departs. Without, what rounding explains does so only `with_noise`."""
 
     def __init__(self, compiler: Compiler, exact: bool, with_noise: bool, progress: Progress = silent) -> None:
         self._compile, self._exact, self._with_noise = from_its_text(compiler), exact, with_noise or exact
@@ -147,7 +148,7 @@ class Search:
             got = (run or self._compile(piece.module))(piece.arguments)
         except HloError as error:
             raise HloError(f"a part of the module could not run on its own: {error.cause}", hint=error.hint) from None
-        return [each for each in differences(piece, got, self._exact) if self._with_noise or not each.is_noise]
+        return [each for each in differences(Runs(piece), got, self._exact) if self._with_noise or not each.is_noise]
 
 
 def _placed(found: Departure | None, where: str) -> Departure | None:

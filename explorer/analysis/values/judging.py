@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from explorer.analysis.agreement import differing
-from explorer.analysis.values.case import Case
-from explorer.analysis.values.widening import evaluate_in_f64, widen
+from explorer.analysis.agreement import Kind, as_f64, mismatches
+from explorer.analysis.values.referee import Runs, against_reference, apart
 from explorer.dtypes import TOKEN, Array
 from explorer.hlo.ir import Module
 from explorer.hlo.printer import module_lines
@@ -25,9 +24,6 @@ from explorer.xla.remote import build_in_worker
 
 Run = Callable[[Sequence[Value]], Value]
 Compiler = Callable[[Module], Run]
-
-# Two errors are of a kind unless one is this many times the other: an order of summation alone can cost that.
-_ALIKE = 8
 
 
 def text_of(module: Module) -> str:
@@ -68,6 +64,8 @@ def from_its_text(compiler: Compiler) -> Compiler:
 class Difference:
     """In one array of a result. `element` is the first that differs."""
 
+    kind: Kind
+    why_unchecked: str
     result: int
     count: int
     size: int
@@ -80,9 +78,7 @@ class Difference:
 
     @property
     def is_noise(self) -> bool:
-        """The reference is about as far from f64 as the target is."""
-        low, high = sorted([self.got_error, self.reference_error])
-        return bool(np.isfinite(high)) and 0 < high <= _ALIKE * low
+        return self.kind != "departs"
 
     @property
     def nearer(self) -> str:
@@ -92,24 +88,17 @@ class Difference:
         return "target" if self.got_error < self.reference_error else "reference"
 
 
-def differences(case: Case, got: Value, exact: bool) -> list[Difference]:
-    in_f64 = cache(lambda: arrays_of(evaluate_in_f64(case)))
+def differences(runs: Runs, got: Value, exact: bool) -> list[Difference]:
+    """`got` may hold the result's arrays in a flat tuple."""
     found = []
-    for number, (ours, theirs) in enumerate(zip(arrays_of(got), arrays_of(case.evaluate()), strict=True)):
-        if theirs.dtype == TOKEN.numpy or not (wrong := differing(ours := np.asarray(ours), theirs, exact)).any():
-            continue
-        at, wide = np.unravel_index(np.argmax(wrong), wrong.shape), in_f64()[number]
-        errors = (_distance(array[wrong], wide[wrong]) for array in (ours, theirs))
-        counts = int(wrong.sum()), wrong.size
-        found.append(Difference(number, *counts, list(map(int, at)), ours[at], theirs[at], wide[at], *errors))
+    for each in mismatches(got, runs.reference, partial(against_reference, runs, got), exact):
+        ours, theirs = (np.asarray(arrays_of(value)[each.number]) for value in (got, runs.reference))
+        at, wide = np.unravel_index(each.places[0], theirs.shape), runs.in_f64[each.number]
+        errors = (_distance(array.flat[each.places], wide.flat[each.places]) for array in (ours, theirs))
+        where = each.number, each.places.size, theirs.size, list(map(int, at))
+        found.append(Difference(each.kind, each.why_unchecked, *where, ours[at], theirs[at], wide[at], *errors))
     return found
 
 
 def _distance(array: Array, wide: Array) -> float:
-    """An integer is right or wrong, never near."""
-    array = widen(array)
-    unequal = (array != wide) & ((array == array) | (wide == wide))
-    if array.dtype.kind in "biu":
-        return np.inf if unequal.any() else 0.0
-    with np.errstate(all="ignore"):
-        return float(np.nan_to_num(np.abs(array - wide), nan=np.inf, posinf=np.inf).max(where=unequal, initial=0))
+    return float(apart(as_f64(array), as_f64(wide)).max(initial=0))

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from explorer.analysis.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.analysis.values.case import Case
 from explorer.analysis.values.summary import shown, statistics
 from explorer.analysis.values.walk import Progress, Walk, each, flat, only_moves, silent
 from explorer.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
+from explorer.hlo.shapes import ArrayShape
 from explorer.outside import describe
 
 _TESTS: dict[str, Callable[[Array], Array]] = {"nan": np.isnan, "inf": np.isinf}
 _MOST_OPERANDS = 8
 _PRIVATE = ("value", "operands", "code")
+_FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."
+_OUT_OF_RANGE = "An index is out of range for {}, and JAX fills in NaN for it."
 
 Finding = dict[str, Any]
 
@@ -32,6 +36,23 @@ class _Marked:
 
 def first_nan(case: Case, progress: Progress = silent) -> dict[str, Any]:
     hunt = _Hunt(case, progress)
+    found = _hunted(hunt)
+    findings = [found["nan"], found["inf"], *(each["origin"] for each in found["result"].values())]
+    if isinstance(hunt.machine, FlushingMachine) and hunt.machine.has_flushed and any(findings):
+        keeping = _Hunt(replace(case, arithmetic=Arithmetic()), progress)
+        _hunted(keeping)
+        for finding in filter(None, findings):
+            if finding["how"] == "made" and _identity(finding) not in keeping.makers:
+                finding["cause"] = _FLUSHING
+    return found
+
+
+def _identity(finding: Finding) -> tuple[str, ...]:
+    return finding["kind"], finding["computation"], finding["name"], finding["where"]
+
+
+def _hunted(hunt: _Hunt) -> dict[str, Any]:
+    case = hunt.case
     arguments = [hunt.given(op, value, "argument") for op, value in zip(case.module.entry.parameters, case.arguments)]
     results = flat(hunt.run(arguments))
     held = [origin for leaf in flat(tuple(arguments)) for origin in leaf.origins.values()]
@@ -65,7 +86,9 @@ class _Hunt(Walk):
     def __init__(self, case: Case, progress: Progress) -> None:
         super().__init__(case, progress)
         self.first: dict[str, Finding] = {}
+        self.makers: set[tuple[str, ...]] = set()  # the identities of all findings
         self._found = 0
+        self._strays: dict[Instruction, dict[str, Any]] = {}  # for a gather, its first index that is out of range
         self._runs: Counter[Instruction] = Counter()
 
     def given(self, op: Instruction, value: Any, how: str) -> Any:
@@ -89,6 +112,8 @@ class _Hunt(Walk):
         value = self.machine.execute(op, each(lambda leaf: leaf.array, tuple(operands)))
         if op.opcode == "constant":
             return self.given(op, value, "constant")
+        if op.opcode == "gather":
+            self._note_stray(op, operands[0].array, operands[1].array)
         marked = each(_Marked, value)
         for number, result in enumerate(flat(marked)):
             for kind, mask in _masks(result.array):
@@ -97,11 +122,28 @@ class _Hunt(Walk):
                     made = self._made(op, operands, number, kind, mask)
                     if made.any():
                         new = self._finding(op, kind, "made", result.array, made, flat(tuple(operands)))
+                        self._blame_index(op, new)
                         self.first.setdefault(kind, new)
                         origin = new if origin is None or origin["how"] == "constant" else origin
                 # An Inf can also come of a NaN, as a NaN's bits can become one.
                 result.origins[kind] = origin or self._finding(op, kind, "made", result.array, mask)
         return marked
+
+    def _note_stray(self, gather: Instruction, table: Array, indices: Array) -> None:
+        self._strays.pop(gather, None)
+        axis, room = gather["index_vector_dim"], np.subtract(table.shape, gather["slice_sizes"])
+        last = np.asarray([self.machine.size(room[d]) for d in gather["start_index_map"]], np.int64)
+        last = np.expand_dims(last, tuple(range(1, indices.ndim - axis))) if axis < indices.ndim else last[0]
+        if (stray := np.asarray((indices < 0) | (indices > last))).any():
+            at = [int(index) for index in np.unravel_index(np.argmax(stray), stray.shape)]
+            row = {"name": gather.operands[1].name, "element": at, "value": shown(indices[tuple(at)]), "origin": None}
+            self._strays[gather] = row
+
+    def _blame_index(self, op: Instruction, finding: Finding) -> None:
+        """A gather itself clamps its indices. JAX then selects NaN wherever it had to."""
+        if op.opcode == "select" and (gather := next((x for x in op.operands if x in self._strays), None)):
+            finding["cause"] = _OUT_OF_RANGE.format(describe(self.machine.blank(gather.operands[0].shape)))
+            finding["operands"].insert(0, self._strays[gather])
 
     def _made(self, op: Instruction, operands: Sequence[Any], number: int, kind: str, mask: Array) -> Array:
         """Those of the masked elements that no operand's NaN, or Inf, accounts for."""
@@ -117,6 +159,8 @@ class _Hunt(Walk):
         odd = [leaf for leaf in flat(tuple(operands)) if "nan" in leaf.origins or kind in leaf.origins]
         if not odd:
             return mask
+        if op.opcode == "select" and kind == "nan":
+            return _filled_in(op, operands, mask)
         if only_moves(op) or OPS[op.opcode].category in ("outside", "library"):  # these may not run twice
             return np.zeros((), bool)
         if _is_pointwise(op):
@@ -132,7 +176,7 @@ class _Hunt(Walk):
         element = [int(index) for index in np.unravel_index(np.argmax(mask), mask.shape)]
         self._found += 1
         are_arrays = len(operands) == len(op.operands)
-        return {
+        finding = {
             "kind": kind,
             "how": how,
             "order": self._found,
@@ -143,6 +187,7 @@ class _Hunt(Walk):
             "where": self.where,
             "iteration": self._runs[op],
             "source": self.source(op),
+            "cause": "",
             "element": element,
             "count": int(mask.sum()),
             "value": shown(array[tuple(element)]),
@@ -150,6 +195,18 @@ class _Hunt(Walk):
                 _operand(op, k, leaf, element) for k, leaf in enumerate(operands[:_MOST_OPERANDS]) if are_arrays
             ],
         }
+        self.makers.add(_identity(finding))
+        return finding
+
+
+def _filled_in(select: Instruction, operands: Sequence[Any], mask: Array) -> Array:
+    """Where a condition that the module computed picks a constant NaN. JAX reports a bad index or matrix so."""
+    filled = np.zeros((), bool)
+    if isinstance(select.shape, ArrayShape) and select.operands[0].opcode != "parameter":
+        for side, is_picked in zip(operands[1:], (operands[0].array, ~operands[0].array)):
+            if side.origins.get("nan", {}).get("how") == "constant" and np.isnan(side.array).all():
+                filled = filled | (mask & is_picked)
+    return filled
 
 
 def _masks(array: Array) -> list[tuple[str, Array]]:

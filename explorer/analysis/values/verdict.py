@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from explorer.analysis.agreement import GRAVEST_FIRST, Kind, Verdict, why_says_nothing
 from explorer.analysis.values.case import Case
 from explorer.analysis.values.cutting import cut, flattened
 from explorer.analysis.values.departure import Departure, Search
 from explorer.analysis.values.judging import Compiler, Difference, Run, differences, text_of
+from explorer.analysis.values.referee import Runs
 from explorer.analysis.values.summary import shown
 from explorer.analysis.values.walk import Progress
-from explorer.dtypes import Array
-from explorer.hlo import metadata
 from explorer.hlo.ir import Instruction
 from explorer.provenance import Lineage
-from explorer.trace.python_source import place_of
 from explorer.trace.record import Kernel, Record
-from explorer.trace.sharing import without_literals
+from explorer.trace.user_lines import user_lines
 
+_ALIKE = 8  # an order of summation alone can cost this factor
 _NEARER = {
     "reference": "The module run in f64 bears out the reference.",
     "target": "The module run in f64 is nearer to {target}, so the reference loses more precision or range.",
@@ -42,20 +39,25 @@ def first_departure(
 ) -> dict[str, Any]:
     """`whole` runs the trace's own code, where `target` is the one that it was compiled for."""
     progress(f"Running {target} and the reference…", None)
-    found = differences(case, (whole or compiler(case.module))(case.arguments), exact)
+    runs = Runs(case)
+    found = differences(runs, (whole or compiler(case.module))(case.arguments), exact)
     answer = {"target": target, "exact": exact, "made_up": case.made_up, "result": None, "departure": None}
-    if not found:
-        how = "to the last bit" if exact else "within the tolerance"
-        return answer | {"verdict": "agrees", "summary": f"The result of {target} agrees with the reference {how}."}
-    worst = next((each for each in found if not each.is_noise), found[0])
-    answer |= {"verdict": "noise" if worst.is_noise else "departs", "result": _described(worst)}
+    worst = min(found, key=lambda each: GRAVEST_FIRST.index(each.kind), default=None)
+    if not worst or worst.is_noise:
+        if why := (worst and worst.why_unchecked) or why_says_nothing(runs.reference, bool(case.made_up)):
+            return answer | _verdict("unchecked", f"The result of {target} was not checked: {why}.")
+        if not worst:
+            how = "to the last bit" if exact else "within the tolerance"
+            return answer | _verdict("agrees", f"The result of {target} agrees with the reference {how}.")
+    answer["result"] = _described(worst)
     search = Search(compiler, exact, worst.is_noise, progress)
     departure = search.find_for(case, worst.result) if worst.is_noise and not exact else search.find(case)
     if not departure:
         flat = flattened(case)
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
-        lead = f"The result of {target} differs from the reference, but not once it is compiled from this text."
-        return answer | {"summary": f"{lead} {_judged(worst, target)}", "departure": _files(piece)}
+        how = " only by rounding" if worst.is_noise else ", but not once it is compiled from this text"
+        summary = f"The result of {target} differs from the reference{how}. {_judged(worst, target)}"
+        return answer | _verdict(worst.kind, summary) | {"departure": _files(piece)}
     ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
     path = [ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops]
     (op, computation), kernel = path[0], _kernel_of(departure, kernels())
@@ -72,25 +74,22 @@ def first_departure(
         "opcode": op.opcode,
         "kernel": kernel,
         "where": departure.where,
-        "source": place_of([frame for each, _ in path for frame in metadata.frames(record.module, each)]),
+        "source": user_lines(record).of(departure.op.lineage).source or "",
         **_described(departure.difference),
         **_files(departure.piece),
     }
-    return answer | {"summary": f"{summary} {_judged(worst, target)}", "departure": described}
+    return answer | _verdict(worst.kind, f"{summary} {_judged(worst, target)}") | {"departure": described}
+
+
+def _verdict(kind: Kind, summary: str) -> dict[str, Any]:
+    return {"verdict": kind, "agrees": Verdict.of(kind, summary).agrees, "summary": summary}
 
 
 def without_elements(found: dict[str, Any]) -> dict[str, Any]:
-    """What `first_departure` gives, less the values of any array, long constants and the text of any Python."""
+    """What `first_departure` gives, less the values of any array and the text of any Python."""
     hidden = ("got", "reference", "f64", "arrays", "code")
     parts = {key: part for key in ("result", "departure") if (part := found[key])}
-    if cut_out := parts.get("departure"):
-        parts["departure"] = cut_out | {"text": without_literals(cut_out["text"])}
     return found | {key: {name: x for name, x in part.items() if name not in hidden} for key, part in parts.items()}
-
-
-def npz_of(arrays: Sequence[Array]) -> bytes:
-    np.savez_compressed(file := io.BytesIO(), *arrays)
-    return file.getvalue()
 
 
 def _files(piece: Case) -> dict[str, Any]:
@@ -111,9 +110,11 @@ def _described(difference: Difference) -> dict[str, Any]:
 def _judged(difference: Difference, target: str) -> str:
     if not difference.is_noise:
         return _NEARER[difference.nearer].format(target=target)
+    ours, theirs = difference.got_error, difference.reference_error
+    if max(ours, theirs) <= _ALIKE * min(ours, theirs):
+        return f"The reference is about as far from a run in f64 ({theirs:.1e}) as {target} is ({ours:.1e})."
     return (
-        f"The reference is about as far from a run in f64 ({difference.reference_error:.1e}) as {target} is "
-        f"({difference.got_error:.1e}), so neither is the better."
+        f"{target} lies {ours:.1e} from a run in f64, and the reference {theirs:.1e}. The ops' precision allows both."
     )
 
 

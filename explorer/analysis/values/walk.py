@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,10 @@ import numpy as np
 from explorer.analysis.values.case import Case
 from explorer.dtypes import Array
 from explorer.errors import HloError
-from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.reference.machine import SEMANTICS
-from explorer.trace.python_source import place_of
+from explorer.trace.user_lines import UserLines
 
 Progress = Callable[[str, float | None], None]
 
@@ -57,7 +57,7 @@ class Walk:
     doing = "Running the reference"
 
     def __init__(self, case: Case, progress: Progress = silent) -> None:
-        self.case, self.machine, self._progress = case, case.machine(), progress
+        self.case, self.machine, self._progress = case, case.machine(as_compiled=True), progress
         self.callers: list[Instruction] = []  # of the op at hand, outermost first
         self._steps: dict[Instruction, int] = {}  # of the loops among them
         self.computation = case.module.entry  # that holds it
@@ -95,9 +95,13 @@ class Walk:
 
     def source(self, op: Instruction) -> str:
         """The op's line of Python. That of a library's jitted function is the line that calls it."""
-        if (path := (op, *reversed(self.callers))) not in self._sources:
-            self._sources[path] = place_of([frame for x in path for frame in metadata.frames(self.case.module, x)])
+        if (path := (op, *self.callers)) not in self._sources:
+            self._sources[path] = self._lines.during(op, self.callers) or ""
         return self._sources[path]
+
+    @cached_property
+    def _lines(self) -> UserLines:
+        return UserLines(self.case.module)
 
     def _call(self, computation: Computation, arguments: Sequence[Any]) -> Any:
         outer, self.computation = self.computation, computation

@@ -60,9 +60,3 @@ class WideMachine(Machine):
         shapes = iter([leaf for operand in narrow.operands for leaf in leaves(operand.shape)])
         result: Value = widen(super().execute(narrow, each(lambda x: rounded(x, next(shapes).dtype), tuple(operands))))
         return result
-
-
-def evaluate_in_f64(case: Case) -> Value:
-    machine = WideMachine(case)
-    with np.errstate(all="ignore"):
-        return machine.call(machine.module.entry, widen(tuple(case.arguments)))

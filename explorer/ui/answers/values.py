@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from explorer.analysis.values.summary import statistics
-from explorer.analysis.values.verdict import npz_of
 from explorer.analysis.values.walk import flat
+from explorer.array_files import npz_of
 from explorer.dtypes import TOKEN
-from explorer.errors import HloError
+from explorer.files import check_output, replacing
 from explorer.outside import map_arrays
 from explorer.ui.answers import values_tab
 from explorer.ui.answers.calls import Calls
@@ -18,7 +18,7 @@ from explorer.ui.examination import Examination
 
 
 class ValueCalls(Calls):
-    """`arguments` are the module's parameters in order, by default the trace's. Those left out are made up."""
+    """`arguments` are the function's or the module's, by default the trace's. Those left out are made up."""
 
     def value(self, name: str, *arguments: Any, stage: str | None = None, iteration: int = 0) -> dict[str, Any]:
         """An instruction's `array` as the reference computes it, and `statistics` for it or for each of a tuple's.
@@ -64,17 +64,20 @@ class ValueCalls(Calls):
         `departure` has the op, its kernel, and the `text` and `arrays` of a small module that shows it. `save="bug"`
         writes those to bug.hlo and bug.npz. With `exact`, any other bit counts.
         """
-        if save is not None and not (path := Path(save).expanduser()).parent.is_dir():
-            raise HloError(f"cannot save as {path}: there is no folder {path.parent}")
+        files = [] if save is None else _files_for(Path(save).expanduser())
+        for file in files:
+            check_output(file, [self._record.module.read_from])
         found = Examination(self._subject, arguments).first_departure(target, exact)
-        if save is not None and (departure := found["departure"]):
-            stem = path.with_suffix("") if path.suffix in (".hlo", ".npz") else path
-            try:
-                Path(f"{stem}.hlo").write_text(departure["text"], encoding="utf-8")
-                Path(f"{stem}.npz").write_bytes(npz_of(departure["arrays"]))
-            except OSError as error:
-                raise HloError(f"cannot save {error.filename}: {error.strerror}") from None
+        if files and (departure := found["departure"]):
+            with replacing(files[0]) as text, replacing(files[1]) as arrays:
+                text.write(departure["text"].encode())
+                arrays.write(npz_of(departure["arrays"]))
         return found
+
+
+def _files_for(path: Path) -> list[Path]:
+    stem = path.with_suffix("") if path.suffix in (".hlo", ".npz") else path
+    return [Path(f"{stem}.hlo"), Path(f"{stem}.npz")]
 
 
 QUESTIONS = values_tab.QUESTIONS

@@ -10,12 +10,12 @@ from typing import Any
 from explorer.analysis.timing import what_is_made_up
 from explorer.analysis.values.case import instructions
 from explorer.analysis.values.summary import heat_map, statistics
-from explorer.analysis.values.verdict import npz_of
 from explorer.analysis.values.walk import flat
+from explorer.array_files import npz_of
 from explorer.dtypes import TOKEN
 from explorer.errors import HloError
+from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Module
-from explorer.hlo.ops import computation_flops
 from explorer.hlo.shapes import leaves
 from explorer.outside import describe
 from explorer.ui import units
@@ -36,7 +36,10 @@ def _is_quick(module: Module) -> bool:
     ops = instructions(module)
     if module.problems or len(ops) > _FEW_INSTRUCTIONS or any(op.opcode == "while" for op in ops):
         return False
-    size, work = sum(leaf.size for op in ops for leaf in leaves(op.shape)), computation_flops(module.entry)
+    size, work = (
+        sum(leaf.size for op in ops for leaf in leaves(op.shape)),
+        Costs(module).of_computation(module.entry).flops,
+    )
     return isinstance(size, int) and isinstance(work, int) and size <= _FEW_ELEMENTS and work <= _FEW_FLOPS
 
 

@@ -54,7 +54,9 @@ export function pythonLine({ session, python }: Desk, { source, lineage }: Omit<
   const origins = session.lineages.ancestors([lineage]);
   // The stage tells cells and files of one name apart, as in "cell (2):3".
   const isAt = (place?: string) => place?.replace(/ \(\d+\)(?=:\d+$)/, "") === source || place === source;
-  const line = python.find((line) => isAt(line[5]?.place) && line[5]?.members.some((id) => origins.has(id)));
+  const line =
+    python.find((line) => isAt(line[5]?.place) && line[5]?.members.some((id) => origins.has(id))) ??
+    python.find((line) => line[5]?.place === source);
   const name = line?.[5]?.place ?? source;
   const place =
     session.python < 0 ? name : h("button", { class: "link", click: () => session.selectPlace(name) }, name);

@@ -42,6 +42,7 @@ function culprit(desk: Desk, title: string, found: Finding): HTMLElement {
       h("span", { class: "gap" }),
       session.isLive && h("button", { class: "link", "data-key": "cells", click: show }, "Show its value"),
     ),
+    found.cause && h("p", { class: "summary" }, found.cause),
     h("table", {}, line(found.name, found.element, found.value ?? NAMES[found.kind], among), ...operands),
   );
 }

@@ -17,6 +17,7 @@ export interface Finding extends Origin {
   shape: string;
   where: string;
   iteration: number;
+  cause?: string;
   element: number[];
   count: number;
   value?: string;
@@ -60,7 +61,7 @@ export interface Difference {
 export interface Verdict {
   target: string;
   exact: boolean;
-  verdict: "agrees" | "noise" | "departs";
+  verdict: "agrees" | "noise" | "departs" | "unchecked";
   summary: string;
   notes: string[];
   result: Difference | null;

@@ -65,7 +65,8 @@ def test_noise_around_zero_is_explained_and_hides_no_departure():
     assert found["verdict"] == "noise"
     assert "about as far from a run in f64" in found["summary"]
     more = f"{SUM}ENTRY main {{ {noise} l = log(x)  top = maximum(l, y)  ROOT out = tuple(noise, top) }}"
-    found = explorer.explore(more, target="cpu", fast_math=True).first_departure()
+    x, y = np.random.default_rng(0).standard_normal((2, 8, 64), np.float32)
+    found = explorer.explore(more, x, y, target="cpu", fast_math=True).first_departure()
     assert (found["verdict"], found["departure"]["name"]) == ("departs", "top")
 
 
@@ -78,9 +79,10 @@ def test_xla_fuses_a_multiply_and_a_subtraction():
 
     x = np.linspace(0.1, 0.9, 16, dtype=np.float32)
     trace = explorer.explore(f, x, x)
-    found = trace.first_departure()
+    assert trace.first_departure()["verdict"] == "noise"
+    found = trace.first_departure(exact=True)
     at = found["departure"]
-    assert (found["verdict"], at["opcode"], at["code"]) == ("departs", "subtract", "return 2 * (x * x - y * y)")
+    assert (found["verdict"], at["opcode"], at["code"]) == ("noise", "subtract", "return 2 * (x * x - y * y)")
     assert at["kernel"] in [kernel.name for kernel in trace.kernels]
     assert "abs" not in opcodes(found)
     assert "return" not in json.dumps(trace._subject.taken)

@@ -1,0 +1,168 @@
+"""Whether rounding explains a difference, by runs of the module in f64."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from explorer import reference
+from explorer.analysis.agreement import Ruling, as_f64
+from explorer.analysis.values.case import Case
+from explorer.analysis.values.shaking import ShakenMachine
+from explorer.analysis.values.widening import widen
+from explorer.dtypes import Array
+from explorer.hlo.ir import Instruction
+from explorer.outside import Value, arrays_of
+from explorer.provenance import Lineage
+from explorer.reference.machine import Machine
+
+_MARGIN = 1.5  # on how far the shaken runs stray
+# In pairs of runs. The search gives up when so many in a row have explained next to nothing.
+_MOST_PAIRS, _FRUITLESS_PAIRS = 16, 5
+_FEWEST_FOR_A_TREND = 32  # elements
+
+
+class Runs:
+    """Of one case: in the reference, in f64, and shaken."""
+
+    def __init__(self, case: Case, picked: Sequence[int] | None = None) -> None:
+        """`picked` are the arrays of the result that count, if not all do."""
+        self.case, self._picked, self._trips = case, picked, dict[Lineage, int]()
+
+    @cached_property
+    def reference(self) -> Value:
+        return pick(
+            reference.run(_Counting(self.case, self._trips), self.case.module, self.case.arguments), self._picked
+        )
+
+    @cached_property
+    def in_f64(self) -> list[Array]:
+        return self.shaken(0, 0)
+
+    def shaken(self, seed: int, sign: int) -> list[Array]:
+        _ = self.reference  # it counts the loops' trips
+        machine = ShakenMachine(self.case, self._trips, seed, sign)
+        return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.case.arguments))), self._picked))
+
+
+def pick(result: Value, numbers: Sequence[int] | None) -> Value:
+    if numbers is None:
+        return result
+    arrays = arrays_of(result)
+    return arrays[numbers[0]] if len(numbers) == 1 else tuple(arrays[number] for number in numbers)
+
+
+class _Counting(Machine):
+    def __init__(self, case: Case, trips: dict[Lineage, int]) -> None:
+        super().__init__(case.outside(), case.sizes)
+        self._trips = trips
+
+    def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
+        if op.opcode != "while":
+            return super().execute(op, operands)
+        state, trips = operands[0], 0
+        while self.call(op["condition"], [state]):
+            state, trips = self.call(op["body"], [state]), trips + 1
+        self._trips[op.lineage] = max(trips, self._trips.get(op.lineage, 0))
+        return state
+
+
+def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    """What lies between the reference and the run in f64 is right: a compiler may keep more digits than it must."""
+    disputes = {}
+    for number, places in doubts.items():
+        arrays = arrays_of(got)[number], arrays_of(runs.reference)[number], runs.in_f64[number]
+        ours, narrow, wide = (_at(array, places) for array in arrays)
+        with np.errstate(all="ignore"):
+            outside = (apart(ours, narrow) + apart(ours, wide) - apart(narrow, wide)) / 2
+            gap = np.where(np.isfinite(narrow) & np.isfinite(wide), outside, np.inf)
+            gap = np.fmin(gap, np.minimum(apart(ours, narrow), apart(ours, wide)))
+        disputes[number] = _Dispute(places, gap, apart(ours, wide))
+    rulings = _settled(disputes, [runs])
+    swamped = {number: doubts[number] for number, ruling in rulings.items() if ruling.is_swamped}
+    if swamped and runs.case.arithmetic.flushes:  # flushing that takes every digit is more than rounding
+        keeping = replace(runs.case, arithmetic=replace(runs.case.arithmetic, flushes=False))
+        rulings |= against_reference(Runs(keeping), got, swamped)
+    return rulings
+
+
+def against_another(sides: Sequence[Runs], results: Sequence[Value], doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    """Two programs may lie as far apart as both round."""
+    disputes = {}
+    for number, places in doubts.items():
+        distance = apart(*(_at(arrays_of(result)[number], places) for result in results))
+        drift = sum(
+            _finite(apart(_at(arrays_of(runs.reference)[number], places), _at(runs.in_f64[number], places)))
+            for runs in sides
+        )
+        disputes[number] = _Dispute(places, distance - drift, distance)
+    return _settled(disputes, sides)
+
+
+class _Dispute:
+    """Over the doubtful elements of one array."""
+
+    def __init__(self, places: Array, gap: Array, error: Array) -> None:
+        """`gap` is what the shaken runs must explain, of the whole `error`."""
+        self.places, self._gap, self._error = places, gap, error
+        self._reach = np.zeros(places.shape)
+        self._is_matched = np.count_nonzero(gap > 0) < _FEWEST_FOR_A_TREND
+
+    def hear(self, strayed: Array) -> None:
+        """The most that any run strays excuses single elements. But one run must be about as far off as a whole."""
+        strayed = _finite(strayed)
+        reach = _MARGIN * strayed.flat[self.places]
+        self._reach = np.maximum(self._reach, reach)
+        moved = max(int(np.count_nonzero(strayed)), self.places.size)
+        self._is_matched |= 2 * int(np.count_nonzero(self._gap > reach)) <= moved
+
+    @property
+    def wrong(self) -> Array:
+        beyond = self._gap > self._reach
+        return self.places[beyond if self._is_matched or beyond.any() else self._gap > 0]
+
+    def ruling(self, in_f64: Array) -> Ruling:
+        """An array that is zero in exact arithmetic has no digits to lose."""
+        size, error = _finite(np.abs(as_f64(in_f64))).sum(), _finite(self._error)[self._gap > 0].sum()
+        return Ruling(self.wrong, bool(in_f64.dtype.kind in "fc" and error / 1000 < size < 4 * error))
+
+
+def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs]) -> dict[int, Ruling]:
+    left = []  # after each pair
+    for pair in count():
+        left.append(sum(dispute.wrong.size for dispute in disputes.values()))
+        if (
+            not left[-1]
+            or pair == _MOST_PAIRS
+            or (pair >= _FRUITLESS_PAIRS and left[-1] > 0.9 * left[-1 - _FRUITLESS_PAIRS])
+        ):
+            break
+        for sign in (1, -1):
+            shaken = [runs.shaken(pair * len(sides) + k, sign) for k, runs in enumerate(sides)]
+            for number, dispute in disputes.items():
+                strays = [apart(as_f64(run[number]), as_f64(runs.in_f64[number])) for run, runs in zip(shaken, sides)]
+                dispute.hear(np.asarray(sum(map(_finite, strays))))
+            if not any(dispute.wrong.size for dispute in disputes.values()):
+                break
+    return {number: dispute.ruling(sides[0].in_f64[number]) for number, dispute in disputes.items()}
+
+
+def _at(array: Array, places: Array) -> Array:
+    """Integers stay exact."""
+    picked = np.asarray(array).flat[places]
+    return picked.astype(np.longdouble) if picked.dtype.kind in "iu" else as_f64(picked)
+
+
+def apart(a: Array, b: Array) -> Array:
+    """NaN lies infinitely far from all but NaN."""
+    with np.errstate(all="ignore"):
+        distance = np.abs(a - b)
+        return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _finite(array: Array) -> Array:
+    return np.where(np.isfinite(array), array, 0)
