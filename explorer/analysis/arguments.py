@@ -158,9 +158,20 @@ def _copy(array: Array, identity: int) -> Array:
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
 
+def same_values(a: Any, b: Any) -> bool:
+    """Of two arguments for parameters of one shape."""
+    if a is b:
+        return True
+    if isinstance(a, tuple) or isinstance(b, tuple):
+        return all(map(same_values, a, b))
+    if is_array(a) and is_array(b):
+        return _same_bytes(as_array(a), as_array(b))
+    return bool(np.array_equal(a, b))
+
+
 def _same_bytes(a: Array, b: Array) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
     step = 1 << 18  # elements, so that no second copy is made
-    rows = (a.reshape(-1), b.reshape(-1) if b.flags.c_contiguous else b.flat)
+    rows = [each.reshape(-1) if each.flags.c_contiguous else each.flat for each in (a, b)]
     return all(rows[0][k : k + step].tobytes() == rows[1][k : k + step].tobytes() for k in range(0, a.size, step))

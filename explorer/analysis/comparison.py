@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Protocol
 
-from explorer.analysis import racing
+from explorer.analysis import pairing
+from explorer.analysis.agreement import Verdict
+from explorer.analysis.arguments import same_values
 from explorer.analysis.checking import compare_runs
 from explorer.analysis.matching import match_kernels
 from explorer.analysis.memory import find_memory
+from explorer.analysis.paired_times import Contestant, compare_times
 from explorer.analysis.passes import Row, diff_rows
-from explorer.analysis.timing import AnyCompilation, Run, simulated_run, timed_run
+from explorer.analysis.timing import AnyCompilation, Run, first_run, simulated_run, what_is_made_up
 from explorer.analysis.xla_compilation import XlaCompilation
+from explorer.analysis.xla_inputs import TextInput
 from explorer.errors import HloError
-from explorer.hlo.shapes import leaves
+from explorer.hlo.devices import partition_count
 from explorer.pipeline import Compilation
+from explorer.plan.nests import counted
+from explorer.reference.made_up import SEED, MadeUpData
 from explorer.targets.machines import why_no_gpu
 from explorer.trace.record import Kernel, Record
 from explorer.trace.stage import Stage
@@ -26,6 +34,7 @@ NAMES = ("a", "b")
 class Side(Protocol):
     compilation: AnyCompilation
     arguments: Sequence[Any]
+    given: TextInput | None
     taken: dict[str, Any]
 
 
@@ -88,39 +97,43 @@ class Pair:
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        a, b = self._runs
-        for name, run in zip(NAMES, self._runs):
-            if isinstance(run, HloError):
-                return {"agrees": None, "summary": f"not compared, since {name} did not run: {run.cause}"}
-        assert isinstance(a, Run) and isinstance(b, Run)
-        if not self._take_the_same_arguments:
-            return {"agrees": None, "summary": "not compared, since a and b take different arguments"}
-        return compare_runs([side.compilation for side in self.sides], [a, b])._asdict()
+        return self._verdict()._asdict()
 
     @cached_property
     def times(self) -> dict[str, Any]:
         """A side that cannot run stands on the times that were saved with it."""
-        turns = {k: self._turn(k, run) for k, run in enumerate(self._runs) if isinstance(run, Run) and run.seconds}
-        fresh = dict(zip(turns, racing.take_turns(list(turns.values())))) if turns else {}
-        seconds = [fresh.get(k) or side.taken.get("timing", {}).get("seconds") for k, side in enumerate(self.sides)]
-        found = {name: racing.spread(each)._asdict() if each else None for name, each in zip(NAMES, seconds)}
-        if not all(seconds):
-            k = 1 if seconds[0] else 0
-            run = self._runs[k]
-            why = run.cause if isinstance(run, HloError) else "the simulator gives no time"
-            return {**found, "ratio": None, "within_noise": None, "summary": f"{NAMES[k]} has no times: {why}"}
-        ratio, is_noise, words = racing.verdict(*seconds)
-        summary = f"the difference is {words}" if words == racing.NOISE else f"b {'was' if is_noise else 'is'} {words}"
-        how = "Measured turn about" if len(fresh) == 2 else "Measured on separate occasions, which may differ in load"
-        return {**found, "ratio": ratio, "within_noise": is_noise, "summary": f"{summary}. {how}"}
+        sides = zip(NAMES, self.sides, self._runs)
+        return compare_times([Contestant(name, x.compilation, run, x.taken.get("timing")) for name, x, run in sides])
 
-    @property
-    def _take_the_same_arguments(self) -> bool:
-        first, second = (
-            [(leaf.dtype, str(leaf.dims)) for op in record.module.entry.parameters for leaf in leaves(op.shape)]
-            for record in self.records
-        )
-        return first == second
+    def _verdict(self) -> Verdict:
+        a, b = self._runs
+        for name, run in zip(NAMES, self._runs):
+            if isinstance(run, HloError):
+                return _not_compared(f"{name} did not run: {run.cause}")
+        assert isinstance(a, Run) and isinstance(b, Run)
+        shared, (first, second) = self._shared, map(pairing.result_types, self._programs)
+        is_same = shared is not None and all(same_values(a.arguments[j], b.arguments[k]) for k, j in shared.items())
+        is_unrelated = shared is None and (a.made_up or b.made_up)
+        if is_unrelated or (not is_same and Counter(first) != Counter(second)):
+            return _not_compared("a and b take different arguments")
+        pairs, doubt, gap = pairing.paired_results(*self._programs)
+        if pairs is None:
+            return Verdict.of(
+                "departs", f"b differs from a: it returns {counted(len(second), 'array')}, not {len(first)}"
+            )
+        verdict = compare_runs([side.compilation for side in self.sides], [a, b], pairs)
+        if why := (doubt if verdict.agrees is False else gap if verdict.agrees else ""):
+            return _not_compared(why)
+        return verdict if is_same else verdict.framed(after=". Each ran on its own arguments, which are not the same")
+
+    @cached_property
+    def _programs(self) -> list[pairing.Program]:
+        return [pairing.Program(side.compilation.module, side.given and side.given.staged) for side in self.sides]
+
+    @cached_property
+    def _shared(self) -> dict[int, int] | None:
+        is_alike = len({side.compilation.options.replicas for side in self.sides}) == 1
+        return pairing.shared_parameters(*self._programs) if is_alike else None
 
     def _why_no_run(self, k: int) -> HloError | None:
         compilation = self.sides[k].compilation
@@ -130,31 +143,42 @@ class Pair:
 
     @cached_property
     def _runs(self) -> list[Run | HloError]:
-        shared = max((side.arguments for side in self.sides), key=len) if self._take_the_same_arguments else None
-        first = self._run(0, shared)
-        # Where the sizes or seeds are open, both must still get the very same arrays.
-        return [first, self._run(1, first.arguments if shared is not None and isinstance(first, Run) else shared)]
+        """Each keeps its own arguments. What one lacks it takes from the other, be that given or made up."""
+        (a, b), shared = self.sides, self._shared or {}
+        first = self._run(0, _filled(a, {j: k for k, j in shared.items()}, b.arguments))
+        given = _filled(b, shared, a.arguments)
+        if not (shared and isinstance(first, Run)):
+            return [first, self._run(1, given)]
+        arguments, module = _filled(b, shared, first.arguments), b.compilation.module
+        # With a's seed, an argument that only b reads could equal one that only a reads.
+        only_its_own = [op for op, argument in zip(module.entry.parameters, arguments) if argument is None]
+        for op, value in zip(only_its_own, MadeUpData(module).arguments(only_its_own, SEED + 1)):
+            arguments[op["number"]] = value
+        second = self._run(1, arguments)
+        made_up = what_is_made_up(b.compilation, given)
+        return [first, replace(second, made_up=made_up) if isinstance(second, Run) else second]
 
-    def _run(self, k: int, arguments: Sequence[Any] | None) -> Run | HloError:
+    def _run(self, k: int, arguments: Sequence[Any]) -> Run | HloError:
         compilation, target = self.sides[k].compilation, self.targets[0][k]
-        arguments = self.sides[k].arguments if arguments is None else arguments
         if why := self._why_no_run(k):
             return why
         try:
             if isinstance(compilation, Compilation) and _needs_simulator(compilation, target):
                 return simulated_run(compilation, arguments, lambda *_: None)
-            return timed_run(compilation, target, arguments)
+            return first_run(compilation, target, arguments)
         except HloError as error:
             return error
 
-    def _turn(self, k: int, run: Run) -> racing.Turn:
-        compilation = self.sides[k].compilation
-        if isinstance(compilation, XlaCompilation):
-            return partial(compilation.time, run.arguments)
-        if run.gpu:
-            return lambda _: timed_run(compilation, run.target, run.arguments).seconds
-        call: Callable[[], Any] = partial(compilation.executable(run.target), *run.arguments, made_up_constants=True)
-        return partial(racing.repeat, call)
+
+def _filled(side: Side, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
+    """Its own arguments, then those of `others` that `sources` names for its parameters, and None for the rest."""
+    lacking = range(len(side.arguments), len(side.compilation.module.entry.parameters))
+    available = dict(enumerate(others))
+    return [*side.arguments, *(available.get(sources.get(number, -1)) for number in lacking)]
+
+
+def _not_compared(why: str) -> Verdict:
+    return Verdict.of("unchecked", f"not compared, since {why}")
 
 
 def _needs_simulator(compilation: Compilation, target: str) -> bool:
@@ -164,10 +188,12 @@ def _needs_simulator(compilation: Compilation, target: str) -> bool:
 def _traits(record: Record) -> dict[str, str]:
     made = record.circumstances
     maker = "jaxlib" if record.compiler == "xla" else "hlo-explorer"
+    devices = partition_count(record.module) if record.compiler == "xla" else 1
     return {
         "name": record.module.name,
         "compiler": f"{record.compiler} {made.versions.get(maker, '')}".strip(),
         "target": ", ".join(record.targets),
+        **({"devices": f"one of {devices} devices"} if devices > 1 else {}),
         **{f"option {name}": f"{name}={value}" for name, value in made.options.items()},
         "machine": made.machine,
         **({"date": f"saved {made.date}"} if record.saved_in else {}),

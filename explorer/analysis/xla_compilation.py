@@ -19,6 +19,7 @@ from explorer.reference.made_up import complete_arguments
 from explorer.scratch import Scratch
 from explorer.symbolic import Var
 from explorer.targets.executable import Executable
+from explorer.targets.timer import MEASUREMENT, Budget
 from explorer.trace.listings import hlo_stage
 from explorer.trace.record import Record
 from explorer.trace.stage import Stage
@@ -27,7 +28,7 @@ from explorer.xla.compiling import Built
 from explorer.xla.dump import read_dump
 from explorer.xla.options import OptionError
 from explorer.xla.profiler import KernelTimes as KernelTimes
-from explorer.xla.running import BUDGET_SECONDS, Runs
+from explorer.xla.running import Runs
 
 _DUMP = HloError(
     "a dump holds no program that XLA could run", hint="Switch to our compiler, or explore the function itself."
@@ -88,7 +89,7 @@ class XlaCompilation:
             raise HloError(f"XLA compiled this for {self.targets[0]}, not for {target}")
         return Executable(self.module, self._complete.runner, self.options, lambda: self._complete)
 
-    def time(self, arguments: Sequence[Any] = (), budget: float = BUDGET_SECONDS) -> list[float]:
+    def time(self, arguments: Sequence[Any] = (), budget: Budget = MEASUREMENT) -> list[float]:
         """The seconds of each of several runs, without transfers. Arguments that are left out are made up."""
         return self._ready.time(self._arrays(arguments), budget)
 

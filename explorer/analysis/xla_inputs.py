@@ -28,6 +28,7 @@ from explorer.xla.signatures import Staged
 from explorer.xla.stablehlo_stage import stablehlo_stage
 
 XLA_TARGETS = ("cpu", "cuda", *gpu_targets.TARGETS)
+_MOST_DEVICES = 4096  # XLA starts a thread for each
 _ONE_PART = HloError(
     "a Compiled for several devices holds one device's part of the program, which cannot run alone",
     hint="Explore the function or its Lowered.",
@@ -55,6 +56,8 @@ class _WithSource(Compilation):
 
 
 class TextInput:
+    staged: Staged | None = None
+
     def __init__(self, module: Module, arguments: Sequence[Any]) -> None:
         self.module, self.arguments = module, lasting(binding.for_text(module, arguments))
         self.above: list[Stage] = []
@@ -100,6 +103,8 @@ class DumpInput(TextInput):
 
 class FunctionInput(TextInput):
     """A module that JAX made, which takes its arguments as its function does."""
+
+    staged: Staged
 
     def __init__(self, staged: Staged, arguments: Sequence[Any] = ()) -> None:
         """`arguments` are for a function that was traced elsewhere."""
@@ -168,6 +173,8 @@ def _note_devices(record: Record) -> None:
 
 
 def _check_devices(module: Module) -> None:
+    if (count := devices.partition_count(module)) > _MOST_DEVICES:
+        raise HloError(f"this is sharded over {count:,} devices, and the limit is {_MOST_DEVICES:,}")
     if devices.is_partitioned(module):
         hint = "Give the module from before XLA's passes. With no option and no other target, this one opens as it is."
         raise HloError("XLA has partitioned this module already, and cannot compile it again", hint=hint)

@@ -25,14 +25,14 @@ def partition_count(module: Module) -> int:
         counts += [math.prod(map(int, tiles.split(","))) for tiles in _TILES.findall(sharding)]
         counts += [int(device) + 1 for device in _ON_ONE.findall(sharding)]
         counts += [*_mesh_sizes(sharding), *_mesh_sizes(op.attributes.get("frontend_attributes", ""))]
-        if op.attributes.get("channel_id"):
+        if _names_partitions(op):
             counts.append(_members(op))
     return max(counts)
 
 
 def replica_count(module: Module) -> int:
     """The copies of it that run side by side, each on arguments of its own."""
-    across_replicas = (op for op in _ops(module) if not op.attributes.get("channel_id"))
+    across_replicas = (op for op in _ops(module) if not _names_partitions(op))
     return max(1, _stated(module, "replica_count"), *map(_members, across_replicas))
 
 
@@ -53,6 +53,12 @@ def _stated(module: Module, attribute: str) -> int:
 
 def _mesh_sizes(text: object) -> list[int]:
     return [math.prod(map(int, _AXIS_SIZE.findall(axes))) for axes in _MESH.findall(str(text))]
+
+
+def _names_partitions(op: Instruction) -> bool:
+    """Whether the numbers in a collective's groups are those of partitions, and not of replicas."""
+    may_name_replicas = op.opcode.startswith(("all-reduce", "all-gather", "reduce-scatter"))
+    return bool(op.attributes.get("use_global_device_ids" if may_name_replicas else "channel_id"))
 
 
 def _members(op: Instruction) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from explorer.analysis.comparison import NAMES, Pair
 from explorer.errors import HloError
 from explorer.interrupts import entrance
+from explorer.trace.sharing import shared_message
 from explorer.ui import units
 from explorer.ui.answers.changes import kernel_groups
 from explorer.ui.explore import explore
@@ -22,7 +23,8 @@ _SIGNS = {"same": " ", "removed": "-", "added": "+"}
 def compare(a: Any, b: Any, *args: Any) -> Comparison:
     """Two traces, or anything that `explore` takes, side by side. In a notebook it displays as the explorer of `b`.
 
-    To compare options, targets or compilers, give two traces. `args` are the arguments of both.
+    To compare options, targets or compilers, give two traces. `args` are the arguments of both, as their functions
+    take them. With none, each trace keeps its own.
     """
     return Comparison(_subject(a, args), _subject(b, args), runs_at_once=bool(args))
 
@@ -32,7 +34,7 @@ def _subject(source: Any, args: tuple[Any, ...]) -> Subject:
         source = source.trace
     if not isinstance(source, Trace):
         return explore(source, *args)._subject
-    return replace(source._subject, arguments=args) if args else source._subject
+    return source._subject.with_arguments(args) if args else source._subject
 
 
 class Comparison:
@@ -66,8 +68,8 @@ class Comparison:
 
     @entrance
     def results(self) -> dict[str, Any]:
-        """Runs both on the same arguments. "agrees" is None where they cannot be compared, and "summary" says why."""
-        return dict(self._pair.results)
+        """Runs each on its arguments. "agrees" is None where they cannot be compared, and "summary" says why."""
+        return {key: self._pair.results[key] for key in ("agrees", "summary")}
 
     @entrance
     def times(self) -> dict[str, Any]:
@@ -82,16 +84,20 @@ class Comparison:
         self._view.save(path, **keywords)
 
     def __repr__(self) -> str:
+        return self._described("summary")
+
+    def _described(self, verdict: str) -> str:
         pair, memory = self._pair, self.memory()
         lines = [
             f"{name}: {label}: {len(record.kernels)} kernels, {units.size(memory[name]['peak'])} at the peak"
             for name, label, record in zip(NAMES, pair.labels, pair.records)
         ]
         if pair.has_run:
-            lines += [f"Results: {pair.results['summary']}.", f"Times: {pair.times['summary']}."]
+            lines += [f"Results: {pair.results[verdict]}.", f"Times: {pair.times['summary']}."]
         return "\n".join(lines)
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
         if self._runs_at_once:
             self.times()
-        return {**self._view._repr_mimebundle_(**keywords), "text/plain": repr(self)}
+        text = shared_message(self._described("without_elements"))  # a notebook saves it
+        return {**self._view._repr_mimebundle_(**keywords), "text/plain": text}

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from explorer.analysis.arguments import for_text
+from explorer.analysis.arguments import for_text, lasting
 from explorer.analysis.timing import AnyCompilation
 from explorer.analysis.xla_compilation import XlaCompilation
-from explorer.analysis.xla_inputs import FunctionInput, TextInput
+from explorer.analysis.xla_inputs import TextInput
 from explorer.errors import HloError
 from explorer.hlo.ir import count_instructions
 from explorer.trace.record import Unfused
+from explorer.xla.dump.unfused import EdgesWithoutReasons
 from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 
 if TYPE_CHECKING:
@@ -51,18 +52,25 @@ class Subject:
     def reasons_wait(self) -> bool:
         """XLA's reasons for not fusing would keep the notebook busy, so they are fetched only when the user asks."""
         record = self.compilation.record
-        is_free = self._has_reasons or record.compiler != "xla" or record.unfused is tuple
+        has_no_reasons = record.unfused is tuple or isinstance(record.unfused, EdgesWithoutReasons)
+        is_free = self._has_reasons or record.compiler != "xla" or has_no_reasons
         return not is_free and count_instructions(record.module) > MOST_FOR_CHEAP_REASONS
 
     @property
     def static_numbers(self) -> tuple[float, ...]:
-        return self.given.staged.static_numbers if isinstance(self.given, FunctionInput) else ()
+        return self.given.staged.static_numbers if self.given and self.given.staged else ()
 
     def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """The module's arguments for those that a user passed to a call. With none, they are the trace's own."""
         if not arguments:
             return self.arguments
         return self.given.bound(arguments) if self.given else for_text(self.compilation.module, arguments)
+
+    def with_arguments(self, arguments: Sequence[Any]) -> Subject:
+        """The same compilation on a user's other arguments, with nothing that was found on its own."""
+        taken = self.taken if self.why_no_run else {}
+        own = lasting(self.bound(arguments))
+        return replace(self, arguments=own, taken=taken, original=None, variants=[], _switched=None)
 
     def unfused(self) -> list[Unfused]:
         """The costliest first."""

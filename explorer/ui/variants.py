@@ -12,6 +12,7 @@ from explorer.options import CHOICES, PASSES, Options
 from explorer.pipeline import Compilation
 from explorer.plan.nests import counted
 from explorer.targets.machines import TARGETS, is_cpu
+from explorer.trace.kernels import in_one_run
 from explorer.ui import units
 from explorer.ui.subject import Subject
 from explorer.xla import gpu_targets
@@ -151,7 +152,7 @@ def _effect(original: Subject, subject: Subject) -> str:
 
 def _size(subject: Subject) -> str:
     kernels = subject.compilation.record.kernels
-    return f"{counted(len(kernels), 'kernel')} moving {units.size(sum(kernel.bytes for kernel in kernels))}"
+    return f"{counted(len(kernels), 'kernel')} moving {units.size(in_one_run(kernels).bytes)}"
 
 
 def flags(subject: Subject) -> str:

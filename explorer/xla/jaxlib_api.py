@@ -152,16 +152,20 @@ def partitions_of(text: str) -> int:
 def _partitioning(program: str | bytes, settings: Mapping[str, Any], partitions: int) -> Any:
     """Options to partition it as JAX would: XLA chooses only the shardings that it leaves open."""
     options = _compile_options(settings)
-    if partitions == 1 and isinstance(program, bytes):
+    building = options.executable_build_options
+    if partitions == 1:
+        if isinstance(program, str):  # its shardings are over one device, and have to go all the same
+            building.use_spmd_partitioning, building.use_shardy_partitioner = True, "mhlo.sharding" not in program
+            building.allow_spmd_sharding_propagation_to_parameters = [True]
+            building.allow_spmd_sharding_propagation_to_output = [True]
         return options
     with parsed_stablehlo(program) as module:
         main = mlir().SymbolTable(module.operation)["main"]
 
         def are_open(name: str, count: int) -> list[bool]:
-            given = main.attributes[name] if name in main.attributes else [()] * count  # noqa: SIM401
+            given = main.attributes[name] if name in main.attributes else [()] * count
             return ["mhlo.sharding" not in each and "sdy.sharding" not in each for each in given]
 
-        building = options.executable_build_options
         building.allow_spmd_sharding_propagation_to_parameters = are_open("arg_attrs", len(main.type.inputs))
         building.allow_spmd_sharding_propagation_to_output = are_open("res_attrs", len(main.type.results))
         text = program if isinstance(program, str) else module.operation.get_asm(large_elements_limit=0)
@@ -343,7 +347,10 @@ def text_entry_points(executable: Any, has_layouts: bool) -> EntryPoints:
     def put(number: int, array: Array) -> Any:
         with _refusals("XLA cannot run this module"), _find("jax", "enable_x64")(True):
             place = over_devices(executable.get_parameter_shardings()[number]) if len(devices) > 1 else devices[0]
-            buffer = jax().device_put(array, place)
+            try:
+                buffer = jax().device_put(array, place)
+            except ValueError:
+                raise HloError(f"parameter {number} is not split evenly, and JAX cannot place such an array") from None
             if has_layouts:
                 layout = formats.Layout.from_pjrt_layout(executable.get_parameter_layouts()[number])
                 buffer = jax().device_put(buffer, formats.Format(layout, buffer.sharding))

@@ -15,11 +15,12 @@ from explorer.dtypes import Array
 from explorer.hlo.ir import Module
 from explorer.interrupts import interruptibly
 from explorer.outside import ANNOTATION_TARGETS, as_array
+from explorer.targets.timer import MEASUREMENT, Budget
 from explorer.xla import compiling, jaxlib_api
 from explorer.xla.compiling import Built
 from explorer.xla.profiler import KernelTimes
 from explorer.xla.remote import build_in_worker, rehearse
-from explorer.xla.running import BUDGET_SECONDS, Runs
+from explorer.xla.running import Runs
 
 _XLAS_OWN = ANNOTATION_TARGETS | {"TopK", "ApproxTopK"}
 _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
@@ -60,7 +61,7 @@ class _Beside:
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return interruptibly(partial(self.runs.run, arrays))
 
-    def time(self, arrays: Sequence[Array], budget: float = BUDGET_SECONDS) -> list[float]:
+    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
         return interruptibly(partial(self.runs.time, arrays, budget))
 
     def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:

@@ -14,12 +14,12 @@ from explorer.dtypes import Array
 from explorer.errors import HloError
 from explorer.forking import new_lock
 from explorer.scratch import Scratch
+from explorer.targets.timer import MEASUREMENT, Budget
 from explorer.workers import Died, Worker
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import Built
 from explorer.xla.pass_times import PassTime
 from explorer.xla.profiler import KernelTimes
-from explorer.xla.running import BUDGET_SECONDS
 
 _FATAL = re.compile(r"^F[0-9]{4} [^\]]*\] (.*)", re.MULTILINE)
 _DOING = {"build": "compiled this module", "dump": "compiled this module", "convert": "converted this StableHLO"}
@@ -105,7 +105,7 @@ class _Remote:
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return cast(list[Array], self._ask("run", arrays))
 
-    def time(self, arrays: Sequence[Array], budget: float = BUDGET_SECONDS) -> list[float]:
+    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
         return cast(list[float], self._ask("time", arrays, budget))
 
     def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:

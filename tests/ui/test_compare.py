@@ -1,5 +1,8 @@
 import re
+from typing import Any, NamedTuple
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -107,3 +110,84 @@ def test_sides_take_turns_and_swap_who_goes_first():
     order = []
     racing.take_turns([lambda _, side=side: order.append(side) or [1.0] for side in "ab"])
     assert "".join(order).startswith("abbaabbaab")
+
+
+X = np.arange(8, dtype=np.float32)
+SHAPE = jax.ShapeDtypeStruct(X.shape, X.dtype)
+
+
+def traced(function, *args):
+    return explorer.explore(function, *args, target="interpreter")
+
+
+def results(a, b, *args):
+    return explorer.compare(a, b, *args).results()
+
+
+def test_each_trace_keeps_its_own_arguments():
+    found = results(traced(jnp.sin, X), traced(jnp.sin, X + 1))
+    assert found["agrees"] is False and "own arguments" in found["summary"]
+    assert "own arguments" not in results(traced(jnp.sin, X), traced(jnp.sin, X.copy()))["summary"]
+    assert results(traced(lambda x, y: x - y, X, 2 * X), traced(lambda y, x: x - y, 2 * X, X))["agrees"]
+    assert results(traced(jnp.sum, X), traced(jnp.sum, X.reshape(2, 4)))["agrees"]
+    assert results(traced(jnp.sin, X), traced(jnp.sin, X[:4]))["agrees"] is None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_side_with_no_arguments_takes_the_others(order):
+    for other in (traced(lambda x: x + x, SHAPE), on_cpu("x = f32[8] parameter(0)\ny = add(x, x)")):
+        found = results(*[traced(lambda x: 2 * x, X), other][::order])
+        assert found == {"agrees": True, "summary": "b agrees with a exactly"}
+
+
+@pytest.mark.parametrize("given", [(X, X + 1, X + 5), (SHAPE,) * 3], ids=["given", "made up"])
+def test_unused_arguments_shift_no_others(given):
+    first, second, both = (lambda p, a, b: p - a), (lambda p, a, b: p - b), (lambda p, a, b: p - b + 0 * a)
+    assert results(traced(first, *given), traced(second, *given))["agrees"] is False
+    assert results(traced(both, *given), traced(second, *given))["agrees"]
+    assert results(traced(second, *given), traced(both, *given))["agrees"]
+    assert results(traced(first, *given), traced(second, *given), X + 1, X, X)["agrees"]
+
+
+def test_the_arguments_of_both_are_pytrees_and_leave_the_traces_alone():
+    a, b = (traced(lambda tree, f=f: f(tree["x"]), {"x": X, "unused": X}) for f in (jnp.abs, jnp.positive))
+    assert results(a, b, {"x": -X, "unused": X})["agrees"] is False
+    assert results(a, b)["agrees"]
+
+
+class Stats(NamedTuple):
+    total: Any
+    mean: Any
+
+
+@pytest.mark.parametrize(
+    ("other", "agrees"),
+    [
+        (lambda x: Stats(x.sum(), x.mean()), True),
+        (lambda x: Stats(x.mean(), x.sum()), False),
+        (eqx.filter_jit(lambda x: Stats(x.sum(), x.mean())), True),
+        (lambda x: (x.mean(), x.sum()), True),
+        (lambda x: (x.sum(), x.mean()), None),
+        (lambda x: x.sum(), False),
+    ],
+)
+def test_results_are_paired_by_name(other, agrees):
+    assert results(traced(lambda x: {"total": x.sum(), "mean": x.mean()}, X), traced(other, X))["agrees"] is agrees
+
+
+def test_the_new_state_of_a_model_is_compared():
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+    model = nnx.Linear(8, 2, rngs=nnx.Rngs(0))
+
+    def step(by):
+        def shift(model, x):
+            result = model(x)
+            if by:
+                model.bias[...] += by
+            return result
+
+        return shift
+
+    for a, b, agrees in [(0, 0, True), (1, 1, True), (1, 2, False), (0, 1, None)]:
+        assert results(traced(nnx.jit(step(a)), model, X), traced(step(b), model, X))["agrees"] is agrees
+    assert results(traced(nnx.jit(step(0)), model, X), traced(nnx.jit(step(1)), model, X))["agrees"] is False

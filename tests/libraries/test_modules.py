@@ -1,0 +1,61 @@
+"""The explored module is the one that the library itself lowers."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import explorer
+from explorer.hlo.devices import partition_count
+from explorer.outside import arrays_of, as_array
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some donated buffers")]
+
+_DONATION = ("input_output_alias", "buffer_donor")
+
+
+def ops_of(module):
+    """With shapes, operands and shardings, and without the names that come from Python."""
+    rows = []
+    for computation in module.computations:
+        numbers = {op: k for k, op in enumerate(computation.instructions)}
+        for op in computation.instructions:
+            rows.append((op.opcode, str(op.shape), [numbers[x] for x in op.operands], op.attributes.get("sharding")))
+    return rows
+
+
+def arrays_in(tree):
+    return [np.array(as_array(leaf)) for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
+
+
+def test_the_module_is_the_librarys_own(program):
+    before = arrays_in(program.arguments)
+    trace = explorer.explore(program.function, *program.arguments)
+    lowered = program.lowered()
+    compiled, stages = lowered.compile(), {stage.name: stage for stage in trace.stages}
+
+    wanted = explorer.load(lowered)
+    assert ops_of(trace.module) == ops_of(wanted)
+
+    # XLA's own compile of the library's Lowered tells what is donated, and what each device holds.
+    ours, theirs = stages["fusion"].module, explorer.load(compiled)
+    assert [ours.attributes.get(name) for name in _DONATION] == [theirs.attributes.get(name) for name in _DONATION]
+    is_donating = any(info.donated for info in jax.tree.leaves(lowered.args_info))
+    assert is_donating == any(name in trace.module.attributes for name in _DONATION)
+    assert partition_count(trace.module) == int(re.search(r"num_partitions = (\d+)", lowered.as_text())[1])
+    assert ops_of(ours) == ops_of(theirs)
+
+    after = arrays_in(program.arguments)
+    assert len(before) == len(after) and all(map(np.array_equal, before, after))
+
+    # The trace runs as the program does, even once the program has changed or used up its arguments.
+    function = program.function if hasattr(program.function, "lower") else jax.jit(program.function)
+    rebound = [np.array(argument) for argument in trace._subject.bound(program.arguments)]
+    returned = arrays_in(function(*program.arguments))
+    assert all(map(np.array_equal, rebound, trace._subject.arguments))
+    results = arrays_of(trace._compilation.executable("cpu")(*trace._subject.arguments))
+    names = trace._subject.given.staged.results
+    explored = [array for array, name in zip(results, names, strict=True) if name.role == "returned"]
+    for got, want in zip(explored, returned, strict=True):
+        np.testing.assert_array_equal(got, want)
