@@ -19,7 +19,7 @@ import jax
 from workloads import WORKLOADS
 
 import explorer
-from explorer.analysis.agreement import Agreement, compare_values
+from explorer.analysis.agreement import Verdict, compare_values
 from explorer.analysis.peak import cpu_peak
 from explorer.hlo.costs import Costs
 from explorer.llvm.compiler import usable_cores
@@ -55,7 +55,7 @@ class Figures(NamedTuple):
     floor: float
     our_compile: float
     their_compile: float
-    agreement: Agreement
+    agreement: Verdict
 
 
 def compile_afresh(text):

@@ -16,7 +16,7 @@ from explorer.hlo.rules.check import Check
 from explorer.hlo.rules.elementwise import ANY, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, alike, real_valued
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
-from explorer.symbolic import Dim, provably_less
+from explorer.symbolic import provably_less
 
 OPS: dict[str, Op] = {}
 
@@ -337,9 +337,3 @@ def topk_of(call: Instruction) -> int | None:
 def branches(conditional: Instruction) -> tuple[Computation, ...]:
     """A conditional's computations in the order of its operands: for a pred, the true one first."""
     return conditional["branch_computations"] or (conditional["true_computation"], conditional["false_computation"])
-
-
-def computation_flops(computation: Computation) -> Dim | None:
-    from explorer.hlo.costs import Costs
-
-    return Costs().of_computation(computation).flops

@@ -123,11 +123,15 @@ def _window_steps(op: Instruction, is_final: bool) -> Dim:
     if len(wide) == 1:
         ((d, w),) = wide
         length = op.operands[0].dims[d]
-        is_dense = (w.stride, w.base_dilation, w.window_dilation) == (1, 1, 1)
-        is_running = is_dense and isinstance(length, int) and 0 < length <= w.size <= max(w.low, w.high) + 1
-        if is_running and not (is_final and w.size <= _XLA_BLOCK):
+        if _is_running(w, length) and not (is_final and w.size <= _XLA_BLOCK):
             return (length - 1) * product(dim for other, dim in enumerate(result.dims) if other != d)
     return result.size * (_window_size(op) - 1)
+
+
+def _is_running(w: WindowDimension, length: Dim) -> bool:
+    """Whether every window reaches one end of the axis, so that each can build on its neighbour."""
+    is_dense = (w.stride, w.base_dilation, w.window_dilation) == (1, 1, 1)
+    return is_dense and isinstance(length, int) and 0 < length <= w.size - min(w.low, w.high)
 
 
 def _depth(length: Dim) -> int:

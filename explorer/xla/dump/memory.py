@@ -55,7 +55,7 @@ def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
     schedule = {int(time): last.named[name] for time, name in _SCHEDULED.findall(timing) if name in last.named}
     ranges = {(name, index): (int(first), int(end)) for name, index, first, end in _RANGE.findall(timing)}
 
-    if not _is_whole(assignment, ranges, last, on_tpu):
+    if not _is_whole(assignment, ranges if _AFTER_RANGES in timing else _surely_placed(last), last, on_tpu):
         fault = "buffer assignment is incomplete" if assignment else "buffer assignment is missing"
         return _estimate(last, None, f"The dump's {fault}")
     reserved = sum(allocation.bytes for allocation in allocations)
@@ -88,21 +88,24 @@ def _is_counted(allocation: _Allocation, on_tpu: bool) -> bool:
     return "thread-local" not in allocation.flags and layouts.is_in_main_memory(int(colour[1]) if colour else 0, on_tpu)
 
 
-def _is_whole(assignment: str, ranges: Collection[tuple[str, str]], last: Flow, on_tpu: bool) -> bool:
+def _is_whole(assignment: str, values: Collection[tuple[str, str]], last: Flow, on_tpu: bool) -> bool:
     """Newer versions mark no end, so a file that stops between two lines shows only by the values that it lacks."""
     if not (_ALLOCATION.search(assignment) and assignment.endswith("\n")):
         return False
     if _AFTER_ALLOCATIONS in assignment:
         return True
-    placed = set(_PLACED.findall(assignment))
-    given = [op for op in last.module.entry.instructions if op.opcode in ("parameter", "constant")]
-    kernels = [op for op in find_kernels(last.module) if op.opcode != "call"]
 
     def needs_place(op: Instruction) -> bool:
         return any(leaf.dtype.bits for leaf in leaves(op.shape)) and not (on_tpu and op.opcode == "constant")
 
-    expected = {(op.name, "") for op in (*given, *kernels)} | set(ranges)
-    return not any(name in last.named and needs_place(last.named[name]) for name, _ in expected - placed)
+    lacking = set(values).difference(_PLACED.findall(assignment))
+    return not any(name in last.named and needs_place(last.named[name]) for name, _ in lacking)
+
+
+def _surely_placed(last: Flow) -> list[tuple[str, str]]:
+    """For want of the live ranges, which list every value."""
+    given = [op for op in last.module.entry.instructions if op.opcode in ("parameter", "constant")]
+    return [(op.name, "") for op in (*given, *find_kernels(last.module)) if op.opcode != "call"]
 
 
 def _allocations(text: str, last: Flow) -> list[_Allocation]:
