@@ -29,13 +29,9 @@ class Facts:
     """Work can be counted only in a sound module. What XLA has scheduled is sound, whatever our verifier says."""
 
     def __init__(self, module: Module, is_sound: bool = True) -> None:
-        self._stacks, self._is_sound = (
-            metadata.Stacks(module),
-            (is_sound and not module.problems) or is_scheduled(module),
-        )
+        self._is_sound = (is_sound and not module.problems) or is_scheduled(module)
         self.costs = Costs(module)
         self._work: dict[Hashable, Work] = {}
-        self._places: dict[int, tuple[str, ...]] = {}
 
     def work(self, op: Instruction) -> Work:
         # The parser gives equal shapes and equal attributes one object, and the module keeps them alive.
@@ -47,12 +43,6 @@ class Facts:
             if op.opcode != "while" and op.name not in cost.note:  # those hold for this one alone
                 self._work[key] = work
         return work
-
-    def places(self, op: Instruction) -> tuple[str, ...]:
-        """Its stack as "model.py:14" and the like."""
-        if id(stack := self._stacks.of(op)) not in self._places:
-            self._places[id(stack)] = tuple(f"{metadata.file_name(frame.file)}:{frame.line}" for frame in stack)
-        return self._places[id(stack)]
 
 
 def scope_of(op: Instruction) -> tuple[str, ...]:

@@ -13,7 +13,6 @@ from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.scanner import did_you_mean
 from explorer.symbolic import Dim
-from explorer.trace.record import Kernel
 from explorer.trace.user_lines import UserLines
 
 _ASYNCHRONOUS = ("async", "copy", "all-gather", "all-reduce", "collective-permute")
@@ -49,14 +48,14 @@ class Found:
     sentence: str  # what it does
     distance: int = 0  # in edges from the op whose neighbour it is
     sources: tuple[str, ...] = ()  # for an op of a jitted helper that is not inlined yet, the line of each call
+    runs: int | None = 1  # how often one run executes it, or None where the data decides
 
 
 class Finder:
-    """The costs of `kernels` are those that their table has."""
+    """`lines` are those of the input that the module descends from."""
 
-    def __init__(self, module: Module, lines: UserLines, kernels: Sequence[Kernel] = (), is_sound: bool = True) -> None:
-        self._lines = lines
-        self._facts, self._kernels = Facts(module, is_sound), {kernel.lineage: kernel for kernel in kernels}
+    def __init__(self, module: Module, lines: UserLines, is_sound: bool = True) -> None:
+        self._facts, self._lines = Facts(module, is_sound), lines
         self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
 
     def find(self, query: str) -> list[Found]:
@@ -121,12 +120,13 @@ class Finder:
 
     def _found(self, op: Instruction, home: Computation, distance: int = 0, words: Sequence[_Word] = ()) -> Found:
         work, sources = self._facts.work(op), self._lines.of(op.lineage).sources
-        cost = self._kernels.get(op.lineage) or work
         source = max(sources, key=lambda place: sum(_is_at(place, *word) for word in words), default="")
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
-        facts = operands, cost.flops, cost.bytes, work.sentence
-        return Found(op.name, op.opcode, work.shape, *where, *facts, distance, sources)
+        facts = operands, work.flops, work.bytes, work.sentence
+        return Found(
+            op.name, op.opcode, work.shape, *where, *facts, distance, sources, self._facts.costs.frequency(op).exact
+        )
 
 
 def _is_at(place: str, field: str, text: str) -> bool:

@@ -14,8 +14,11 @@ _REARRANGES = ("reshape", "bitcast", "broadcast", "transpose", "copy", "concaten
 _FURTHEST = 200
 
 
-def credit_stacked_values(computation: Computation, stacks: dict[Instruction, Stack]) -> None:
-    """Changes `stacks` for the loops of one computation. Those that they call must have had their turn."""
+def credit_stacked_values(computation: Computation, stacks: dict[Instruction, Stack]) -> list[Instruction]:
+    """Changes `stacks` for the loops of one computation, and gives the ops that do their stacking. Loops inside them
+    must have had their turn.
+    """
+    updates = []
     credited: dict[tuple[Instruction, object], Stack] = {}
     for op in computation.instructions:
         if op.opcode == "while":
@@ -23,8 +26,10 @@ def credit_stacked_values(computation: Computation, stacks: dict[Instruction, St
                 is_the_scans_own = stacks.get(update, ())[:1] == stacks.get(op, ())[:1]
                 if is_the_scans_own and (stack := _stack_of_maker(value, op, stacks)):
                     stacks[update] = credited[op, index] = stack
+                    updates.append(update)
         elif op.operands and (picked := (op.operands[0], op.attributes.get("index"))) in credited:
             stacks[op] = credited[picked]
+    return updates
 
 
 def _updates(loop: Instruction) -> Iterator[tuple[int, Instruction, Instruction]]:

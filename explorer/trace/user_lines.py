@@ -63,8 +63,9 @@ class UserLines:
                 self._callers[callee].append(op)
         self.stacks = _users_frames(traced_stacks(module, self._callers))
         """Each op's own frames that are the user's. Those of the calls that lead to it are not among them."""
+        self._stacking: set[Instruction] = set()
         for computation in module.computations if self.stacks else ():
-            credit_stacked_values(computation, self.stacks)
+            self._stacking.update(credit_stacked_values(computation, self.stacks))
             _fill_gaps(computation, self.stacks)
         self.titles = _titles(self.stacks[op] for op in self._homes if op in self.stacks)
         """Of the files, in the order in which they are first met."""
@@ -77,12 +78,7 @@ class UserLines:
 
     def of(self, lineage: Lineage) -> Lines:
         """A fusion has the line of its heaviest op, or else of its last."""
-        if not self.stacks:
-            return Lines()
-        if lineage not in self._paths:
-            for each in needs_first([lineage], lambda child: [p for p in child.parents if p not in self._paths]):
-                self._paths[each] = self._path(each)
-        return self._lines(path) if (path := self._paths[lineage]) else Lines()
+        return self._lines(path) if (path := self._path_of(lineage)) else Lines()
 
     def during(self, op: Instruction, callers: Sequence[Instruction]) -> str | None:
         """The line of one of the module's own ops, when it is reached through these calls and loops."""
@@ -110,7 +106,18 @@ class UserLines:
             is_only_here[home] = is_flow or not any(map(is_shared, callers))
         return {op.lineage for op in ops if is_shared(op)}
 
-    def _path(self, lineage: Lineage) -> _Path | None:
+    def is_stacked(self, lineage: Lineage) -> bool:
+        """Whether it is an array of which each step of a scan fills a slice."""
+        path = self._path_of(lineage)
+        return path is not None and not self._stacking.isdisjoint((path.op, *path.callers))
+
+    def _path_of(self, lineage: Lineage) -> _Path | None:
+        if self.stacks and lineage not in self._paths:
+            for each in needs_first([lineage], lambda child: [p for p in child.parents if p not in self._paths]):
+                self._paths[each] = self._inherited_path(each)
+        return self._paths.get(lineage)
+
+    def _inherited_path(self, lineage: Lineage) -> _Path | None:
         paths = [path for parent in lineage.parents if (path := self._paths[parent])]
         if lineage.rule == "fusion":
             paths.sort(key=lambda path: _weight(path.op))
@@ -180,9 +187,13 @@ def _fill_gaps(computation: Computation, stacks: dict[Instruction, Stack]) -> No
     for op in computation.instructions:
         if op not in stacks and (stack := next(filter(None, map(stacks.get, _parts(op))), None)):
             stacks[op] = stack
+    before_a_loop: set[Instruction] = set()  # what JAX hoists out of a scan has only the frames of the scan's body
     for op in reversed(computation.instructions):
+        if op.opcode == "while" or op in before_a_loop:
+            before_a_loop.update(x for x in op.operands if x.opcode == "tuple" or not stacks.get(x))
         if stack := stacks.get(op):
-            stacks.update((x, stack) for x in op.operands if x not in stacks and x.opcode not in _GIVEN)
+            lacking = (x for x in op.operands if x not in stacks or (x in before_a_loop and not stacks[x]))
+            stacks.update((x, stack) for x in lacking if x.opcode not in _GIVEN)
 
 
 def _parts(op: Instruction) -> Iterator[Instruction]:

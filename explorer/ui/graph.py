@@ -35,7 +35,7 @@ def draw(
     is_sound: bool = True,
     lines: UserLines | None = None,
 ) -> dict[str, Any]:
-    """What extension/src/documents.ts calls a StageGraph. The costs of `kernels` are those that their table has."""
+    """What extension/src/documents.ts calls a StageGraph. `lines` are those of the input."""
     computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
     indices = {computation: index for index, computation in enumerate(computations)}
     facts, by_lineage = Facts(module, is_sound), {kernel.lineage: kernel for kernel in kernels}
@@ -44,11 +44,11 @@ def draw(
 
     def describe(op: Instruction, positions: Mapping[Instruction, int]) -> list[Any]:
         work, kernel = facts.work(op), by_lineage.get(op.lineage)
-        cost = kernel or work
         operation = f"{_cut(kernel.library)}, no IR" if kernel and kernel.library else _operation(op)
         shape = work.shape if isinstance(op.shape, ArrayShape) else _short_shape(op)
-        figures = _figure(cost.flops), _figure(cost.bytes)
-        kind = (op.opcode, operation, shape, _detail(op), work.sentence, *figures, work.shape)
+        figures = _figure(work.flops), _figure(work.bytes)
+        trips = facts.costs.trips(op) if op.opcode == "while" else None
+        kind = (op.opcode, operation, shape, _detail(op), work.sentence, *figures, work.shape, work.note, trips)
         inputs = [positions[operand] for operand in op.operands]
         row = [op.name, number(op.lineage), kinds[kind], inputs, scopes[scope_of(op)], places[lines.of(op.lineage)]]
         return [*row, [indices[callee] for callee in called]] if (called := _callees(op)) else row
@@ -62,6 +62,7 @@ def draw(
                 "ops": [describe(op, positions) for op in computation.instructions],
                 "parameters": [positions[parameter] for parameter in computation.parameters],
                 "root": positions[computation.root],
+                "runs": facts.costs.frequency_of_computation(computation).most,
             }
         )
     return {

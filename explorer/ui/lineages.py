@@ -14,6 +14,7 @@ from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
 from explorer.provenance import Lineage
 from explorer.symbolic import Dim
+from explorer.trace.user_lines import UserLines
 from explorer.ui import units
 
 _LONGEST_SHAPE = 200
@@ -22,7 +23,9 @@ _LONGEST_SHAPE = 200
 class LineageTable:
     """`entries[n]` describes lineage n. Parents are numbered before their children."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: UserLines | None = None) -> None:
+        """`lines` are those of the input. Without them, each module stands for itself."""
+        self._lines = lines
         self.entries: list[dict[str, Any]] = []
         self._numbers: dict[Lineage, int] = {}
         self._lineages: list[Lineage] = []
@@ -39,6 +42,7 @@ class LineageTable:
     def describe(self, module: Module, is_sound: bool) -> None:
         """The first instruction to bear a lineage says what it is. Work can be counted only in a sound module."""
         facts, in_words = Facts(module, is_sound), cache(_work_in_words)
+        lines = self._lines or UserLines(module)
         for computation in module.computations:
             for instruction in computation.instructions:
                 entry = self.entries[self.number(instruction.lineage)]
@@ -46,9 +50,10 @@ class LineageTable:
                     continue
                 work, op = facts.work(instruction), OPS.get(instruction.opcode)
                 entry.update(name=instruction.name, opcode=instruction.opcode, shape=work.shape[:_LONGEST_SHAPE])
-                if instruction.metadata:
-                    places = facts.places(instruction)
-                    entry["source"] = places[0] if places else metadata.op_name(instruction)
+                if sources := lines.of(instruction.lineage).sources:
+                    entry["lines"] = sources
+                elif instruction.metadata:
+                    entry["source"] = metadata.op_name(instruction)
                 if work.sentence != (op.help if op else ""):
                     entry["says"] = work.sentence
                 if work.flops:

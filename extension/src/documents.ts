@@ -27,6 +27,9 @@ export interface LineageInfo {
   opcode?: string;
   shape?: string;
   flops?: string;
+  /** The user's line, such as model.py:14. An op of a jitted helper that is not inlined has that of each call. */
+  lines?: string[];
+  /** Where it has no line, its op_name. Older outputs have a line here. */
   source?: string;
   /** What this op does, where there is more to say than the help of its opcode. */
   says?: string;
@@ -119,6 +122,8 @@ export interface SourceLine {
   members: number[];
   /** Those of them for which no line in the stage lies further down the stack. */
   own: number[];
+  /** Those in a helper that other lines call too. What is inlined from them belongs to its own call. */
+  shared?: number[];
 }
 
 export interface StageText {
@@ -166,6 +171,10 @@ export interface StageGraph {
   scopes: string[][];
   /** Python stacks, each from the innermost "model.py:14" outwards. */
   places: string[][];
+  /** For each of those, the ones that are the op's own line. Without it, that is the first. */
+  sources?: string[][];
+  /** All that HLO has. */
+  opcodes?: string[];
   /** Those that the overview lacks. */
   lineages: LineageInfo[];
 }

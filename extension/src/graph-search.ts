@@ -1,6 +1,7 @@
 // Finding ops in a stage by name, op, shape, scope or source line. explorer/analysis/finding.py reads a query alike.
 import type { GraphOp, StageGraph } from "./documents";
 import { fill, h, iconButton } from "./dom";
+import { placeIn } from "./python";
 import type { Session } from "./session";
 
 const LISTED = 6;
@@ -8,9 +9,11 @@ const HELP =
   "Every word must match a name, op, shape, scope or source line, such as: dot bf16[8,128] model.py:14. " +
   "To say which, write name:, op:, shape:, scope: or line: before it.";
 
+const FIELDS = ["name", "op", "shape", "scope", "line"];
+
 type Test = (op: GraphOp) => boolean;
 
-function testOf(word: string, { kinds, scopes, places }: StageGraph, session: Session): Test {
+function testOf(word: string, { kinds, scopes, places, sources }: StageGraph, session: Session): Test {
   const [, field, text] = word.match(/^(?:(name|op|shape|scope|line):)?(.*)$/) as string[];
   const has = (whole: string) => whole.toLowerCase().includes(text);
   const line = /^\d+$/.test(text) && field ? `:${text}` : text;
@@ -22,21 +25,52 @@ function testOf(word: string, { kinds, scopes, places }: StageGraph, session: Se
   );
   const ofScope = scopes.map((scope) => isAny("scope") && has(`/${scope.join("/")}/`));
   const ofPlace = places.map((stack) => isAny("line") && stack.some(isAt));
-  // The Python pane has its own names for a notebook's cells.
-  const shownAt = isAny("line") ? session.pythonLines.filter((line) => line && isAt(line.place)) : [];
+  // In older outputs, only the Python pane has the names of a notebook's cells.
+  const shownAt = isAny("line") && !sources ? session.pythonLines.filter((line) => line && isAt(line.place)) : [];
   const members = new Set(shownAt.flatMap((line) => line?.members ?? []));
   return ([name, lineage, kind, , scope, place]) =>
     ofKind[kind] || ofScope[scope] || ofPlace[place] || members.has(lineage) || (isAny("name") && has(name));
 }
 
+/** "cell (2):3" is one word. */
+function wordsOf(query: string): string[] {
+  const plain = query
+    .toLowerCase()
+    .replace(/,\s+/g, ",")
+    .replace(/(^|\s)%/g, "$1");
+  return plain.match(/(?:\S| \(\d+\):)+/g) ?? [];
+}
+
+/** The known word that shares most pairs of letters with this one, if that is about half of them. */
+function didYouMean(word: string, known: string[]): string {
+  const pairs = (text: string) => [...`^${text}`].map((letter, index) => letter + (text[index] ?? ""));
+  const own = pairs(word.replaceAll("_", "-"));
+  const likeness = (other: string) => {
+    const theirs = pairs(other);
+    const isPart = other.startsWith(word) || word.startsWith(`${other}_`);
+    const share = (2 * own.filter((pair) => theirs.includes(pair)).length) / (own.length + theirs.length);
+    return isPart ? 0.75 + share / 5 : share;
+  };
+  const best = known.reduce((a, b) => (likeness(b) > likeness(a) ? b : a));
+  return likeness(best) >= 0.45 ? ` Did you mean ${best}?` : "";
+}
+
+/** Says what is wrong with a word that could match in no module. */
+function slipIn(word: string, graph: StageGraph, session: Session): string | undefined {
+  const [, field, text] = word.match(/^([a-z_]+):(.*)$/) ?? [];
+  if (!field || field === "cell" || search(word, graph, session).length) return undefined;
+  if (!FIELDS.includes(field)) {
+    const known = FIELDS.map((each) => `${each}:`);
+    return `A search has no field ${field}:.${didYouMean(`${field}:`, known)} The fields are ${known.join(", ")}`;
+  }
+  if (field !== "op" || !text || !graph.opcodes) return undefined;
+  if (graph.opcodes.includes(text)) return `This stage has no ${text}.`;
+  return `HLO has no op ${text}.${didYouMean(text, [...graph.opcodes, ...graph.kinds.map(([opcode]) => opcode)])}`;
+}
+
 /** An op whose name is the query comes first. */
 function search(query: string, graph: StageGraph, session: Session): GraphOp[] {
-  const words =
-    query
-      .toLowerCase()
-      .replace(/,\s+/g, ",")
-      .replace(/(^|\s)%/g, "$1")
-      .match(/\S+/g) ?? [];
+  const words = wordsOf(query);
   const tests = words.map((word) => testOf(word, graph, session));
   const found = words.length
     ? graph.computations.flatMap(({ ops }) => ops.filter((op) => tests.every((t) => t(op))))
@@ -110,14 +144,12 @@ export class Search {
     );
     const rows = (at < 0 ? found.slice(0, LISTED) : []).map(([name, , kind, , scope, place], index) => {
       const [, operation, shape] = graph.kinds[kind];
-      const where = [graph.scopes[scope].slice(-2).join("/"), graph.places[place][0]].filter(Boolean).join(" · ");
+      const where = [graph.scopes[scope].slice(-2).join("/"), placeIn(graph, place)].filter(Boolean).join(" · ");
       const about = h("span", { class: "muted long" }, `${operation} ${shape}  ${where}`);
       return h("button", { tabindex: -1, click: () => this.go(index) }, h("b", { class: "long" }, name), about);
     });
-    fill(
-      this.list,
-      ...rows,
-      !found.length && this.input.value.trim() && h("p", { class: "muted" }, `Nothing matches. ${HELP}`),
-    );
+    const words = found.length ? [] : wordsOf(this.input.value);
+    const slip = words.map((word) => slipIn(word, graph, this.session)).find(Boolean);
+    fill(this.list, ...rows, words.length > 0 && h("p", { class: "muted" }, slip ?? `Nothing matches. ${HELP}`));
   }
 }

@@ -3,6 +3,7 @@ import type { StageGraph, Unfused } from "./documents";
 import { type Child, fill, h, plural } from "./dom";
 import { type Colours, counted, inUnits } from "./graph-colour";
 import type { Item } from "./graph-tree";
+import { placeIn } from "./python";
 
 const GAP = 8;
 const MOST_NAMES = 6;
@@ -41,7 +42,7 @@ export class Tip {
     const step = item.isPerStep ? ", in one step of the loop or the op around it" : "";
     const note = kind?.[8];
     const facts = [
-      op && [this.graph.scopes[op[4]].join("/"), this.graph.places[op[5]][0]].filter(Boolean).join(" · "),
+      op && [this.graph.scopes[op[4]].join("/"), placeIn(this.graph, op[5])].filter(Boolean).join(" · "),
       figures && `Estimated: ${figures}${times}${step}`,
       note && `${note[0].toUpperCase()}${note.slice(1)}`,
       time && `Measured: ${inUnits(time, "time")} in the kernels that hold it`,

@@ -147,7 +147,7 @@ export class GraphView implements Content, Gestures {
     this.session.select(item.lineage ?? (this.scope?.[1] as SourceLine), this);
     const element = shape?.form === "tag" ? undefined : this.picture?.elementOf(item);
     // A group stays where it is, since this click may be the first of two.
-    if (element?.classList.contains("frontier") && !item.isGroup) this.draw(item);
+    if ((element?.classList.contains("frontier") && !item.isGroup) || this.hidesUsersOf(item)) this.draw(item);
     else if (element && shape) this.camera.reveal(element);
   }
 
@@ -210,7 +210,7 @@ export class GraphView implements Content, Gestures {
     else await new Promise((resolve) => setTimeout(resolve, 20));
     if (signal.aborted) return;
     const folded = new Folded(tree, this.open, this.byKernel);
-    const centre = focus ? folded.nodeFor(focus) : folded.start;
+    const centre = focus ? folded.centreFor(focus) : folded.start;
     const { shown, radius } = this.part(folded, centre, excuse !== undefined);
     const drawn = sketch(folded, shown, this.graph.style, this.isFused ? session.unfused : [], focus);
     const svg = await layOut(drawn.dot, session.host, signal).catch((error: Error) => error);
@@ -298,12 +298,19 @@ export class GraphView implements Content, Gestures {
     return undefined;
   }
 
+  /** A parameter can be drawn beside one of its users while the others are out of the picture. */
+  private hidesUsersOf(item: Item): boolean {
+    const { picture } = this;
+    if (item.opcode !== "parameter" || picture?.folded.tree !== this.tree) return false;
+    return picture.folded.usersOf(item).some((user) => !picture.shapeOf(user));
+  }
+
   private follow(): void {
     const found = this.findSelection();
     if (!found) return;
     const element = this.element.dataset.state === "drawn" && this.picture?.elementOf(found[1]);
     const staysCentred = typeof this.reach === "number" && found[1] !== this.cursor;
-    if (element && !staysCentred) {
+    if (element && !staysCentred && !this.hidesUsersOf(found[1])) {
       this.cursor = found[1];
       this.camera.reveal(element);
     } else this.draw(this.uncover(...found));

@@ -65,7 +65,7 @@ export class Selection {
     private readonly linksWholeKernels: boolean,
   ) {
     const ids = typeof choice === "number" ? [choice] : choice.members;
-    this.ancestors = lineages.ancestors(ids);
+    this.ancestors = lineages.ancestors(typeof choice === "number" ? ids : [...ids, ...(choice.shared ?? [])]);
     this.descendants = lineages.descendants(ids);
   }
 
@@ -79,6 +79,7 @@ export class Selection {
 
   /** A kernel's own loops and addresses belong to its fusion, and stay dark when one op inside it is selected. */
   lights([, id, , , , source]: Line, kind: StageKind): boolean {
+    if (source?.shared?.some((member) => member === this.choice)) return true;
     if (source) return source.members.some((member) => this.ancestors.has(member));
     if (id === null || !this.has(id)) return false;
     if (this.linksWholeKernels || kind === "hlo" || kind === "buffers") return true;

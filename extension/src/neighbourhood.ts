@@ -118,6 +118,11 @@ export class Folded {
     return node;
   }
 
+  /** What a neighbourhood is around. A parameter is itself the centre, even where it is drawn beside each user. */
+  centreFor(item: Item): Item {
+    return item.opcode === "parameter" && this.faceOf(item) === item && this.isTag(item) ? item : this.nodeFor(item);
+  }
+
   /** Where a view opens. The result is mostly a wide tuple, which tells nothing. */
   get start(): Item {
     const { leaves } = this.tree;
@@ -127,12 +132,14 @@ export class Folded {
 
   /** The nodes within `radius` edges of the centre, and at most `most`. With no radius, as far as fills a screen. */
   around(centre: Item, radius: number | undefined, most: number): { shown: Set<Item>; radius: number } {
-    const shown = new Set([centre]);
+    const shown = new Set(this.isTag(centre) ? [] : [centre]);
     let [ring, reached] = [[centre], 0];
     while (ring.length && reached < (radius ?? WIDEST_RADIUS)) {
       const few = (side: Item[]) => MOST_NEIGHBOURS[!reached ? "ofCentre" : side.length > HUB ? "ofHubs" : "ofOthers"];
       // A radius that the user chose is kept to, as far as there is room.
-      const some = (side: Item[]) => side.filter((node) => !shown.has(node)).slice(0, radius ? most : few(side));
+      // So is the wish to see where a parameter goes.
+      const wantsAll = radius || (!reached && centre.opcode === "parameter");
+      const some = (side: Item[]) => side.filter((node) => !shown.has(node)).slice(0, wantsAll ? most : few(side));
       ring = [...new Set(ring.flatMap((node) => [...some(this.inputsOf(node)), ...some(this.usersOf(node))]))];
       if (!radius && reached && shown.size + ring.length > NEIGHBOURHOOD) break;
       ring = ring.slice(0, most - shown.size);

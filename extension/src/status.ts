@@ -4,7 +4,7 @@ import { type Child, h, plural, refill } from "./dom";
 import { Times } from "./heat";
 import { noIr } from "./kernels";
 import type { Selection } from "./lineages";
-import { placesIn } from "./python";
+import { placesOf } from "./python";
 import type { Session } from "./session";
 import { whyInferred } from "./text";
 
@@ -52,9 +52,9 @@ function ofInstruction(session: Session, selection: Selection, id: number): [fac
   const kernels = session.selectedKernels().filter(({ lineage }) => lineage !== id);
   const origins = [...selection.ancestors].map((id) => lineages.get(id)).filter(({ parents }) => !parents.length);
   const made = rule && `Made by ${rule.replaceAll("_", " ")} from ${some(origins.map((origin) => origin.name))}.`;
-  const places = placesIn(session, selection.ancestors);
+  const places = placesOf(session, id);
   const isWhole = places && (lineages.isFusion(id) || session.isKernel(id));
-  const place = !isWhole && ((session.python >= 0 && places) || source);
+  const place = !isWhole && (places || source);
   const facts = [
     opcode && h("code", { class: "token-op" }, opcode),
     shape && h("code", { class: "token-type long", title: shape }, shape),
@@ -68,7 +68,8 @@ function ofInstruction(session: Session, selection: Selection, id: number): [fac
   return [facts, sentences.filter(Boolean).join(" ")];
 }
 
-function ofSource(session: Session, { members }: SourceLine): [facts: Child[], sentence: string] {
+function ofSource(session: Session, line: SourceLine): [facts: Child[], sentence: string] {
+  const members = [...line.members, ...(line.shared ?? [])];
   const kernels = session.selectedKernels().map(({ name }) => name);
   const opcodes = Map.groupBy(members, (id) => session.lineages.get(id).opcode);
   const counts = [...opcodes].map(([opcode, { length }]) => (length > 1 ? `${length} × ${opcode}` : opcode));

@@ -5,6 +5,7 @@ from __future__ import annotations
 from explorer.analysis.finding import Finder, Found
 from explorer.errors import HloError
 from explorer.hlo.scanner import did_you_mean
+from explorer.pipeline import Compilation
 from explorer.trace.user_lines import UserLines, user_lines
 from explorer.ui.answers.calls import Calls
 from explorer.ui.asking import Asker, Question
@@ -31,15 +32,16 @@ class FindingCalls(Calls):
         return self._finder(stage).neighbours(name.strip().removeprefix("%"), radius)
 
     def _finder(self, name: str) -> Finder:
-        module = self._subject.compilation.module
+        compilation = self._subject.compilation
+        module = compilation.module
         is_sound = not module.problems
-        if name == "input":  # which needs no compilation
+        if name == "input" and isinstance(compilation, Compilation):  # which need not compile for it
             return Finder(module, UserLines(module), is_sound=is_sound)
         stages = {stage.name: stage for stage in self._record.stages if stage.kind == "hlo"}
         if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
             hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
             raise HloError(f"there is no HLO stage {name!r}", hint=hint)
-        return Finder(found, user_lines(self._record), self._record.kernels if name == "fusion" else (), is_sound)
+        return Finder(found, user_lines(self._record), is_sound)
 
 
 def _compile(asker: Asker) -> None:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.memory import memory_at, sizes_from
-from explorer.trace.memory import Buffer, Memory, in_use
-from explorer.trace.record import Record
-from explorer.trace.user_lines import user_lines
+from explorer.trace.buffer_lines import makers
+from explorer.trace.memory import Memory, in_use
 from explorer.ui import units
 from explorer.ui.answers.calls import Calls
 from explorer.ui.asking import Asker, Question
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
     from explorer.ui.subject import Subject
 
 _SHOWN = 8
-_RESULT_NUMBER = re.compile(r"[.{]([0-9]{1,9})\}?")
 _WITH_NO_LINE = {"argument": "arguments", "constant": "constants"}
 
 
@@ -69,11 +66,11 @@ class MemoryCalls(Calls):
 
         `target` is by default the trace's first. `sizes` gives run-time sizes by name, as in {"n": 4096}.
         """
-        memory, source = _memory(self._subject, target, sizes or {}), _sources(self._record)
+        memory = _memory(self._subject, target, sizes or {})
+        made_by = makers(self._record, memory)
         buffers = [
-            Lifetime(b.name, opcode, b.shape, b.bytes, b.role, b.first, b.last, line)
+            Lifetime(b.name, made_by[b].opcode, b.shape, b.bytes, b.role, b.first, b.last, made_by[b].line)
             for b in sorted(memory.buffers, key=lambda b: -b.bytes)
-            for opcode, line in [source(b)]
         ]
         alive = [b for b in buffers if b.first <= memory.peak_step <= b.last]
         return MemoryUse(
@@ -103,27 +100,13 @@ def _totals(parts: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _sources(record: Record) -> Callable[[Buffer], tuple[str, str | None]]:
-    """Gives the opcode and the line of Python of what made a buffer."""
-    modules = [stage.module for stage in record.stages if not stage.is_lazy and stage.module]
-    ops = {op.lineage: op for module in modules for each in module.computations for op in each.instructions}
-    lines = user_lines(record)
-
-    def source(buffer: Buffer) -> tuple[str, str | None]:
-        if not (op := ops.get(buffer.lineage)):
-            return "other", lines.of(buffer.lineage).source
-        numbered = _RESULT_NUMBER.fullmatch(buffer.name.removeprefix(op.name))
-        return op.opcode, lines.of_result(op, int(numbered[1]) if numbered else 0).source
-
-    return source
-
-
 def _answer(asker: Asker, target: str | None) -> dict[str, Any]:
-    memory, source = _memory(asker.subject, target, {}), _sources(asker.record)
+    memory = _memory(asker.subject, target, {})
+    made_by = makers(asker.record, memory)
     return {
         "steps": [(step.name, asker.number(step.lineage)) for step in memory.steps],
         "buffers": [
-            (b.name, asker.number(b.lineage), b.shape, b.bytes, b.role, b.first, b.last, *source(b))
+            (b.name, asker.number(b.lineage), b.shape, b.bytes, b.role, b.first, b.last, *made_by[b])
             for b in memory.buffers
         ],
         "peakStep": memory.peak_step,

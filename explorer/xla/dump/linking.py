@@ -43,6 +43,12 @@ class Link:
         join_members(later)
         self.inferred = {op for op, found in self.matches.items() if _is_inferred(op, found)}
 
+    @property
+    def passes_captured_arrays(self) -> bool:
+        """Whether `later` takes as parameters what `earlier` has as constants, as newer jax lowers a closure."""
+        matches = (self.matches.get(op) for op in self.later.module.entry.parameters)
+        return any(found and found.by == "name" and found.origins[0].opcode == "constant" for found in matches)
+
     def place(self, module: Module) -> set[Instruction]:
         """Links a module that lies between the two, and tells which of its links are inferred."""
         flow, inferred = Flow(module), set()

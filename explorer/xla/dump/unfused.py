@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.hlo.ir import Instruction
+from explorer.hlo.layouts import stored_bytes
 from explorer.plan.sizes import estimate
 from explorer.provenance import Lineage
 from explorer.trace.record import Unfused
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.fusion_log import FusionLog
-from explorer.xla.dump.kernels import VIEWS, size_of
+from explorer.xla.dump.kernels import VIEWS
 from explorer.xla.dump.reasons import UNKNOWN, meaning_of
 
 _Edge = tuple[Instruction, Instruction | None]  # from a writer to one reader, or to all
@@ -57,7 +58,7 @@ def _edges(libraries: Mapping[Instruction, str], reasons: Mapping[_Edge, _Reason
             meaning = meaning_of(reason.text, libraries[writer], libraries[kernel], is_for_all=reason.text != own.text)
             if not (is_logged or libraries[writer] or libraries[kernel]):
                 meaning = UNKNOWN
-            cost = 2 * sum(estimate(size_of(value.shape)) for value in set(map(_value, paths)))
+            cost = 2 * sum(estimate(stored_bytes(value.shape)) for value in set(map(_value, paths)))
             unfused.append(Unfused(writer.lineage, kernel.lineage, reason.text, meaning, cost))
     return unfused
 

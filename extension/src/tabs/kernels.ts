@@ -3,7 +3,7 @@ import type { KernelInfo } from "../documents";
 import { type Child, h } from "../dom";
 import { chip } from "../heat";
 import { hostSteps, type Launch, type Launches, noIr, schedules, widths } from "../kernels";
-import { placesIn } from "../python";
+import { placesOf } from "../python";
 import type { Session } from "../session";
 import css from "./kernels.css";
 import { nothing, remark, type Tab } from "./tab";
@@ -37,7 +37,7 @@ function xlaKernels(session: Session, launches?: Launches): Child[] {
               {},
               ...Object.entries(schedules).flatMap(([target, kind]) => [kind, ...widths(launches, target, name)]),
             );
-      const places = () => placesIn(session, session.lineages.ancestors([lineage]));
+      const places = () => placesOf(session, lineage);
       return { name, lineage, cells: () => [...costs(kernel), ...(times ? [time(lineage)] : []), code(), places()] };
     });
   const heads = [
