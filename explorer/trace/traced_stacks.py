@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
 from explorer.hlo import metadata
@@ -41,32 +41,48 @@ def traced_stacks(module: Module, callers: Callers) -> dict[Instruction, Stack]:
 def _without_first_uses(module: Module) -> dict[Instruction, Stack]:
     """Where JAX lowers a primitive as several ops, each use has the stack of the first in front of its own.
 
-    The first use gives itself away, since it has its own stack twice.
+    The first use gives itself away, since it has its own stack twice or more.
     """
     read, interned = metadata.Stacks(module), dict[int, Stack]()
     stacks: dict[Instruction, Stack] = {}
     for op in (op for computation in module.computations for op in computation.instructions if op.metadata):
         if frames := read.of(op):
             stacks[op] = interned.get(id(frames)) or interned.setdefault(id(frames), tuple(frames))
-    doubled = {id(stack): half for stack in interned.values() if (half := _doubled(stack))}
+    repeats = {id(stack): found for stack in interned.values() if (found := _repeated(stack))}
     # By innermost frame and primitive, then by the stack of a first use: the frames that truly lie beyond it.
     first_uses: defaultdict[tuple[Frame, str], dict[Stack, set[Stack]]] = defaultdict(dict)
     for op, stack in stacks.items():
-        if half := doubled.get(id(stack)):
-            first_uses[stack[0], _primitive(op)].setdefault(half, set()).add(stack[2 * len(half) :])
+        if id(stack) in repeats:
+            own, beyond = repeats[id(stack)]
+            first_uses[stack[0], _primitive(op)].setdefault(own, set()).add(beyond)
     heads = {frame for frame, _ in first_uses}
+    stripped: dict[tuple[int, str], Stack] = {}
     for op, stack in stacks.items():
         if stack[0] in heads:
-            for half, beyond in first_uses.get((stack[0], _primitive(op)), {}).items():
-                if stack[: len(half)] == half and (rest := stack[len(half) :]) and rest not in beyond:
-                    stacks[op] = rest
+            if (key := (id(stack), _primitive(op))) not in stripped:
+                stripped[key] = _stripped(stack, key[1], first_uses)
+            stacks[op] = stripped[key]
     return stacks
 
 
-def _doubled(stack: Stack) -> Stack:
-    """The frames that it begins with twice over."""
+def _repeated(stack: Stack) -> tuple[Stack, Stack] | None:
+    """The frames that it begins with more than once, and those that follow."""
     sizes = (n for n in range(1, len(stack) // 2 + 1) if stack[n] == stack[0] and stack[:n] == stack[n : 2 * n])
-    return stack[: next(sizes, 0)]
+    if not (own := stack[: next(sizes, 0)]):
+        return None
+    while stack[: len(own)] == own:
+        stack = stack[len(own) :]
+    return own, stack
+
+
+def _stripped(stack: Stack, primitive: str, first_uses: Mapping[tuple[Frame, str], dict[Stack, set[Stack]]]) -> Stack:
+    while True:
+        for first, beyond in first_uses.get((stack[0], primitive), {}).items():
+            if stack[: len(first)] == first and (rest := stack[len(first) :]) and rest not in beyond:
+                stack = rest
+                break
+        else:
+            return stack
 
 
 def _primitive(op: Instruction) -> str:
@@ -85,29 +101,35 @@ def _functions(module: Module, callers: Callers) -> dict[Computation, list[Instr
     return functions
 
 
-def _of_the_entry(stacks: Collection[Stack], ops: Iterable[Instruction]) -> dict[Stack, Stack]:
+def _of_the_entry(stacks: Collection[Stack], ops: Sequence[Instruction]) -> dict[Stack, Stack]:
     ours = {frame for frame in set().union(*stacks) if is_ours(frame.file)}
     if ours:
         return {stack: _before(stack, ours) for stack in stacks}
     named = next(filter(None, (_ENTRY_NAME.match(metadata.op_name(op)) for op in ops)), None)
-    has_functions = any(stack[0].function for stack in stacks)
-    return _inside(named[1], stacks) if named and has_functions else {stack: stack for stack in stacks}
+    if not (named and any(stack[0].function for stack in stacks)):
+        return {stack: stack for stack in stacks}
+    is_jitted_twice = any(op.opcode == "call" and _callee_name(op) == named[1] for op in ops)
+    return _inside(None if is_jitted_twice else named[1], stacks)
+
+
+def _callee_name(call: Instruction) -> str | None:
+    named = _CALLEE_NAME.search(metadata.op_name(call))
+    return named[1] if named else None
 
 
 def _of_a_callee(
     stacks: Collection[Stack], calls: Sequence[Instruction], of_ops: Mapping[Instruction, Stack]
 ) -> dict[Stack, Stack]:
-    if len(stacks) == 1:  # as when JAX traces a function of its own in the name of its first caller
-        (only,) = stacks
-        if any(of_ops.get(call, ())[: len(only)] == only for call in calls):
-            return {}
-    named = _CALLEE_NAME.search(metadata.op_name(calls[0])) if calls else None
-    kept = _inside(named[1], stacks) if named else {stack: stack for stack in stacks}
+    # JAX traces some functions of its own in the name of their first caller.
+    of_calls, sizes = {of_ops.get(call, ()) for call in calls}, set(map(len, stacks))
+    stacks = set(stacks) - {stack[:size] for stack in of_calls for size in sizes}
+    name = _callee_name(calls[0]) if calls else None
+    kept = _inside(name, stacks) if name else {stack: stack for stack in stacks}
     ours = {frame for frame in set().union(*stacks) if is_ours(frame.file)}
     return {stack: _before(inside, ours) for stack, inside in kept.items()}
 
 
-def _inside(name: str, stacks: Collection[Stack]) -> dict[Stack, Stack]:
+def _inside(name: str | None, stacks: Collection[Stack]) -> dict[Stack, Stack]:
     """Each stack as far out as the jitted function of this name. What lies beyond it is the same for all."""
     name = "__call__" if name == "<unnamed function>" else name
 

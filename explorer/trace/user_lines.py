@@ -103,7 +103,7 @@ class UserLines:
             callers = self._callers[home]
             # Our compiler does not copy a loop's body for each call, so its kernels belong to all of them.
             is_flow = any(caller.opcode in ("while", "conditional") for caller in callers)
-            is_only_here[home] = is_flow or not any(map(is_shared, callers))
+            is_only_here[home] = is_flow or (bool(callers) and not any(map(is_shared, callers)))
         return {op.lineage for op in ops if is_shared(op)}
 
     def is_stacked(self, lineage: Lineage) -> bool:

@@ -181,3 +181,31 @@ def test_a_saved_trace_has_the_same_lines(explore, tmp_path):
         saved = explorer.explore(tmp_path / "t.json")
         assert [op.sources for op in saved.find(stage="fusion")] == [op.sources for op in trace.find(stage="fusion")]
         assert saved.memory().by_line == trace.memory().by_line
+
+
+def test_residuals_that_are_the_scans_own_state_go_to_the_lines_that_make_that(explore):
+    def loss(x, w):
+        def step(state, _):
+            h, c = state
+            new_h = h @ w + c @ w.T  # @hidden
+            new_c = c @ w - h @ w  # @cell
+            return (new_h, new_c), None
+
+        return sum(jnp.sum(part) for part in lax.scan(step, (x, x + 1), None, length=30)[0])
+
+    memory = explore(jax.grad(loss, 1), ones(64, 16), ones(16, 16)).memory()
+    stacked = [MARKS[b.line] for b in memory.at_peak if b.shape.startswith("f32[30,")]
+    assert Counter(stacked)["hidden"] == Counter(stacked)["cell"] == len(stacked) / 2 > 0
+
+
+def test_calls_in_a_python_loop_do_not_take_the_line_of_an_earlier_call(explore):
+    def deep(x, w):
+        x = jax.nn.silu(x @ w)  # @before
+        for _ in range(3):
+            x = jax.nn.silu(x @ w)  # @looped
+        return x.sum()
+
+    found = explore(jax.grad(deep), ones(8, 4), ones(4, 4)).find(stage="fusion")
+    assert all(len(op.sources) == 1 for op in found if op.op in ("exponential", "divide", "multiply"))
+    lines = Counter(MARKS[op.source] for op in found if op.op == "exponential")
+    assert lines["looped"] >= 3 * lines["before"] > 0

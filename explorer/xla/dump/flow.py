@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.metadata import fields
+from explorer.hlo.metadata import MAX_DEPTH, fields
 
 Stack = tuple[tuple[object, ...], ...]  # places in the Python source, innermost first
 
@@ -20,6 +20,12 @@ _OP_NAME = re.compile(r'\bop_name="((?:[^"\\]++|\\.)*+)"')
 _FRAME = re.compile(r"\bstack_frame_id=([0-9]{1,18})")
 _SOURCE = re.compile(r'\bsource_file="([^"]*+)" source_line=([0-9]++)')
 _FURTHEST = 64
+
+
+def best_of(candidates: Sequence[Instruction], score: Callable[[Instruction], tuple[int, ...]]) -> list[Instruction]:
+    scores = [score(candidate) for candidate in candidates]
+    top = max(scores, default=None)
+    return [candidate for candidate, each in zip(candidates, scores) if each == top]
 
 
 class Flow:
@@ -80,7 +86,7 @@ class Flow:
             frame = fields(row)
             parent = frame.get("parent_frame_id")  # XLA prints it one too high
             above = stacks.get(parent - 1, ()) if isinstance(parent, int) else ()
-            stacks[number] = (places.get(frame.get("file_location_id"), ()), *above[:_FURTHEST])
+            stacks[number] = (places.get(frame.get("file_location_id"), ()), *above[:MAX_DEPTH])
         return stacks
 
     def _order(self) -> None:

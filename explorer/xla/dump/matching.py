@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.xla.dump.flow import PLUMBING, STRUCTURE, Flow, Stack
+from explorer.xla.dump.flow import PLUMBING, STRUCTURE, Flow, Stack, best_of
+from explorer.xla.dump.inlined_calls import Clues, InlinedCalls
 
 _CLONE = re.compile(r"(.*\.[0-9]+)\.[0-9]+|(.*)\.clone")
 _NO_WORK = frozenset({"parameter", "tuple", "get-tuple-element", "constant"})
@@ -29,12 +30,6 @@ class Match(NamedTuple):
 def match(earlier: Flow, later: Flow) -> dict[Instruction, Match]:
     """Every instruction of `later` gets a match."""
     return _Matcher(earlier, later).run()
-
-
-def _best(candidates: Sequence[Instruction], score: Callable[[Instruction], tuple[int, ...]]) -> list[Instruction]:
-    scores = [score(candidate) for candidate in candidates]
-    top = max(scores, default=None)
-    return [candidate for candidate, each in zip(candidates, scores) if each == top]
 
 
 def _elements(op: Instruction) -> object:
@@ -73,7 +68,8 @@ class _Matcher:
             self.values[op] = passed_on or (direct.origins if direct else ())
         self._add_merged_dots()
         self._adopt_from_neighbours()
-        inlined = {op: self._with_calls(op, each) for op, each in found.items()}
+        calls = InlinedCalls(self.earlier, later, {op: each.origins[0] for op, each in found.items()}, self._clues)
+        inlined = {op: each._replace(origins=(*each.origins, *calls.of(op))) for op, each in found.items()}
         return {op: inlined.get(op) or Match((self.earlier.module.entry.root,), "structure") for op in later.ops}
 
     def _by_name(self, op: Instruction) -> Match | None:
@@ -114,7 +110,7 @@ class _Matcher:
         read = self._read(op)
         if len(group) > _MOST_WEIGHED:  # metadata as coarse as torch_xla's leaves the choice to the graph
             group = [old for old in {**support, **read} if earlier.label(old)[0] == earlier.label(group[0])[0]]
-        best = _best(
+        best = best_of(
             group,
             lambda old: (
                 earlier.is_applied(old) == is_applied,
@@ -158,7 +154,7 @@ class _Matcher:
         alike = [old for old in support if old.opcode in _could_have_been(op)]
         if op.opcode in PLUMBING:
             alike = [old for old in alike if old.shape == op.shape and old.metadata]
-        best = _best(alike, lambda old: (support[old], old.shape == op.shape))
+        best = best_of(alike, lambda old: (support[old], old.shape == op.shape))
         return Match((best[0],), "structure") if best and (len(best) == 1 or best[0].shape == op.shape) else None
 
     def _read(self, op: Instruction) -> dict[Instruction, None]:
@@ -172,6 +168,9 @@ class _Matcher:
             values = (value for value in self.values.get(operand, ()) if value.opcode != "constant")
             support.update(dict.fromkeys((user for value in values for user in self.earlier.consumers(value)), 1))
         return support
+
+    def _clues(self, op: Instruction) -> Clues:
+        return Clues(self._read(op).keys(), self._support(op))
 
     def _add_merged_dots(self) -> None:
         """Dots that share an operand may become one, with the metadata of just one of them."""
@@ -210,27 +209,3 @@ class _Matcher:
             left = [op for op in left if op not in found]
         for op in reversed(left):
             adopt(op, later.callers[later.home[op]], False)
-
-    def _with_calls(self, op: Instruction, known: Match) -> Match:
-        """An inlined op comes from its call too, which is what stands on the user's line."""
-        earlier, origins = self.earlier, list(known.origins)
-        inner = origins[0]
-        while op.opcode != "parameter" and (callers := earlier.callers[earlier.home[inner]]):
-            calls = [call for call in callers if call.opcode == "call" and call.name not in self.later.named]
-            if len(calls) > 1:
-                calls = self._own_calls(op, calls)
-            if len(calls) != 1:
-                break
-            origins.append(inner := calls[0])
-        return known._replace(origins=tuple(origins))
-
-    def _own_calls(self, op: Instruction, calls: Sequence[Instruction]) -> list[Instruction]:
-        (name, stack), support = self.later.label(op), self._support(op)
-        read = self._read(op).keys()
-
-        def score(call: Instruction) -> tuple[int, ...]:
-            scope, places = self.earlier.label(call)
-            is_below = bool(places) and stack[-len(places) :] == places
-            return name.startswith(scope), is_below, len(read & call.operands), support[call]
-
-        return _best(calls, score)
