@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
 
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
@@ -13,7 +12,7 @@ from explorer.hlo.metadata import Frame
 from explorer.hlo.scanner import quote, unquote
 from explorer.provenance import Lineage
 from explorer.trace.excerpts import excerpts
-from explorer.trace.python_files import as_cell, as_library, is_cell, is_library, is_ours, title_of, traced_text
+from explorer.trace.python_files import as_cell, as_library, is_cell, traced_text
 from explorer.trace.record import Record
 from explorer.trace.stage import Line, Place, Stage
 from explorer.trace.user_lines import UserLines
@@ -48,12 +47,6 @@ def code_at(record: Record, source: str | None) -> str:
     """The text of a line such as "model.py:14", where the trace has it."""
     lines = (line for stage in record.stages if stage.kind == "python" for line in stage.lines)
     return next((line.text.strip() for line in lines if (at := line.place) and f"{at.title}:{at.number}" == source), "")
-
-
-def place_of(stack: Sequence[Frame]) -> str:
-    stack = list(takewhile(lambda frame: not is_ours(frame.file), stack))
-    frame = next((frame for frame in stack if not is_library(frame)), stack[0] if stack else None)
-    return f"{title_of(frame.file)}:{frame.line}" if frame else ""
 
 
 def _reaches(text: Sequence[str], frames: Iterable[Frame]) -> bool:
