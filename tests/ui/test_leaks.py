@@ -232,7 +232,7 @@ def test_no_widgets_state_holds_a_result():
 
 
 @pytest.mark.parametrize(
-    "line", ["w = f32[40] constant(DATA) z = f32[4] add(w, x)", "w = f32[40] constant(DATA), control-predecessors={q}"]
+    "line", ["w = f32[40] constant(DATA) z = f32[4] add(w, x)", "w = f32[40] constant(DATA)\nz = f32[4] add(f32[40] constant(DATA), x)"]
 )
 def test_a_problem_quotes_no_constant(tmp_path, line):
     w = marked(40)
