@@ -16,7 +16,7 @@ import traitlets
 from IPython.core.getipython import get_ipython
 
 from explorer.errors import HloError
-from explorer.ui import assets, report, stored
+from explorer.ui import assets, report, reruns, stored
 from explorer.ui.asking import Listener
 from explorer.ui.documents import Documents, pack
 from explorer.ui.first_look import FirstLook
@@ -76,6 +76,15 @@ class Explorer(Listener):
         self._show(subject)
         self.viewer.opened += 1
 
+    def close(self) -> None:
+        """ipywidgets keeps an open widget for ever, and with it the trace. To display it again makes new ones."""
+        widgets = [self._box, *(child for panel in self._panels.values() for child in panel.children)]
+        for widget in widgets:
+            parts = (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None))
+            widgets += [part for part in parts if isinstance(part, ipywidgets.Widget)]
+        for widget in widgets:
+            widget.close()
+
     def progress(self, doing: str, fraction: float | None = None) -> None:
         self.viewer.progress = (doing, fraction)
 
@@ -99,6 +108,7 @@ class Explorer(Listener):
         from explorer.ui import channel  # it is built on this module
 
         channel.listen()
+        reruns.note_display(self)
         if self._box.comm is None:  # as after ipywidgets' close_all
             self._make_widgets(self._subject)
         bundle = {**self._box._repr_mimebundle_(), **stored.provisional(self.documents)}
@@ -175,6 +185,7 @@ def answer(asker: Any, request: dict[str, Any], make: Callable[[dict[str, Any]],
 def mimebundle(subject: Subject, view: Callable[[], Explorer]) -> dict[str, Any]:
     """How a trace displays. Where nobody watches, as under nbclient, nobody will ask for the stored part later."""
     shell: Any = get_ipython()
+    reruns.note_display()
     if shell and "text/html" not in shell.display_formatter.active_types:
         return {}
     if _is_watched(shell):
