@@ -105,7 +105,9 @@ def _list(trace: Trace, as_json: bool) -> int:
         say(f"  {stage.name:{width}}  {stage.kind:7}  {stage.target or ''}".rstrip())
     say("Kernels", "bold")
     for kernel in trace.kernels:
-        say(f"  {kernel.name:{width}}  {units.flops(kernel.flops)}, {units.size(kernel.bytes)}")
+        often = "as often as the data decides" if kernel.launches is None else f"{kernel.launches:,} times"
+        each = "" if kernel.launches == 1 else f" a launch, launched {often}"
+        say(f"  {kernel.name:{width}}  {units.flops(kernel.flops)}, {units.size(kernel.bytes)}{each}")
     return 0
 
 

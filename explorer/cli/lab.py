@@ -14,6 +14,9 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def lab(for_jupyter: list[str]) -> int:
+    if os.path.expanduser("~") == "~":
+        complain("JupyterLab needs a home folder, and this user has none. Set HOME to a folder that you can write.")
+        return 1
     try:
         _place_notebooks()
     except OSError as error:

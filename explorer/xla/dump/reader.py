@@ -11,10 +11,12 @@ from functools import cache, partial
 from explorer.errors import HloError
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
+from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.printer import module_lines
 from explorer.provenance import Lineage
-from explorer.trace.record import Kernel, Record, Unfused
+from explorer.trace.kernels import counted_kernel
+from explorer.trace.record import Record, Unfused
 from explorer.trace.stage import Line, Stage
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
@@ -27,7 +29,7 @@ from explorer.xla.dump.memory import read_memory
 from explorer.xla.dump.optimised import target_in_text
 from explorer.xla.dump.parsing import read_module
 from explorer.xla.dump.runs import MIXED, has_rivals, latest_run_of, mark_earlier_runs
-from explorer.xla.dump.unfused import find_unfused
+from explorer.xla.dump.unfused import EdgesWithoutReasons, find_unfused
 
 _HOW_TO_DUMP = (
     "A dump has files such as module_0001.jit_f.before_optimizations.txt. To make one, start the program with "
@@ -102,10 +104,12 @@ class _Reader:
         first_file = dumped.hlo_files[0]
         first = last = Flow(first_module)
         self.record = record = Record(input_module or first.module, [], compiler="xla")
-        record.stages.append(_hlo_stage("input", record.module))
-        if input_module:
-            way_in = Link(Flow(input_module), first)
-            if any(found.by != "name" for found in way_in.matches.values()):
+        way_in = Link(Flow(input_module), first) if input_module else None
+        if way_in and way_in.passes_captured_arrays:  # shown as JAX lowered it, or a pass would seem to change them
+            record.stages.append(_hlo_stage("input", first.module, way_in.inferred))
+        else:
+            record.stages.append(_hlo_stage("input", record.module))
+            if way_in and any(found.by != "name" for found in way_in.matches.values()):
                 record.stages.append(_hlo_stage("import", first.module, way_in.inferred))
         is_compiled = dumped.last is not None
         if dumped.last and dumped.last is not first_file:
@@ -149,11 +153,11 @@ class _Reader:
         code = Code(dumped, ops, target)
         self.met_strays = bool(code.strays)
         libraries = {op: kernels.library_of(op, target) for op in ops}
+        costs = Costs(last.module)
         for op, library in libraries.items():
             if op.opcode == "dot" and op in code.with_own_files:  # XLA writes the loops of a small one itself
                 library = libraries[op] = ""
-            costs = kernels.flops(op), kernels.traffic(op)
-            record.kernels.append(Kernel(op.name, op.lineage, *costs, {target: kernels.summary(op, library)}, library))
+            record.kernels.append(counted_kernel(op, costs, {target: kernels.summary(op, library)}, library))
 
         @cache
         def kernel_of() -> dict[Instruction, str]:
@@ -173,8 +177,7 @@ class _Reader:
         def unfused() -> list[Unfused]:
             return find_unfused(FusionLog(dumped.fusion_logs), last, libraries, self._finder())
 
-        if dumped.fusion_logs:
-            record.unfused = unfused
+        record.unfused = unfused if dumped.fusion_logs else EdgesWithoutReasons(libraries)
 
     def _finder(self) -> Callable[[str], Lineage | None]:
         """Looks for a name in the modules around XLA's fusion passes, and reads no more of them than it must."""
