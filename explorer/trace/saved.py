@@ -10,7 +10,7 @@ import json
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -34,6 +34,7 @@ from explorer.trace.circumstances import Circumstances
 from explorer.trace.codec import Codec
 from explorer.trace.kernels import with_frequencies
 from explorer.trace.launches import Launch
+from explorer.trace.listings import hlo_stage
 from explorer.trace.llvm_passes import LlvmPasses
 from explorer.trace.memory import Memory
 from explorer.trace.python_source import mark_files, with_places
@@ -108,7 +109,7 @@ def save(
 ) -> None:
     """`taken` are the measurements made so far. XLA's reasons for not fusing can take minutes to get."""
     with files.replacing(path) as file:
-        shared, codec = for_sharing(record, source, paths, values, private_numbers), Codec()
+        shared, codec = for_sharing(_with_captured_arrays(record), source, paths, values, private_numbers), Codec()
         if len(left_out_constants(shared.module)) > len(left_out_constants(record.module)):
             shared.notes = [*shared.notes, _WITHOUT_VALUES]
         opened = {(target, kernel) for target, kernel in taken.get("llvm_passes", ())}
@@ -122,6 +123,16 @@ def save(
             advice = "Save it without values=True" if values else "Explore a part of the program, or fewer targets"
             raise HloError(f"the trace takes {size}, and the limit for opening one is {limit}", hint=f"{advice}.")
         file.write(data)
+
+
+def _with_captured_arrays(record: Record) -> Record:
+    """A trace is opened from its input, so that must be the module which holds the arrays."""
+    at = next(n for n, stage in enumerate(record.stages) if stage.name == "input")
+    if (lowered := record.stages[at]).module is record.module:
+        return record
+    imported = Stage("import", "hlo", None, lowered.make_lines, lowered.module)
+    stages = [*record.stages[:at], hlo_stage("input", record.module), imported, *record.stages[at + 1 :]]
+    return replace(record, stages=stages, passes=[PassRun("import", "import", None), *record.passes])
 
 
 def _version_for(record: Record) -> int:

@@ -54,7 +54,7 @@ class Documents:
         self.chosen: str | None = None
         # A kernel may answer a widget from one thread while a cell saves a report from another.
         self._lock = threading.RLock()
-        self._lineages = LineageTable()
+        self._lineages = LineageTable(user_lines(record))
         with collector_paused():
             for stage in record.stages:
                 if not stage.is_lazy:

@@ -140,7 +140,7 @@ def test_no_export_holds_a_constant_or_an_argument(tmp_path, keywords, size, dty
     trace = explorer.explore(cut_up(w), x, **keywords)
     trace.first_nan()
     text = exports(trace, tmp_path)
-    assert not trace._record.problems and "constant(2.5)" in text
+    assert not trace._record.problems and re.search(r"constant\(\{?2\.5", text)
     assert not found(w, text) and not found(x, text)
     assert found(w, "\n".join(stage.text for stage in trace.stages))  # the search does find them
 
@@ -169,13 +169,14 @@ def test_xlas_code_for_a_gpu_holds_no_constant(tmp_path, size):
     assert not found(w, exports(trace, tmp_path))
 
 
-@pytest.mark.parametrize("size", [slow(4), 64])
-def test_a_dumps_code_holds_no_constant_that_its_hlo_left_out(tmp_path, size):
+@pytest.mark.parametrize("size", [slow(4), 16])
+def test_a_dump_holds_no_constant(tmp_path, size):
+    """XLA leaves a constant of over 10 elements out of its passes' HLO, but not out of its code."""
     w = marked(size)
     options = {"xla_dump_to": str(tmp_path / "dump"), "xla_dump_hlo_as_text": True, "xla_dump_emitter_re": "llvm"}
     jax.jit(cut_up(w, by_element=False)).lower(w).compile(options)
     trace = explorer.explore(tmp_path / "dump")
-    assert found(w, "".join(stage.text for stage in trace.stages if stage.kind == "llvm"))
+    assert found(w, report(trace, tmp_path, values=True))
     assert not found(w, exports(trace, tmp_path))
 
 
@@ -232,7 +233,11 @@ def test_no_widgets_state_holds_a_result():
 
 
 @pytest.mark.parametrize(
-    "line", ["w = f32[40] constant(DATA) z = f32[4] add(w, x)", "w = f32[40] constant(DATA)\nz = f32[4] add(f32[40] constant(DATA), x)"]
+    "line",
+    [
+        "w = f32[40] constant(DATA) z = f32[4] add(w, x)",
+        "w = f32[40] constant(DATA)\nz = f32[4] add(f32[40] constant(DATA), x)",
+    ],
 )
 def test_a_problem_quotes_no_constant(tmp_path, line):
     w = marked(40)

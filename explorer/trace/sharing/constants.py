@@ -18,6 +18,7 @@ MOST_IN_CODE = 4
 """Elements. Indices, bounds and shift counts come in lists of up to this many small whole numbers."""
 
 _SMALL = 256
+_LIMITS_OF_TYPES = [float(2**bits - less) for bits in (31, 32, 63, 64) for less in (0, 1)]
 _NUMBER = re.compile(r"[^\s,{}()\[\]]++")
 _ROUNDED_TO_BF16, _PRINTED = 2**-8, 5e-5  # how far a number may move, in proportion
 _STABLEHLO_CONSTANT = re.compile(r"constant dense\w*+<([^>\n]*+)> : tensor<([0-9]?)")
@@ -30,9 +31,14 @@ def numbers_in(literal: str) -> list[float] | None:
         words = _NUMBER.findall(literal) if len(literal) < 50 * MOST_IN_CODE else None
         if words is None or len(words) > MOST_IN_CODE:
             return None
-        return [_TRUTH[word] if word in _TRUTH else float(word) for word in words]
+        return list(map(_number, words))
     except ValueError:
         return None
+
+
+def _number(word: str) -> float:
+    """MLIR writes a float's bits only if it is not finite."""
+    return _TRUTH[word] if word in _TRUTH else math.inf if word.startswith("0x") else float(word)
 
 
 def is_scalar(literal: str) -> bool:
@@ -41,7 +47,7 @@ def is_scalar(literal: str) -> bool:
 
 
 def are_small(numbers: Collection[float] | None, limit: int = _SMALL) -> bool:
-    return numbers is not None and all(number.is_integer() and abs(number) <= limit for number in numbers)
+    return numbers is not None and all(not math.isfinite(x) or (x.is_integer() and abs(x) <= limit) for x in numbers)
 
 
 class Constants:
@@ -63,9 +69,13 @@ class Constants:
         return [op for op in _constants(self._module) if not self.is_code_of_input(_short_text(op))]
 
     def is_code_of_input(self, literal: str) -> bool:
-        if not is_scalar(literal):
-            return are_small(numbers_in(literal), self._longest)
-        return all(map(self._is_written, numbers_in(literal) or ()))
+        if (numbers := numbers_in(literal)) is None:
+            return False
+        sizes = [abs(number) for number in numbers if math.isfinite(number)]
+        if any(_is_near(size, self._private, _ROUNDED_TO_BF16) for size in sizes if size != 1):
+            return False
+        written, has_data = self._of_stablehlo
+        return (not has_data and self._looks_like_code(literal)) or all(_is_near(x, written, _PRINTED) for x in sizes)
 
     def is_code(self, literal: str) -> bool:
         """For the literal of any stage, as HLO or MLIR writes it."""
@@ -91,31 +101,30 @@ class Constants:
 
     @cached_property
     def _public(self) -> set[float]:
-        """Compilers also make the last index of a dimension, and a product of a division."""
+        """With reciprocals, since compilers turn a division into a product."""
         data = set(self.data)
-        found = {0.0, 1.0, math.inf, *self._sizes, *(size - 1 for size in self._sizes)}
+        found = set(self._structural)
         for op in (op for op in _constants(self._module) if op not in data):
             exact = np.ravel(op["literal"]).real.astype(float).tolist() if _is_number(op) else []
             for number in map(abs, [*exact, *(numbers_in(_short_text(op)) or ())]):
                 found.update([number, *(_roundings(1 / number) if number else ())])
         return found
 
-    def _is_written(self, scalar: float) -> bool:
-        """Whether the program's own text has it."""
-        if not math.isfinite(scalar) or are_small([scalar], _SMALL):
-            return True
-        if _is_near(abs(scalar), self._private, _ROUNDED_TO_BF16):
-            return False
-        written = self._scalars_of_stablehlo
-        return written is None or _is_near(abs(scalar), written, _PRINTED) or are_small([scalar], self._longest)
+    def _looks_like_code(self, literal: str) -> bool:
+        return is_scalar(literal) or are_small(numbers_in(literal), self._longest)
 
     @cached_property
-    def _scalars_of_stablehlo(self) -> list[float] | None:
-        """None if it has no data that could have become scalars."""
-        found = [(numbers_in(literal), bool(dims)) for literal, dims in _STABLEHLO_CONSTANT.findall(self._stablehlo)]
-        if all(are_small(numbers, self._longest) for numbers, is_array in found if is_array):
-            return None
-        return sorted(abs(number) for numbers, is_array in found if not is_array for number in numbers or ())
+    def _of_stablehlo(self) -> tuple[list[float], bool]:
+        """The numbers of its code, in order, and whether it has data too."""
+        literals = [f"{{{text}}}" if dims else text for text, dims in _STABLEHLO_CONSTANT.findall(self._stablehlo)]
+        code = list(filter(self._looks_like_code, literals))
+        numbers = {abs(number) for literal in code for number in numbers_in(literal) or ()}
+        return sorted(numbers | self._structural), len(code) < len(literals)
+
+    @cached_property
+    def _structural(self) -> set[float]:
+        """What any compiler makes for itself."""
+        return {0.0, 1.0, math.inf, *_LIMITS_OF_TYPES, *self._sizes, *(size - 1 for size in self._sizes)}
 
 
 def _is_near(number: float, ordered: Sequence[float], tolerance: float) -> bool:
