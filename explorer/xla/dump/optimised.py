@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.shape_syntax import shape_text
+from explorer.hlo.ir import Module
+from explorer.hlo.layouts import has_tiles, is_scheduled
 from explorer.hlo.verifier import verify
 
 _FILE_NAME = re.compile(r"(?:\.sm_([0-9]+)\.([0-9]+)[^.]*_|\.(cpu)_)?after_optimizations\.")
@@ -18,9 +18,9 @@ _SETTINGS = ("custom_call_target", "backend_config")
 
 def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
     """Whether XLA has finished with it, for the one of the `targets` if there are any."""
-    is_scheduled = module.attributes.get("is_scheduled") == "true" and module.name != "_"  # as a lone instruction is
+    is_marked = is_scheduled(module) and module.name != "_"  # the parser marks a lone instruction too
     # Older versions do not mark their last module as scheduled.
-    if not (is_scheduled or _file_name(module) or _mentions(module, _FOR_A_GPU) or _mentions(module, _FOR_A_CPU)):
+    if not (is_marked or _file_name(module) or _mentions(module, _FOR_A_GPU) or _mentions(module, _FOR_A_CPU)):
         return False
     if module.problems and len(module.problems) > len(verify(module)):  # it is cut off, so its entry is not known
         return False
@@ -33,18 +33,13 @@ def target_in_text(module: Module) -> str:
         return named[3] or f"cuda:sm_{named[1]}{named[2]}"
     if _mentions(module, _FOR_A_CPU):
         return "cpu"
-    layouts = (module.attributes.get("entry_computation_layout", ""), *(shape_text(op.shape) for op in _ops(module)))
-    return "tpu" if any(":T(" in layout for layout in layouts) else "unknown"  # only a TPU's layouts have tiles
+    return "tpu" if has_tiles(module) or ":T(" in module.attributes.get("entry_computation_layout", "") else "unknown"
 
 
 def _file_name(module: Module) -> re.Match[str] | None:
     return _FILE_NAME.search(module.read_from.name) if module.read_from else None
 
 
-def _ops(module: Module) -> Iterator[Instruction]:
-    return (op for computation in module.computations for op in computation.instructions)
-
-
 def _mentions(module: Module, mark: re.Pattern[str]) -> bool:
-    calls = (op for op in _ops(module) if op.opcode in ("custom-call", "fusion"))
+    calls = (op for each in module.computations for op in each.instructions if op.opcode in ("custom-call", "fusion"))
     return any(mark.search(str(op.attributes.get(name))) for op in calls for name in _SETTINGS)
