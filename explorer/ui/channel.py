@@ -38,9 +38,12 @@ class _Channel:
         self._storing: Iterator[stored.Bundle | None] | None = None
         self._stored: tuple[object, ...] = ()
         link.on_msg(lambda message: self._answer(message["content"]["data"]))
-        link.on_close(lambda _: self._explorer and self._explorer.viewer.unobserve(self._tell, STATE))
-        if view := opening["content"]["data"].get("view"):
-            self._attach(VIEWS[view])
+        link.on_close(lambda _: self._detach())
+        self._view = opening["content"]["data"].get("view")  # none for a file, whose view is this channel's own
+        if explorer := VIEWS.get(self._view):
+            self._attach(explorer)
+        elif self._view:  # its cell has run again
+            link.close()
 
     def send(self, reply: dict[str, Any], buffers: Sequence[bytes] = ()) -> None:
         self._link.send(reply, buffers=list(buffers))
@@ -48,7 +51,19 @@ class _Channel:
     def _attach(self, explorer: Explorer) -> None:
         self._explorer = explorer
         explorer.viewer.observe(self._tell, STATE)
+        explorer.viewer.observe(self._hang_up, "comm")
         self._tell()
+
+    def _detach(self) -> None:
+        if self._explorer:
+            self._explorer.viewer.unobserve(self._tell, STATE)
+            self._explorer.viewer.unobserve(self._hang_up, "comm")
+            if not self._view:
+                self._explorer.close()
+
+    def _hang_up(self, _change: object) -> None:
+        """The view was closed. A page that was reloaded never closes its end, which would keep the view."""
+        self._link.close()
 
     def _tell(self, _change: object = None) -> None:
         assert self._explorer
