@@ -39,7 +39,7 @@ from explorer.trace.llvm_passes import LlvmPasses
 from explorer.trace.memory import Memory
 from explorer.trace.python_source import mark_files, with_places
 from explorer.trace.record import Kernel, PassRun, Record, Resources, Unfused
-from explorer.trace.sharing import for_sharing, shared_document, shared_message
+from explorer.trace.sharing import Gate
 from explorer.trace.stage import Line, Stage, StageKind
 
 FORMAT, VERSION = "hlo-explorer-trace", 2
@@ -109,13 +109,14 @@ def save(
 ) -> None:
     """`taken` are the measurements made so far. XLA's reasons for not fusing can take minutes to get."""
     with files.replacing(path) as file:
-        shared, codec = for_sharing(_with_captured_arrays(record), source, paths, values, private_numbers), Codec()
+        gate, codec = Gate(_with_captured_arrays(record), source, paths, values, private_numbers), Codec()
+        shared = gate.record
         if len(left_out_constants(shared.module)) > len(left_out_constants(record.module)):
             shared.notes = [*shared.notes, _WITHOUT_VALUES]
         opened = {(target, kernel) for target, kernel in taken.get("llvm_passes", ())}
-        message = partial(shared_message, paths=paths, values=values)
-        body = codec.converter.unstructure(_body(shared, opened, with_reasons, message)) | {"taken": taken}
-        body = {key: part if key in _LISTINGS else shared_document(part, paths, values) for key, part in body.items()}
+        body = codec.converter.unstructure(_body(shared, opened, with_reasons, gate.message))
+        body = {key: part if key in _LISTINGS else gate.document(part) for key, part in body.items()}
+        body["taken"] = gate.measurements(taken)
         whole = {"format": FORMAT, "version": _version_for(record), **body, "lineages": codec.lineage_rows()}
         data = json.dumps(whole, separators=(",", ":")).encode()
         if len(data) > files.MAX_BYTES:
@@ -194,13 +195,13 @@ def _finite(text: str) -> float | None:
 
 
 def _body(
-    record: Record, opened: Collection[tuple[str, str]], with_reasons: bool, message: Callable[[str], str]
+    record: Record, opened: Collection[tuple[str, str]], with_reasons: bool, message: Callable[[HloError], str]
 ) -> _Body:
     def part(make: Callable[[], _T]) -> _Part[_T]:
         try:
             return _Part(make())
         except HloError as error:
-            return _Part(missing=message(str(error)))
+            return _Part(missing=message(error))
 
     def llvm_passes(target: str) -> dict[str, _Part[LlvmPasses]]:
         names = [k.name for k in record.kernels if len(record.kernels) <= _FEW_KERNELS or (target, k.name) in opened]

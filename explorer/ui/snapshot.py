@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
 from explorer.passes.left_out import left_out_constants
 from explorer.trace.record import Record
-from explorer.trace.sharing import for_sharing, shared_document, shared_message
+from explorer.trace.sharing import Gate
 from explorer.trace.stage import Stage
 from explorer.ui.documents import Documents
 from explorer.ui.heat import Simulated
@@ -69,7 +67,10 @@ class _RecordedPair(Pair):
 
 
 def _blank(argument: Any) -> Any:
-    return tuple(map(_blank, argument)) if isinstance(argument, tuple) else np.broadcast_to(0, np.shape(argument))
+    """Only its shape."""
+    if not isinstance(argument, tuple | list):
+        return np.broadcast_to(0, np.shape(argument))
+    return (tuple if isinstance(argument, tuple) else list)(map(_blank, argument))
 
 
 class Snapshot:
@@ -81,9 +82,10 @@ class Snapshot:
     def __init__(self, live: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> None:
         self._live, self._source, self._values, self._paths = live, source, values, paths
         self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
-        subject = self._shared(live.subject)
+        self.gate = self._gate(live.subject)
+        subject = self._shared(live.subject, self.gate)
         if pair := live.subject.comparison or (live.subject.original and Pair(live.subject.original, live.subject)):
-            a, b = (subject if side is live.subject else self._shared(side) for side in pair.sides)
+            a, b = (subject if side is live.subject else self._shared(side, self._gate(side)) for side in pair.sides)
             subject.comparison = _RecordedPair(a, b, pair)
         self.record, self.documents = subject.compilation.record, subject.documents
         self.documents.simulated, self.documents.chosen = (
@@ -91,12 +93,14 @@ class Snapshot:
             live.chosen,
         )
 
-    def _shared(self, live: Any) -> Subject:
-        record = for_sharing(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
-        shared = Subject(_Recorded(record, live.compilation), live.arguments, tab=live.tab, taken=dict(live.taken))
-        if not self._values:
-            shared.arguments, shared.taken = list(map(_blank, live.arguments)), json.loads(json.dumps(live.taken))
-        return shared
+    def _gate(self, live: Any) -> Gate:
+        return Gate(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
+
+    def _shared(self, live: Any, gate: Gate) -> Subject:
+        compilation = _Recorded(gate.record, live.compilation)
+        if self._values:
+            return Subject(compilation, live.arguments, tab=live.tab, taken=dict(live.taken))
+        return Subject(compilation, _blank(list(live.arguments)), tab=live.tab, taken=gate.measurements(live.taken))
 
     def _simulated(self, live: Simulated) -> Simulated:
         """The counters find their stage by its text."""
@@ -104,9 +108,6 @@ class Snapshot:
         ran = next((stage.target for stage in stages if live.ptx and stage.text == live.ptx.text), None)
         shown = (stage for stage in self.record.stages if stage.kind == "ptx" and stage.target == ran)
         return live._replace(ptx=next(shown, live.ptx))
-
-    def message(self, text: str) -> str:
-        return shared_message(text, self._paths, self._values)
 
     def was_opened(self, stage: Stage) -> bool:
         return (stage.name, stage.target) in self._opened
@@ -118,9 +119,9 @@ class Snapshot:
         try:
             if key.startswith("text/"):  # these are long, and are the record's own lines
                 return self.documents.read(key)
-            return self.documents.read(key, edit=partial(shared_document, paths=self._paths, values=self._values))
+            return self.documents.read(key, edit=self.gate.document)
         except HloError as error:
-            raise HloError(self.message(str(error))) from None
+            raise HloError(self.gate.message(error)) from None
 
     def too_slow(self) -> dict[str, str]:
         """By key: what is left out because it would take minutes to make, and how to keep it."""
@@ -157,5 +158,5 @@ class Snapshot:
         ]
         if self._values and left_out_constants(record.module):
             privacy.append("The module itself lacks the data of some constants.")
-        circumstances = shared_document(asdict(record.circumstances), self._paths, self._values)
+        circumstances = self.gate.document(asdict(record.circumstances))
         return {**circumstances, "privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}

@@ -1,11 +1,12 @@
 """The rules of the gate, text in and text out. tests/ui/test_leaks.py searches whole exports."""
 
 import base64
+from pathlib import Path
 
 import pytest
 
 import explorer
-from explorer.trace.sharing import for_sharing, shared_document, shared_message, shorten_paths, without_literals
+from explorer.trace.sharing import Gate, for_sharing, shared_message, shorten_paths, without_literals
 
 
 def shared(text, kinds=("python", "hlo"), **keywords):
@@ -48,6 +49,7 @@ def test_a_librarys_file_is_still_told_from_the_users():
         (r'"/home/j\303\274rgen/m.py"', '"m.py"'),
         ("['/runs/2024-01-01T12:30:00/Doe, J/w.npy', '~/x/y.npy']", "['w.npy', 'y.npy']"),
         ("file:///srv/private/m.py and gs://bucket/run/w.npz", "file:m.py and gs:w.npz"),
+        ("cannot read dumps/private/m.txt", "cannot read m.txt"),
         ("../private/m.py", "m.py"),
         ("-I/opt/private/x.h", "-Ix.h"),
         ('dir="/home/my name"', 'dir="..."'),
@@ -176,4 +178,21 @@ def test_a_backend_config_loses_its_payload_and_still_parses(config, private):
 
 def test_a_summary_that_quotes_elements_gives_way_to_its_twin():
     document = {"rows": [{"summary": "7.5 is not 8.5", "without_elements": "differs"}]}
-    assert "7.5" not in str(shared_document(document)) and shared_document(document, values=True) == document
+    record = explorer.explore("x = f32[2] parameter(0)")._record
+    assert (
+        "7.5" not in str(Gate(record).document(document)) and Gate(record, values=True).document(document) == document
+    )
+
+
+def test_a_piece_of_the_module_in_a_finding_loses_a_static_argument():
+    text = "a = f32[] constant(7.375)\nb = f32[] constant(2.5)\nc = add(a, b)"
+    gate = Gate(explorer.explore(text)._record, private_numbers=[7.375])
+    assert gate.measurements({"values": {"text": text}}) == {"values": {"text": text.replace("7.375", "{...}")}}
+
+
+def test_a_problem_names_its_file_without_a_relative_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := Path("my secret", "work")).mkdir(parents=True)
+    (folder / "m.hlo").write_text("x = f32[2] parameter(0)\ny = f32[3] abs(x)")
+    (problem,) = for_sharing(explorer.explore(folder / "m.hlo")._record).problems
+    assert str(problem).startswith("m.hlo, line 2")

@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer.analysis.timing import timed_run
 from explorer.cli import main
-from explorer.ui import assets, stored
+from explorer.ui import assets, stored, timing_panel
+from explorer.ui.snapshot import Snapshot
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -203,7 +205,8 @@ def test_elements_shows_no_index_of_the_users(tmp_path):
 def test_a_comparison_holds_nothing_of_either_side(tmp_path):
     v, w, x = (marked(8, seed=seed) for seed in range(3))
     a, b = (
-        explorer.explore(f, x, compiler="explorer", target="cpu") for f in (lambda x: x * 0 + v, lambda x: x + 0 * w)
+        explorer.explore(f, x, compiler="explorer", target="cpu")
+        for f in (lambda x: x * 0 + v, lambda x: jnp.where(x > 0, x, w))
     )
     pair = explorer.compare(a, b)
     assert found(x, pair.results()["summary"])
@@ -220,6 +223,32 @@ def test_what_the_values_tab_found_holds_no_element(tmp_path):
     trace.first_departure(exact=True)
     text = exports(trace, tmp_path)
     assert not found(-x, text) and not found(w, text)
+
+
+@each_compiler
+def test_the_cause_of_a_nan_holds_no_index(tmp_path, keywords):
+    places = marked(3, "int32")
+    trace = explorer.explore(jnp.take, np.ones(4, "float32"), places, target="cpu", **keywords)
+    assert trace.first_nan()["result"]["nan"]["count"] == 3
+    assert not found(places, re.sub("(?<=[0-9]),(?=[0-9]{3})", "", exports(trace, tmp_path)))
+
+
+def test_the_simulators_counters_still_find_their_ptx(tmp_path):
+    w = marked(4)
+    trace = explorer.explore(cut_up(w), w * 0, compiler="explorer", target="sim")
+    trace._explorer.simulation.count()
+    assert json.loads(Snapshot(trace._documents).read("simulated"))["stages"]
+    assert not found(w, report(trace, tmp_path))
+
+
+def test_no_widgets_state_holds_a_verdicts_element(monkeypatch):
+    wrong = explorer.explore("x = f32[4] parameter(0)\ny = negate(x)", target="cpu")._compilation
+    monkeypatch.setattr(timing_panel, "timed_run", lambda _, *rest: timed_run(wrong, *rest))
+    x = marked(4, seed=3)
+    view = explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu")._explorer
+    view.panel.run()
+    assert "differs" in view.viewer.outcome and found(x, view.panel.parts.result.value)
+    assert not found(x, str(ipywidgets.Widget.get_manager_state()))
 
 
 def test_no_widgets_state_holds_a_result():

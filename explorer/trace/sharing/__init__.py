@@ -1,18 +1,18 @@
 """The one gate for all that leaves the process: reports, notebooks' outputs and saved traces.
 
-Each is made from the record that `for_sharing` gives, whose modules and listings no longer hold what is private.
-What is made then passes `shared_document`, for the sake of messages and measurements. docs/sharing.md has the rules.
+Each is made from `Gate.record`, whose modules and listings no longer hold what is private. What is made then passes
+`Gate.document`, for the sake of the messages in it. docs/sharing.md has the rules.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
-from explorer.errors import HloError
+from explorer.errors import HloError, showable
 from explorer.hlo import metadata
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.scanner import quote, unquote
@@ -33,40 +33,15 @@ from explorer.trace.sharing.modules import stripped
 from explorer.trace.sharing.paths import shorten_paths
 from explorer.trace.stage import Line, Stage
 
-__all__ = ["for_sharing", "shared_document", "shared_message", "shorten_paths", "without_literals"]
+__all__ = ["Gate", "for_sharing", "shared_message", "shorten_paths", "without_literals"]
 
 _FILE_TABLE = metadata.TABLES[0]
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SOURCE_FILE = re.compile(r'(?<=source_file=)"(?:[^"\\]|\\.)*+"')
 
 
-def for_sharing(
-    record: Record,
-    source: bool | None = None,
-    paths: bool = False,
-    values: bool = False,
-    private_numbers: Collection[float] = (),
-) -> Record:
-    """`source` keeps or drops the Python. By default it is kept where the trace has it, which is for a function: only
-    True opens the files that the metadata of a text or a dump names.
-
-    `private_numbers` are arguments that were compiled into the module.
-    """
-    stages = [stage for stage in record.stages if stage.kind != "python" or source is not False]
-    if source and not any(stage.kind == "python" for stage in stages):
-        stages[:0] = filter(None, [python_stage(record.module)])
-    if paths and values:
-        return replace(record, stages=stages)
-    gate, message = _Gate(record, paths, values, private_numbers), partial(shared_message, paths=paths, values=values)
-    return replace(
-        record,
-        module=gate.module(record.module),
-        stages=[stage if stage.kind == "python" else gate.stage(stage) for stage in stages],
-        llvm_passes={target: cache(partial(gate.llvm_passes, target)) for target in record.llvm_passes},
-        problems=[HloError(message(str(problem))) for problem in record.problems],
-        notes=list(map(message, record.notes)),
-        options={name: message(value) for name, value in record.options.items()},
-    )
+def for_sharing(record: Record, source: bool | None = None, paths: bool = False, values: bool = False) -> Record:
+    return Gate(record, source, paths, values).record
 
 
 def shared_message(message: str, paths: bool = False, values: bool = False) -> str:
@@ -81,10 +56,7 @@ def _shared_text(text: str, paths: bool, values: bool) -> str:
     return text if paths and values else without_payloads(text, values)
 
 
-def shared_document(document: Any, paths: bool = False, values: bool = False) -> Any:
-    """For whatever JSON can hold. A "summary" that quotes elements has its twin, "without_elements", beside it."""
-    text = cache(partial(_shared_text, paths=paths, values=values))
-
+def _with_texts(document: Any, text: Callable[[str], str], values: bool) -> Any:
     def shared(part: Any) -> Any:
         if isinstance(part, str):
             return text(part)
@@ -97,17 +69,63 @@ def shared_document(document: Any, paths: bool = False, values: bool = False) ->
     return shared(document)
 
 
-class _Gate:
-    """For one record. A stage is edited only once it is read."""
+class Gate:
+    """For one record. `source`, `paths` and `values` say what may pass, as they do for Trace.save.
 
-    def __init__(self, record: Record, paths: bool, values: bool, private_numbers: Collection[float]) -> None:
-        self._record, self._paths, self._values = record, paths, values
+    `private_numbers` are arguments that were compiled into the module.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        source: bool | None = None,
+        paths: bool = False,
+        values: bool = False,
+        private_numbers: Collection[float] = (),
+    ) -> None:
+        self._record, self._source, self._paths, self._values = record, source, paths, values
         self._modules: dict[Module, Module] = {}
         stablehlo = "".join(stage.text for stage in record.stages if stage.name == "stablehlo" and not values)
         self._constants = Constants(record.module, stablehlo, private_numbers)
         self._listings = Listings(record, self._constants)
 
-    def module(self, module: Module) -> Module:
+    @cached_property
+    def record(self) -> Record:
+        """A stage is edited only once it is read."""
+        record = self._record
+        stages = [stage for stage in record.stages if stage.kind != "python" or self._source is not False]
+        if self._source and not any(stage.kind == "python" for stage in stages):
+            stages[:0] = filter(None, [python_stage(record.module)])
+        if self._paths and self._values:
+            return replace(record, stages=stages)
+        return replace(
+            record,
+            module=self._module(record.module),
+            stages=[x if x.kind == "python" else x.edited(partial(self._text, x), self._module) for x in stages],
+            llvm_passes={target: cache(partial(self._llvm_passes, target)) for target in record.llvm_passes},
+            problems=[HloError(self.message(problem)) for problem in record.problems],
+            notes=list(map(self.message, record.notes)),
+            options={name: self.message(value) for name, value in record.options.items()},
+        )
+
+    def message(self, message: str | HloError) -> str:
+        text = str(message)
+        if isinstance(message, HloError) and message.span and not self._paths:
+            name = showable(message.span.source.name)
+            text = text.replace(name, metadata.file_name(name), 1)
+        return shared_message(text, self._paths, self._values)
+
+    def document(self, document: Any) -> Any:
+        """For whatever JSON can hold. A "summary" that quotes elements has its twin, "without_elements", beside it."""
+        return _with_texts(document, cache(partial(_shared_text, paths=self._paths, values=self._values)), self._values)
+
+    def measurements(self, taken: Mapping[str, Any]) -> dict[str, Any]:
+        """They were made of the whole module, and may hold a piece of it."""
+        if not self._values:
+            taken = _with_texts(taken, partial(without_literals, is_code=self._constants.is_code), self._values)
+        return dict(self.document(taken))
+
+    def _module(self, module: Module) -> Module:
         if module not in self._modules:
             attributes = dict(module.attributes)
             if files := attributes.get(_FILE_TABLE):
@@ -116,10 +134,7 @@ class _Gate:
             self._modules[module] = replace(copy, attributes=attributes, read_from=None)
         return self._modules[module]
 
-    def stage(self, stage: Stage) -> Stage:
-        return stage.edited(partial(self._text, stage), self.module)
-
-    def llvm_passes(self, target: str, kernel: str) -> LlvmPasses:
+    def _llvm_passes(self, target: str, kernel: str) -> LlvmPasses:
         passes = self._record.llvm_passes[target](kernel)
         if not self._has_data:
             return passes

@@ -33,16 +33,18 @@ _NAMED_FILE = re.compile(
     r'(source_file="(?!<\w++>/[^"\\/]*+")|filename: "|\.file\s++[0-9]*+\s*+"|loc\("(?=[^"]*+":[0-9]))(?:[^"\\/]*+(?:/|\\++(?!")))++'
 )
 _NAMED_FOLDER = re.compile(r'(?<=directory: ")[^"]*[\\/][^"]*+')
-# An op_name's scopes look like a relative path, but for the line number.
-_RELATIVE_PLACE = re.compile(r"(?<= at )(?:[\w.-]++[\\/]++)++(?=[\w.-]+\.py:[0-9])")
+# An op_name's scopes look like a relative path, but for the extension.
+_RELATIVE = re.compile(
+    rf"{_BOUNDARY}(?:[\w.-]++[\\/]++)++(?=[\w.-]+\.(?:py|ipynb|hlo|txt|mlir|json|np[yz]|zip|cu|cc)\b)"
+)
 
 
 def shorten_paths(text: str) -> str:
     """A path with no extension may be a folder's, so nothing of it stays."""
     if "/" not in text and "\\" not in text:
         return text
-    text = _RELATIVE_PLACE.sub("", _NAMED_FOLDER.sub("", _NAMED_FILE.sub(r"\1", text)))
-    return _PATH.sub(_last_name, text)
+    text = _NAMED_FOLDER.sub("", _NAMED_FILE.sub(r"\1", text))
+    return _RELATIVE.sub("", _PATH.sub(_last_name, text))
 
 
 def _last_name(path: re.Match[str]) -> str:
