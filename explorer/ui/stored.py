@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import Any
 
 from explorer.errors import HloError
-from explorer.trace.sharing import Gate
+from explorer.trace.sharing import for_sharing
 from explorer.trace.stage import Stage
 from explorer.ui import assets
 from explorer.ui.answers import QUESTIONS
@@ -41,7 +41,7 @@ def is_large(documents: Documents) -> bool:
 def provisional(documents: Documents) -> Bundle:
     """What can be had at once: a preview of the stages that the view opens with in any case."""
     record = replace(documents.record, stages=[]) if is_large(documents) else documents.record
-    record = Gate(record, private_numbers=documents.subject.static_numbers).record
+    record = for_sharing(record, private_numbers=documents.subject.static_numbers)
     names = ["python", "input", "fusion", *(["llvm"] if record.compiler != "xla" else [])]
     stages = [stage for stage in main_stages(record) if stage.name in names]
     return {MIME: {"version": VERSION, "name": record.module.name}, "text/html": preview(record, stages)}

@@ -182,6 +182,7 @@ def test_a_dump_holds_no_constant(tmp_path, size):
     assert not found(w, exports(trace, tmp_path))
 
 
+@pytest.mark.slow
 @each_compiler
 def test_an_array_of_one_value_and_static_arguments_are_values(tmp_path, keywords):
     w, count, rate = np.full(12, marked(1)[0]), marked(1, "int32"), marked(1, seed=2)
@@ -194,6 +195,7 @@ def test_an_array_of_one_value_and_static_arguments_are_values(tmp_path, keyword
     assert all(found(each, whole) and not found(each, text) for each in (w, count, rate))
 
 
+@pytest.mark.slow
 def test_elements_shows_no_index_of_the_users(tmp_path):
     places, given = (np.random.default_rng(seed).integers(10**4, 10**5, 6, "int32") for seed in range(2))
     trace = explorer.explore(lambda x, i: (x[places], x[i]), jnp.zeros(10**5), given, compiler="explorer", target="cpu")
@@ -215,6 +217,7 @@ def test_a_comparison_holds_nothing_of_either_side(tmp_path):
     assert all(found(each, report(pair, tmp_path, values=True)) for each in (v, w))
 
 
+@pytest.mark.slow
 def test_what_the_values_tab_found_holds_no_element(tmp_path):
     x, w = -marked(8), marked(8, seed=1)
     trace = explorer.explore(lambda x: jnp.log(x) + jnp.tanh(w / x), x, compiler="explorer", target="cpu")
@@ -225,6 +228,7 @@ def test_what_the_values_tab_found_holds_no_element(tmp_path):
     assert not found(-x, text) and not found(w, text)
 
 
+@pytest.mark.slow
 @each_compiler
 def test_the_cause_of_a_nan_holds_no_index(tmp_path, keywords):
     places = marked(3, "int32")
@@ -233,6 +237,7 @@ def test_the_cause_of_a_nan_holds_no_index(tmp_path, keywords):
     assert not found(places, re.sub("(?<=[0-9]),(?=[0-9]{3})", "", exports(trace, tmp_path)))
 
 
+@pytest.mark.slow
 def test_the_simulators_counters_still_find_their_ptx(tmp_path):
     w = marked(4)
     trace = explorer.explore(cut_up(w), w * 0, compiler="explorer", target="sim")

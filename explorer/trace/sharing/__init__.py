@@ -40,8 +40,9 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SOURCE_FILE = re.compile(r'(?<=source_file=)"(?:[^"\\]|\\.)*+"')
 
 
-def for_sharing(record: Record, source: bool | None = None, paths: bool = False, values: bool = False) -> Record:
-    return Gate(record, source, paths, values).record
+def for_sharing(record: Record, **kept: Any) -> Record:
+    """Where the record is all that leaves. The keywords are those of Gate."""
+    return Gate(record, **kept).record
 
 
 def shared_message(message: str, paths: bool = False, values: bool = False) -> str:
