@@ -57,17 +57,30 @@ Taker = Callable[[Function], None]
 
 
 def lower(
-    plan: BufferPlan, sizes: Sequence[Var], machine: Machine, options: Options, take: Taker | None = None
+    plan: BufferPlan,
+    sizes: Sequence[Var],
+    machine: Machine,
+    options: Options,
+    take: Taker | None = None,
+    apart: bool = False,
 ) -> Lowered:
     """`take` is given each function as soon as it is made, and equal kernels are then lowered once. That code runs
     the same, but leads back only to the first.
+
+    With `apart`, temporaries and small constants are passed too, so that the caller can put guards around each.
     """
-    return _Host(plan, sizes, machine, options, take).run()
+    return _Host(plan, sizes, machine, options, take, apart).run()
 
 
 class _Host:
     def __init__(
-        self, plan: BufferPlan, sizes: Sequence[Var], machine: Machine, options: Options, take: Taker | None
+        self,
+        plan: BufferPlan,
+        sizes: Sequence[Var],
+        machine: Machine,
+        options: Options,
+        take: Taker | None,
+        apart: bool,
     ) -> None:
         self.plan, self.machine, self.options, self.take = plan, machine, options, take
         self.made: dict[Hashable, list[Function]] = {}
@@ -79,10 +92,10 @@ class _Host:
         self.locals: dict[Allocation, Buffer] = {}
         self.counters: dict[str, int] = {}
         for place in plan.allocations:
-            if place.home != "temporary" and not _is_global(place):
+            if apart or (place.home != "temporary" and not _is_global(place)):
                 self.result.passed.append(place)
                 with b.at(place.first.lineage, place.first.name):
-                    readonly = place.home != "result"
+                    readonly = place.home in ("argument", "constant")
                     self.buffers[place] = b.buffer(place.first.name, _element(place), self._alignment(place), readonly)
         self.arena = b.buffer("arena", U8)
         self.cancelled = b.buffer("cancelled", S32, S32.bytes)

@@ -126,7 +126,9 @@ class TimingPanel(traitlets.HasTraits):
         self.parts.kernels.value = gpu_table(run.gpu, self._on_cpu(run)) if run.gpu else ""
         verdict = check(self._compilation, run)
         mark, style = _VERDICTS[verdict.agrees]
-        self.parts.summary.value = _summary(run, f"{mark}{verdict.summary}", style)
+        self.parts.summary.value = _summary(run, f"{mark}{verdict.without_elements}", style)
+        if verdict.summary != verdict.without_elements:  # a notebook may save the summary, but not the result
+            self.parts.result.value = f"<div>{escape(verdict.summary)}</div>{self.parts.result.value}"
         self.outcome = f"{_headline(run)}{' on made-up data' if run.made_up else ''} · {mark}{verdict.word}"
 
     def _on_cpu(self, run: Run) -> CpuTiming | HloError:

@@ -1,44 +1,21 @@
-"""Buffers between pages that may not be touched, so that a stray access ends the process."""
+"""Runs a compiled program as it is, arena and all, between guard pages."""
 
-import ctypes
 import mmap
 from unittest import mock
 
 import numpy as np
 
 import explorer
+from explorer.lower.host import RESULT_ALIGNMENT
 from explorer.options import Options
 from explorer.pipeline import Compilation
 from explorer.plan.buffers import ALIGNMENT
 from explorer.symbolic import ceil_div, evaluate, variables
-from explorer.targets.cpu.memory import Recycler, address_of
+from explorer.targets.cpu.guard_pages import Fenced, protect
+from explorer.targets.cpu.memory import Recycler
 
 _GUARD = 16 * mmap.PAGESIZE
-_RESULT_ALIGNMENT = 16  # what NumPy gives, and the code relies on
 _POISON = 0xA5  # shows an element that was never written
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-
-
-def _protect(pages, access):
-    assert not pages.size or _mprotect(address_of(pages), pages.size, access) == 0
-
-
-def fenced(size, at_end, alignment=1, content=None):
-    """Bytes that touch the guard after them, or else the one before them, and the slack on both sides.
-
-    With `content` they are read-only.
-    """
-    inside = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, inside + 2 * _GUARD), np.uint8)
-    start = _GUARD + (inside - size) // alignment * alignment * at_end
-    pages[_GUARD:-_GUARD] = _POISON
-    if content is not None:
-        pages[start : start + size] = np.frombuffer(content, np.uint8)
-        _protect(pages, mmap.PROT_READ)
-    _protect(pages[:_GUARD], 0)
-    _protect(pages[-_GUARD:], 0)
-    return pages[start:][:size], [pages[_GUARD:start], pages[start + size : -_GUARD]]
 
 
 def temporaries_of(plan):
@@ -60,7 +37,7 @@ def _fence_each(arena, places, n):
     for place in places:
         start, size = (evaluate(x, dict.fromkeys(variables(x), n)) for x in (place.offset, place.bytes))
         guard = ceil_div(start + size, mmap.PAGESIZE) * mmap.PAGESIZE
-        _protect(arena[guard : guard + _GUARD], 0)
+        protect(arena[guard : guard + _GUARD])
         slack += arena[free_from:start], arena[start + size : guard]
         free_from = guard + _GUARD
     return slack
@@ -71,24 +48,24 @@ def run_guarded(program, arguments, at_end, apart=(), n=None, **keywords):
 
     `apart` are the places that `spread_out` gave, and `n` is the run-time size.
     """
-    slack = []
+    slack, fenced = [], []
 
     def allocate(size, alignment):
-        memory, around = fenced(size, at_end, alignment)
-        slack.extend(around)
-        return memory
+        fenced.append(Fenced(size, at_end, alignment, _POISON))
+        return fenced[-1].bytes
 
     def borrow(_, size):
         slack.extend(_fence_each(arena := allocate(size, ALIGNMENT), apart, n))
         return arena
 
     def take(_, dims, dtype, size):
-        return allocate(size, _RESULT_ALIGNMENT).view(dtype).reshape(dims)
+        return allocate(size, RESULT_ALIGNMENT).view(dtype).reshape(dims)
 
-    given = [fenced(x.nbytes, at_end, content=x.tobytes())[0].view(x.dtype).reshape(x.shape) for x in arguments]
+    given = [Fenced(x.nbytes, at_end, 1, _POISON, x).bytes.view(x.dtype).reshape(x.shape) for x in arguments]
     with mock.patch.multiple(Recycler, take=take, borrow=borrow, give_back=lambda *_: None):
         results = program(*given, **keywords)
-    assert all((part == _POISON).all() for part in slack), "a store went beside its buffer"
+    is_intact = all((part == _POISON).all() for part in slack) and all(each.stray_write() is None for each in fenced)
+    assert is_intact, "a store went beside its buffer"
     return results
 
 

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from explorer.options import Options
+from explorer.outside import arrays_of
+
+OVERRUN = "overrun: "  # starts the line in which a worker says why it is about to end
 
 
 class Request(NamedTuple):
@@ -29,9 +32,14 @@ class Side(NamedTuple):
     seconds: list[float]  # of the whole program; none on the simulator
     cycles: list[float]  # the kernel's in each run, on a CPU; none where it did not run
     counters: dict[str, int]  # the kernel's, on the simulator
+    other_results: Sequence[Any] = ()  # those that differed, when memory held something else at the start
 
 
 class Reply(NamedTuple):
     device: str
     original: Side
     edited: Side
+
+
+def same_bits(result: Any, other: Any) -> bool:
+    return all(x.tobytes() == y.tobytes() for x, y in zip(arrays_of(result), arrays_of(other)))

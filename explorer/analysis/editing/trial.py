@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from explorer.analysis.agreement import Kind, Verdict
 from explorer.analysis.checking import check_results
 from explorer.analysis.editing.code import KernelCode
-from explorer.analysis.editing.messages import Reply, Request, Side, Step
+from explorer.analysis.editing.messages import OVERRUN, Reply, Request, Side, Step, same_bits
 from explorer.analysis.racing import Difference, Spread, spread, verdict
 from explorer.analysis.timing import what_is_made_up
 from explorer.analysis.xla_compilation import with_constants
 from explorer.errors import HloError
 from explorer.llvm.native import why_foreign
-from explorer.outside import arrays_of
 from explorer.pipeline import Compilation
-from explorer.reference.made_up import made_up_arguments
+from explorer.reference.made_up import complete_arguments
 from explorer.targets.machines import is_cpu
 from explorer.targets.values import conform
 from explorer.workers import Died, Worker
 
 TIME_LIMIT = 10.0  # seconds
 _LONGEST_TIME_LIMIT = 86_400
+_VARIES = ". It changes from run to run: does the edit read beside an array, or leave elements unwritten?"
 _MOST_SAID = 1000  # characters
 
 
@@ -82,14 +81,13 @@ def try_edit(
     if is_cpu(target) and (refusal := why_foreign(backend.machine)):
         raise refusal
     module = with_constants(compilation.module)
-    is_whole = len(given) >= len(module.entry.parameters)
-    arguments = conform(module, list(given) if is_whole else [*given, *made_up_arguments(module)[len(given) :]])
+    arguments = conform(module, complete_arguments(compilation.module, given))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     request = Request(str(module), target, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
     made_up = what_is_made_up(compilation, given)
-    judged = _check(Compilation(module, [], options), arguments, before, after, made_up)
+    judged, result = _check(Compilation(module, [], options), arguments, before, after, made_up)
     return Edit(
         kernel,
         device,
@@ -97,12 +95,12 @@ def try_edit(
         judged.agrees,
         judged.summary,
         judged.without_elements,
-        _bits(before) == _bits(after),
+        same_bits(before.result, result),
         made_up,
         _times(before.seconds, after.seconds),
         _times(before.cycles, after.cycles),
         {name: (count, after.counters[name]) for name, count in before.counters.items()},
-        after.result,
+        result,
     )
 
 
@@ -123,13 +121,20 @@ def _target(compilation: Compilation, language: str, target: str | None) -> str:
     return found
 
 
-def _check(compilation: Compilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str) -> Verdict:
-    original, edited = check_results(compilation, arguments, [before.result, after.result], bool(made_up))
-    return edited.framed(after="; the original differs too" * (edited.agrees is original.agrees is False))
-
-
-def _bits(side: Side) -> list[bytes]:
-    return [np.asarray(array).tobytes() for array in arrays_of(side.result)]
+def _check(
+    compilation: Compilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str
+) -> tuple[Verdict, Any]:
+    """The verdict, and the result that it is about: a wrong one, if any run of the edit gave such."""
+    results = [after.result, *after.other_results]
+    original, *verdicts = check_results(compilation, arguments, [before.result, *results], bool(made_up))
+    edited, result = next(
+        (pair for pair in zip(verdicts, results) if pair[0].agrees is False), (verdicts[0], results[0])
+    )
+    if edited.agrees is not False:
+        return edited, result
+    if original.agrees is False:
+        return edited.framed(after="; the original differs too"), result
+    return edited.framed(after=_VARIES * bool(after.other_results)), result
 
 
 def _times(before: Sequence[float], after: Sequence[float]) -> Times | None:
@@ -150,6 +155,8 @@ def _ask(request: Request, progress: Callable[[str], None]) -> Reply:
             hint = "Does a loop never end? For more time, give time_limit= to trace.edit."
             raise HloError(f"stopped after {step.seconds:.3g} s while {step.doing}", hint=hint) from None
         except Died as death:
+            if overrun := re.search(f"^{OVERRUN}(.*)", death.said, re.MULTILINE):
+                raise HloError(overrun[1]) from None
             cause = f"the worker ended while {step.doing}: {death.how}. Only its own process was harmed."
             raise HloError(cause, hint=death.said[-_MOST_SAID:]) from None
     return message

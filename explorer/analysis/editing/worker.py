@@ -2,117 +2,123 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from explorer.analysis import racing
 from explorer.analysis.editing.code import EDITED, KernelCode
-from explorer.analysis.editing.messages import Reply, Request, Side, Step
-from explorer.analysis.gpu_timing import Stopwatch
+from explorer.analysis.editing.guarding import GUARDS, ApartBackend, GuardedRunner
+from explorer.analysis.editing.messages import Reply, Request, Side, Step, same_bits
+from explorer.analysis.gpu_timing import gpu_turn
 from explorer.errors import HloError, Source
 from explorer.llvm.emit import plain_symbol
 from explorer.loading import load
 from explorer.outside import Outside
-from explorer.pipeline import Compilation
+from explorer.pipeline import Backend, Compilation
 from explorer.simulator import LineCounters
 from explorer.targets.cpu.runner import NativeRunner
 from explorer.targets.cuda.drivers import SimulatedDevice, open_device
 from explorer.targets.cuda.runner import DeviceRunner
-from explorer.targets.executable import Executable
+from explorer.targets.executable import Executable, Runner
 from explorer.targets.machines import is_cpu, why_no_gpu
+from explorer.targets.timer import Budget, Timer, seconds_of
 from explorer.workers import serve
 
 _PATIENCE = 10  # times the original's run, which an edit has on top of the time limit
-_LONGEST_RACE = 25  # seconds; `racing` starts no round after 20
+_LONGEST_BRIEF_RACE = 10  # seconds; that of slow programs is a few of their runs, which the limit allows for
 
 
 class Trial:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
-        self._backend = Compilation(self._module, [request.target], options).backend(request.target)
+        fused = Compilation(self._module, [request.target], options).fused
+        self._backend = Backend(fused, request.target, options)
         self._code = KernelCode(self._backend, request.kernel)
+        self._apart = KernelCode(ApartBackend(fused, request.target, options), request.kernel)
         self._is_simulated = request.target == "sim" or (not is_cpu(request.target) and bool(why_no_gpu(options)))
 
     def run(self) -> Iterator[Step | Reply]:
         request = self._request
         # The original takes the same way as the edit, so that nothing else differs.
-        original = self._program(self._code.text(request.language))
+        text = self._code.text(request.language)
+        original = self._runner(self._code, text)
+        self._runner(self._apart, text)  # the other kernels compile now, outside the edit's time limit
         yield Step("compiling the edit", request.time_limit)
-        edited = self._program(request.text)
+        guarded = self._runner(self._apart, request.text)
         yield Step("running the original")
         start = time.perf_counter()
-        before = self._call(original, request.arguments)
+        before = self._call(original)
         limit = request.time_limit + _PATIENCE * (time.perf_counter() - start)
-        yield Step("running the edit", limit)
-        start, arguments = time.perf_counter(), copy.deepcopy(request.arguments)
-        after = self._call(edited, arguments)
-        limit += _PATIENCE * (time.perf_counter() - start)
-        if _bytes(edited, arguments) != _bytes(original, request.arguments):
-            raise HloError("the edit changed the program's arguments, which a kernel may only read")
+        results = []
+        for guard in GUARDS:
+            yield Step("running the edit", limit)
+            start = time.perf_counter()
+            results.append(self._call(GuardedRunner(guarded, guard)))
         if self._is_simulated:
-            yield Reply(SimulatedDevice.name, self._counted(original, before), self._counted(edited, after))
+            edit = Side(results[0], [], [], self._counters(guarded, len(GUARDS)), _unlike(results[0], results))
+            yield Reply(SimulatedDevice.name, Side(before, [], [], self._counters(original, 1)), edit)
             return
-        yield Step("timing the edit against the original", limit + _LONGEST_RACE)
-        sides = Side(before, [], [], {}), Side(after, [], [], {})
-        with ExitStack() as calls:
-            racing.take_turns([self._turn(*pair, calls) for pair in zip((original, edited), sides)])
-        yield Reply(edited.runner.device.name if isinstance(edited.runner, DeviceRunner) else request.target, *sides)
+        limit += _PATIENCE * (time.perf_counter() - start)
+        yield Step("compiling the edit", request.time_limit)
+        edited = self._runner(self._code, request.text)
+        yield Step("running the edit", limit)
+        after = self._call(edited)
+        yield Step("timing the edit against the original", limit + _LONGEST_BRIEF_RACE)
+        sides = Side(before, [], [], {}), Side(after, [], [], {}, _unlike(after, results))
+        turns = [self._turn(runner, side) for runner, side in zip((original, edited), sides)]
+        for side, seconds in zip(sides, racing.take_turns(turns)):
+            side.seconds.extend(seconds)
+        yield Reply(edited.device.name if isinstance(edited, DeviceRunner) else request.target, *sides)
 
-    def _program(self, text: str) -> Executable:
-        options, runner = self._backend.options, None
+    def _runner(self, code: KernelCode, text: str) -> NativeRunner | DeviceRunner:
         if is_cpu(self._request.target):
-            runner = self._code.on_cpu(text)
-        device = SimulatedDevice if self._is_simulated else partial(open_device, options.driver)
-        program: Executable = Executable(
-            self._module, runner or self._code.on_device(text, self._request.language, device), options, lambda: program
-        )
+            return code.on_cpu(text)
+        device = SimulatedDevice if self._is_simulated else partial(open_device, self._backend.options.driver)
+        return code.on_device(text, self._request.language, device)
+
+    def _program(self, runner: Runner) -> Executable:
+        program: Executable = Executable(self._module, runner, self._backend.options, lambda: program)
         return program
 
-    def _call(self, program: Executable, arguments: Sequence[Any]) -> Any:
-        return program(*arguments, outfeed=lambda _: None)
+    def _call(self, runner: Runner) -> Any:
+        return self._program(runner)(*self._request.arguments, outfeed=lambda _: None)
 
-    def _counted(self, program: Executable, result: Any) -> Side:
-        assert isinstance(program.runner, DeviceRunner) and isinstance(program.runner.device, SimulatedDevice)
-        profiles, symbols = program.runner.device.profiles, map(plain_symbol, self._code.functions)
+    def _counters(self, runner: NativeRunner | DeviceRunner, runs: int) -> dict[str, int]:
+        """The kernel's, for one of the runs so far."""
+        assert isinstance(runner, DeviceRunner) and isinstance(runner.device, SimulatedDevice)
+        profiles, symbols = runner.device.profiles, map(plain_symbol, self._code.functions)
         total = sum((profiles[symbol].total for symbol in symbols if symbol in profiles), LineCounters())
-        return Side(result, [], [], asdict(total))
+        return {name: count // runs for name, count in asdict(total).items()}
 
-    def _turn(self, program: Executable, side: Side, calls: ExitStack) -> racing.Turn:
-        """It adds its times to `side`."""
-        runner, (arrays, sizes) = program.runner, program.prepare(self._request.arguments)
-        outside = Outside(None, lambda _: None, {})
+    def _turn(self, runner: NativeRunner | DeviceRunner, side: Side) -> racing.Turn:
+        """On a CPU it adds the kernel's cycles to `side`."""
+        program = self._program(runner)
         if isinstance(runner, DeviceRunner):
-            call, stopwatch = calls.enter_context(runner.call(arrays, sizes, outside)), Stopwatch(runner.device, False)
-            call.upload()
+            return gpu_turn(program, self._request.arguments, by_events=True)
+        call = partial(runner.run, *program.prepare(self._request.arguments), Outside(None, lambda _: None, {}))
+        timer = Timer(has_run=True)
 
-        def once() -> None:
-            if isinstance(runner, DeviceRunner):
-                side.seconds.append(runner.device.seconds_between(*stopwatch.around(call.execute)))
-                return
-            assert isinstance(runner, NativeRunner)
-            start = time.perf_counter()
-            runner.run(arrays, sizes, outside)
-            side.seconds.append(time.perf_counter() - start)
-            if cycles := runner.cycles.get(self._request.kernel):
-                side.cycles.append(cycles)
+        def turn(budget: Budget) -> Sequence[float]:
+            cycles = []
 
-        def turn(budget: float) -> Sequence[float]:
-            whole, own = len(side.seconds), len(side.cycles)
-            seconds = racing.repeat(once, budget)
-            del side.seconds[whole : -len(seconds)], side.cycles[own : -len(seconds)]
+            def sample() -> float:
+                seconds = seconds_of(call)
+                cycles.append(runner.cycles.get(self._request.kernel, 0))
+                return seconds
+
+            seconds = timer.repeat(sample, budget)
+            side.cycles.extend(filter(None, cycles[-len(seconds) :]))
             return seconds
 
         return turn
 
 
-def _bytes(program: Executable, arguments: Sequence[Any]) -> list[bytes]:
-    return [array.tobytes() for array in program.prepare(arguments)[0]]
+def _unlike(result: Any, others: Sequence[Any]) -> list[Any]:
+    return [other for other in others if not same_bits(other, result)]
 
 
 def _plain(error: HloError, request: Request) -> HloError:

@@ -65,6 +65,7 @@ class NativeRunner:
         places, slots = lowered.plan.places, {place: slot for slot, place in enumerate(lowered.passed, _HEAD)}
         self._argument_slots = [slots[places[tensor]] for tensor in self.program.arguments]
         self._result_slots = [slots[places[tensor]] for tensor in self.program.results]
+        self._given_places = [places[tensor] for tensor in (*self.program.arguments, *self.program.results)]
         self._arena_slot = _HEAD + len(slots)
         self._constants = {
             slots[places[tensor]]: _aligned_copy(tensor.data)
@@ -104,11 +105,20 @@ class NativeRunner:
         if self._is_plain and layout.is_brief:
             self._run(table)
         else:
-            self._run_with_care(layout, table, [*arguments, *results], arena, outside)
+            self._run_with_care(layout, table, self._given_places, [*arguments, *results], arena, outside)
         layout.tables.append(table)  # never one that was cancelled, since that raises
         if arena is not None:
             self._arenas.give_back(arena)
         return results
+
+    def run_in(self, memory: Mapping[Allocation, Array], sizes: Mapping[Var, int], outside: Outside) -> None:
+        """In the caller's own arrays, for a program that was lowered with them apart."""
+        layout = self._lay_out(sizes)
+        table = (ctypes.c_uint64 * len(layout.words))(*layout.words)
+        table[self._arena_slot + 1] = ctypes.addressof(table)
+        for slot, place in enumerate(self.lowered.passed, _HEAD):
+            table[slot] = address_of(memory[place])
+        self._run_with_care(layout, table, list(memory), list(memory.values()), None, outside)
 
     def _lay_out(self, sizes: Mapping[Var, int]) -> _Layout:
         if isinstance(self._library, HloError):
@@ -125,7 +135,13 @@ class NativeRunner:
         return _Layout(sizes, words, results, arena_bytes, is_large)
 
     def _run_with_care(
-        self, layout: _Layout, table: _Table, arrays: Sequence[Array], arena: Array | None, outside: Outside
+        self,
+        layout: _Layout,
+        table: _Table,
+        places: Sequence[Allocation],
+        arrays: Sequence[Array],
+        arena: Array | None,
+        outside: Outside,
     ) -> None:
         """A run that may be long has a thread of its own, so that the caller can be interrupted. So has one with
         callbacks, in which ctypes would swallow the interrupt, and one that needs more stack than the caller has.
@@ -137,9 +153,7 @@ class NativeRunner:
             if self._uses_blas:
                 around.enter_context(blas.single_threaded())
             if self.lowered.callbacks:
-                places, tensors = self.lowered.plan.places, [*self.program.arguments, *self.program.results]
-                memory = {places[tensor]: array for tensor, array in zip(tensors, arrays)}
-                around.enter_context(self._serving(table, memory, arena, layout.sizes, outside))
+                around.enter_context(self._serving(table, dict(zip(places, arrays)), arena, layout.sizes, outside))
             if (layout.is_brief or not should_step_aside()) and stacks.has_room(self._stack_bytes):
                 self._run_holding(table)
             else:
@@ -170,7 +184,7 @@ class NativeRunner:
             place, dims = self.lowered.plan.places[tensor], _dims(shape, sizes)
             if not (size := evaluate(place.bytes, sizes)):
                 return np.empty(dims, shape.dtype.numpy)
-            if place.home != "temporary":
+            if place in memory or place.home != "temporary":
                 return np.reshape(memory.get(place, tensor.data), dims)
             assert arena is not None
             offset = evaluate(place.offset, sizes)

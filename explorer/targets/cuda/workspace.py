@@ -34,8 +34,9 @@ class Workspace:
         self._owned: list[int] = []
         self.free = weakref.finalize(self, _free, device, self._owned)
         self.free.atexit = False
-        arena_bytes = evaluate(lowered.plan.arena_bytes, sizes)
-        self._apart = _temporaries(lowered, sizes) if device.is_simulated else {}
+        has_arena = all(place.home != "temporary" for place in lowered.passed)
+        arena_bytes = evaluate(lowered.plan.arena_bytes, sizes) if has_arena else 0
+        self._apart = _temporaries(lowered, sizes) if device.is_simulated and has_arena else {}
         if sum(self._apart.values()) > _MOST_BYTES_APART:
             self._apart = {}
         arena_bytes = 0 if self._apart else arena_bytes

@@ -111,6 +111,7 @@ def _edit(asker: Asker, kernel: str, language: str, target: str, text: str) -> d
     return {
         "agrees": edit.agrees,
         "summary": edit.summary,
+        "without_elements": edit.without_elements,
         "sameBits": edit.same_bits,
         "rows": rows,
         "method": _method(edit),
