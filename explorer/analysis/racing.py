@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from explorer.targets.timer import Budget, Timer, seconds_of
+from explorer.targets.timer import Budget
 
 Turn = Callable[[Budget], Sequence[float]]
 """Runs within the budget, and at least once. Gives the time of each run."""
@@ -78,7 +78,3 @@ def _is_slower_throughout(slower: Sequence[float], faster: Sequence[float]) -> b
     if min(len(slower), len(faster)) < _FEWEST_ROUNDS:
         return False
     return all(slow > _CLEAR_DIFFERENCE * fast for slow, fast in zip(parts(slower), parts(faster)))
-
-
-def repeat(call: Callable[[], object], budget: Budget) -> list[float]:
-    return Timer(has_run=True).repeat(lambda: seconds_of(call), budget)

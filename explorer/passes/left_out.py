@@ -21,7 +21,7 @@ def made_up_constants(module: Module) -> dict[Instruction, Value]:
     return {op: data.constant(op, number) for number, op in enumerate(left_out_constants(module))}
 
 
-def fill_constants(module: Module, _unused: object = None) -> Module:
+def fill_constants(module: Module) -> Module:
     """The module with made-up data in them."""
     literals = {op.lineage: literal for op, literal in made_up_constants(module).items()}
     fill = Pass("fill")

@@ -16,7 +16,6 @@ from explorer.targets.timer import MEASUREMENT, Budget, Sample, Timer, seconds_o
 from explorer.xla import jaxlib_api, profiler
 from explorer.xla.profiler import KernelTimes
 
-BUDGET_SECONDS = MEASUREMENT
 _PROFILED = Budget(fewest_runs=1, most_runs=20)
 
 

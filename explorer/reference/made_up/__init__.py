@@ -39,7 +39,7 @@ class MadeUpData:
     def constant(self, op: Instruction, number: int) -> Value:
         """For a constant that the text leaves out, by its number among those."""
         _check_room([op.shape], self._sizes)
-        return self._value(op, [number])
+        return self._value(op, [SEED, number, 1])
 
     @cached_property
     def _needs(self) -> dict[tuple[Instruction, int], Need]:
