@@ -67,7 +67,8 @@ def lower(
     """`take` is given each function as soon as it is made, and equal kernels are then lowered once. That code runs
     the same, but leads back only to the first.
 
-    With `apart`, temporaries and small constants are passed too, so that the caller can put guards around each.
+    With `apart`, temporaries and small constants are passed too, so that the caller can put guards around each. On a
+    CPU no array need then be aligned beyond its elements.
     """
     return _Host(plan, sizes, machine, options, take, apart).run()
 
@@ -82,7 +83,7 @@ class _Host:
         take: Taker | None,
         apart: bool,
     ) -> None:
-        self.plan, self.machine, self.options, self.take = plan, machine, options, take
+        self.plan, self.machine, self.options, self.take, self.apart = plan, machine, options, take, apart
         self.made: dict[Hashable, list[Function]] = {}
         self.b = b = Builder("main", next((result.lineage for result in plan.program.results), None))
         self.result = Lowered(b.function, plan, sizes)
@@ -117,7 +118,7 @@ class _Host:
         return self.result
 
     def _alignment(self, place: Allocation) -> int:
-        if (place.home == "argument" and not self.machine.is_gpu) or place in self.locals:
+        if ((place.home == "argument" or self.apart) and not self.machine.is_gpu) or place in self.locals:
             return max(1, _element(place).bytes)
         if (
             self.machine.is_gpu

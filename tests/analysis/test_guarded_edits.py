@@ -37,8 +37,8 @@ def test_one_row_too_many():
         trace.edit(trace.kernels[0], text)
 
 
-def test_a_write_within_the_alignment_is_found(chain):
-    with pytest.raises(HloError, match=r"wrote past the end of the result y \(f32\[5\]\): at element 5, of 5"):
+def test_one_element_too_many_within_the_alignment(chain):
+    with pytest.raises(HloError, match=r"past the end of the result y \(f32\[5\]\): at element 5, of 5"):
         chain.edit(*touching(chain, "y.out", 5, "write"))
 
 
@@ -47,7 +47,9 @@ def test_a_write_within_the_alignment_is_found(chain):
     ("array", "element", "access", "message"),
     [
         ("y.out", -1, "read", "before the start of the result y"),
-        ("t.out", 5, "write", "wrote past the end of the temporary t"),
+        ("y.out", -1, "write", "before the start of the result y"),
+        ("t.out", 5, "read", "past the end of the temporary t"),
+        ("k", 5, "read", "past the end of the constant k"),
         ("x", 5, "read", "past the end of the argument x"),
         ("k", -1, "read", "before the start of the constant k"),
         ("k", 0, "write", "changed the program's constants"),
@@ -93,6 +95,14 @@ def test_an_unchanged_kernel_agrees_among_loops_and_host_ops(target):
     trace = explorer.explore(text, target=target)
     edit = trace.edit(trace.kernels[-1], trace.kernel_code(trace.kernels[-1]))
     assert edit.agrees and edit.same_bits and all(before == after for before, after in edit.counters.values())
+
+
+def test_so_is_an_array_on_the_stack():
+    text = "a = f32[33,70] parameter(0)  b = f32[70,45] parameter(1)"
+    trace = explorer.explore(text + "  c = dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}", target="cpu")
+    code = trace.kernel_code(trace.kernels[0])
+    with pytest.raises(HloError, match="past the end of the stack array %panels"):
+        trace.edit(trace.kernels[0], re.sub(r"%panels = alloca \[\d+", "%panels = alloca [2000", code))
 
 
 @pytest.mark.parametrize("at_end", [False, True])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from explorer.errors import HloError, Source, Span
@@ -45,7 +45,7 @@ class KernelCode:
             text = _PTX_REMARKS.sub("", self._compile(text, "text")[1].decode()).replace("\t", "  ")
         return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
-    def on_cpu(self, text: str) -> NativeRunner:
+    def on_cpu(self, text: str, imports: Mapping[str, int] = {}) -> NativeRunner:
         backend, (code,) = self._backend, self._compile(text, "object")
         self._check_names(text, r"^\s*define\b[^@]*@\"?([\w.$]+)")
         try:
@@ -55,7 +55,7 @@ class KernelCode:
                 for launched, function in backend.expanded.items():
                     if launched not in self.functions:
                         linker.add(launched, function)
-                return NativeRunner(backend.loops, linker.link(backend.loops.main))
+                return NativeRunner(backend.loops, linker.link(backend.loops.main, imports))
         except HloError as error:
             raise HloError(error.cause, hint="Does the edit call a function that it only declares?") from None
 

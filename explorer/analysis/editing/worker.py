@@ -10,6 +10,7 @@ from typing import Any
 
 from explorer.analysis import racing
 from explorer.analysis.editing.code import EDITED, KernelCode
+from explorer.analysis.editing.exposed_code import ExposedCode
 from explorer.analysis.editing.guarding import GUARDS, ApartBackend, GuardedRunner
 from explorer.analysis.editing.messages import Reply, Request, Side, Step, same_bits
 from explorer.analysis.gpu_timing import gpu_turn
@@ -45,28 +46,27 @@ class Trial:
         request = self._request
         # The original takes the same way as the edit, so that nothing else differs.
         text = self._code.text(request.language)
-        original = self._runner(self._code, text)
-        self._runner(self._apart, text)  # the other kernels compile now, outside the edit's time limit
+        original, guarded_original = self._runner(self._code, text), self._guarded(text)
         yield Step("compiling the edit", request.time_limit)
-        guarded = self._runner(self._apart, request.text)
+        edited = self._runner(self._code, request.text)  # first, so that an error quotes the user's own text
+        yield Step("compiling the edit", request.time_limit)
+        guarded = self._guarded(request.text)
         yield Step("running the original")
         start = time.perf_counter()
-        before = self._call(original)
+        before = self._call(guarded_original)
         limit = request.time_limit + _PATIENCE * (time.perf_counter() - start)
         results = []
         for guard in GUARDS:
             yield Step("running the edit", limit)
-            start = time.perf_counter()
-            results.append(self._call(GuardedRunner(guarded, guard)))
+            start, guarded.guard = time.perf_counter(), guard
+            results.append(self._call(guarded))
         if self._is_simulated:
             edit = Side(results[0], [], [], self._counters(guarded, len(GUARDS)), _unlike(results[0], results))
-            yield Reply(SimulatedDevice.name, Side(before, [], [], self._counters(original, 1)), edit)
+            yield Reply(SimulatedDevice.name, Side(before, [], [], self._counters(guarded_original, 1)), edit)
             return
         limit += _PATIENCE * (time.perf_counter() - start)
-        yield Step("compiling the edit", request.time_limit)
-        edited = self._runner(self._code, request.text)
         yield Step("running the edit", limit)
-        after = self._call(edited)
+        before, after = self._call(original), self._call(edited)
         yield Step("timing the edit against the original", limit + _LONGEST_BRIEF_RACE)
         sides = Side(before, [], [], {}), Side(after, [], [], {}, _unlike(after, results))
         turns = [self._turn(runner, side) for runner, side in zip((original, edited), sides)]
@@ -80,6 +80,12 @@ class Trial:
         device = SimulatedDevice if self._is_simulated else partial(open_device, self._backend.options.driver)
         return code.on_device(text, self._request.language, device)
 
+    def _guarded(self, text: str) -> GuardedRunner:
+        if not is_cpu(self._request.target):
+            return GuardedRunner(self._runner(self._apart, text))
+        code = ExposedCode(text)
+        return GuardedRunner(self._apart.on_cpu(code.text, code.imports), code)
+
     def _program(self, runner: Runner) -> Executable:
         program: Executable = Executable(self._module, runner, self._backend.options, lambda: program)
         return program
@@ -87,8 +93,9 @@ class Trial:
     def _call(self, runner: Runner) -> Any:
         return self._program(runner)(*self._request.arguments, outfeed=lambda _: None)
 
-    def _counters(self, runner: NativeRunner | DeviceRunner, runs: int) -> dict[str, int]:
+    def _counters(self, guarded: GuardedRunner, runs: int) -> dict[str, int]:
         """The kernel's, for one of the runs so far."""
+        runner = guarded.runner
         assert isinstance(runner, DeviceRunner) and isinstance(runner.device, SimulatedDevice)
         profiles, symbols = runner.device.profiles, map(plain_symbol, self._code.functions)
         total = sum((profiles[symbol].total for symbol in symbols if symbol in profiles), LineCounters())

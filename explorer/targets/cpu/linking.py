@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from explorer.errors import HloError
@@ -44,8 +44,11 @@ class Linker:
         self._symbols.update({function: plain_symbol(function) for function in launched})
         self._objects.append(code)
 
-    def link(self, main: ir.Function) -> Library | HloError:
-        """Code that this machine cannot run is compiled all the same, and gives the error that a call will raise."""
+    def link(self, main: ir.Function, imports: Mapping[str, int] = {}) -> Library | HloError:
+        """Code that this machine cannot run is compiled all the same, and gives the error that a call will raise.
+
+        `imports` add to the runtime's symbols, or replace them.
+        """
         symbols = self._symbols | {main: "main"}
         text = emit(main, self._machine, symbols.__getitem__, readable=False, entry=True, inlined=self._inlined).text
         self._batch.add(Job.of(text, self._machine, self._level if _is_hot(main) else 0, "object"))
@@ -53,7 +56,7 @@ class Linker:
         objects = [*self._objects, *(code for (code,) in self._batch.finish().values())]
         if refusal := why_foreign(self._machine):
             return refusal
-        return Library(objects, runtime_symbols() | routines, ["main.packed"])
+        return Library(objects, {**runtime_symbols(), **routines, **imports}, ["main.packed"])
 
 
 def _is_scalar(code: ir.Function) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.dtypes import Array, DType
 from explorer.lower.host import Lowered
 from explorer.plan.buffers import Allocation
 from explorer.symbolic import Var, evaluate
@@ -17,20 +17,20 @@ _ZONE = 1 << 16  # bytes
 
 
 class GuardedWorkspace(Workspace):
-    """For a program that was lowered with its arrays apart. Each starts out filled with its own `fill`.
+    """For a program that was lowered with its arrays apart. Each starts out filled with the byte for its type.
 
     A GPU has no guard pages, so there a zone of the same bytes lies on each side. The simulator checks bounds itself.
     """
 
     def __init__(
-        self, device: Device, lowered: Lowered, sizes: Mapping[Var, int], fill: Callable[[Allocation], int]
+        self, device: Device, lowered: Lowered, sizes: Mapping[Var, int], fill: Callable[[DType], int]
     ) -> None:
         super().__init__(device, lowered, sizes)
         self._zone = 0 if device.is_simulated else _ZONE
         self._starts: dict[Allocation, int] = {}
         for place in lowered.passed:
             whole = self._bytes(place) + 2 * self._zone
-            device.fill(start := self._allocate(whole, place.first.name), fill(place), whole)
+            device.fill(start := self._allocate(whole, place.first.name), fill(place.first.shape.dtype), whole)
             self._starts[place] = start + self._zone
             if place.home == "constant" and place.first.data is not None:
                 device.copy_to_device(self._starts[place], np.asarray(place.first.data))
