@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,6 +19,7 @@ from explorer.xla import jaxlib_api
 from explorer.xla.signatures import Misfit, OtherStatic, Staged, is_array
 
 _MOST_NAMES = 12
+_BLOCK = 1 << 18  # elements that are compared at once
 _copies: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by the id of the original
 
 
@@ -39,12 +40,12 @@ def for_function(module: Module, staged: Staged, arguments: Sequence[Any], own: 
         leaves = dict(enumerate(staged.leaves(arguments)))
         held = {k: value for k, value in zip(slots(module, staged), own) if k in staged.held}
         known = {k: leaf for k, leaf in leaves.items() if k not in staged.held} | held
-        return _fitted(module, [*staged.platform_index, *(known.get(k, _UNKNOWN) for k in staged.kept)])
+        return _fitted(module, [*staged.platform_index, *(known.get(k, _UNKNOWN) for k in staged.kept)], _checked)
     except Misfit as misfit:
         why = misfit
     if not isinstance(why, OtherStatic) and len(arguments) <= len(module.entry.parameters):
         try:
-            return _fitted(module, arguments)
+            return _fitted(module, arguments, _checked)
         except Misfit as misfit:
             why = misfit if all(map(is_array, arguments)) and not isinstance(why, _OtherType) else why
     hint = (
@@ -56,7 +57,7 @@ def for_function(module: Module, staged: Staged, arguments: Sequence[Any], own: 
 
 def as_traced(module: Module, staged: Staged) -> list[Any]:
     assert staged.traced
-    return _fitted(module, [staged.traced.leaves[k] for k in staged.kept])
+    return _fitted(module, [staged.traced.leaves[k] for k in staged.kept], _typed)
 
 
 def slots(module: Module, staged: Staged) -> list[int | None]:
@@ -75,15 +76,22 @@ def _is_token(parameter: Instruction) -> bool:
     return isinstance(parameter.shape, ArrayShape) and parameter.dtype is TOKEN
 
 
-def _fitted(module: Module, values: Sequence[Any]) -> list[Any]:
+def _has_no_data(value: Any) -> bool:
+    jax = jaxlib_api.jax()
+    if value is _UNKNOWN or isinstance(value, jax.ShapeDtypeStruct | jax.core.Tracer):
+        return True
+    return isinstance(value, jax.Array) and not (value.is_fully_addressable or value.is_fully_replicated)
+
+
+def _fitted(module: Module, values: Sequence[Any], take: Callable[[Instruction, Any], Any]) -> list[Any]:
     """Up to the first that has only a shape. Tokens may be left out."""
-    jax, waiting = jaxlib_api.jax(), list(reversed(values))
+    waiting = list(reversed(values))
     arguments: list[Any] = []
     for parameter in module.entry.parameters:
-        if not waiting or waiting[-1] is _UNKNOWN or isinstance(waiting[-1], jax.ShapeDtypeStruct):
+        if not waiting or _has_no_data(waiting[-1]):
             return arguments
         if not _is_token(parameter):
-            arguments.append(_checked(parameter, waiting.pop()))
+            arguments.append(take(parameter, waiting.pop()))
             continue
         if waiting[-1] is None or describe(waiting[-1]) in ("a Token", describe(token())):
             waiting.pop()
@@ -93,24 +101,36 @@ def _fitted(module: Module, values: Sequence[Any]) -> list[Any]:
     return arguments
 
 
-def _checked(parameter: Instruction, given: Any) -> Any:
+def _typed(parameter: Instruction, given: Any) -> Any:
     """With the element type that JAX would give it."""
-    jax, shape = jaxlib_api.jax(), parameter.shape
-    if not isinstance(shape, ArrayShape):
-        return given
     value = jaxlib_api.plain_array(as_array(given) if is_tensor(given) else given)
-    if isinstance(value, np.ndarray | np.generic) and in_native_order(value.dtype) != shape.dtype.numpy:
-        value = np.asarray(value, jax.dtypes.canonicalize_dtype(in_native_order(value.dtype)))
-    if is_array(value):
-        dims, has_type = value.shape, in_native_order(value.dtype) == shape.dtype.numpy
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != parameter.dtype.numpy:
+        return np.asarray(value, jaxlib_api.jax().dtypes.canonicalize_dtype(in_native_order(value.dtype)))
+    return value
+
+
+def _checked(parameter: Instruction, given: Any) -> Any:
+    if not isinstance(shape := parameter.shape, ArrayShape):
+        return given
+    if is_array(value := _typed(parameter, given)):
+        if isinstance(value, jaxlib_api.jax().Array):
+            _check_not_deleted(value)
+        dims, has_type = value.shape, value.dtype == shape.dtype.numpy
     else:  # Python's numbers take the parameter's type when they run
-        numbers = np.array(value, object)
-        dims, has_type = numbers.shape, all(isinstance(each, int | float | complex) for each in numbers.flat)
+        has_type = all(isinstance(each, int | float | complex | np.generic) for each in _elements(value))
+        try:
+            dims = np.shape(value) if has_type else ()
+        except ValueError:  # its rows differ in length
+            dims, has_type = (), False
     has_dims = len(dims) == len(shape.dims) and all(a == b or not isinstance(b, int) for a, b in zip(dims, shape.dims))
     if not (has_type and has_dims):
         found = describe(np.broadcast_to(np.zeros((), value.dtype), dims) if is_array(value) else value)
         raise _OtherType(f"its parameter {parameter.name} is {shape}, but the argument is {found}")
     return value
+
+
+def _elements(value: Any) -> list[Any]:
+    return [each for part in value for each in _elements(part)] if isinstance(value, list | tuple) else [value]
 
 
 def _names(module: Module) -> str:
@@ -124,18 +144,23 @@ def lasting(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return (tuple if isinstance(value, tuple) else list)(map(lasting, value))
     if jax and isinstance(value, jax.Array):
-        if value.is_deleted():
-            raise HloError("an argument has been deleted, or donated to an earlier call", hint=_ONLY_SHAPES)
-        # A view of XLA's buffer keeps it alive and unchanged, since XLA then copies it rather than donate it.
-        # A small array is copied, which leaves its donation as it is.
-        array = as_array(value)
-        return array if array.nbytes > WORTH_ASKING else _copy(array, id(value))
+        _check_not_deleted(value)
+        if value.nbytes <= WORTH_ASKING:  # a copy leaves its donation as it is
+            return _copy(as_array(value), id(value))
+        try:
+            check_memory(0 if [device.platform for device in value.devices()] == ["cpu"] else value.nbytes)
+        except HloError:
+            return value  # only a run needs it, and will say so if it is gone by then
+        return as_array(value)  # on the CPU a view, which stays whole: XLA copies such a buffer rather than donate it
     if is_tensor(value):
         return _copy(as_array(value), id(value))
     return _copy(value, id(value)) if isinstance(value, np.ndarray) and _can_change(value) else value
 
 
-_ONLY_SHAPES = "Give the array that took its place, or a jax.ShapeDtypeStruct to run on made-up data."
+def _check_not_deleted(array: Any) -> None:
+    if array.is_deleted():
+        hint = "Give the array that took its place, or a jax.ShapeDtypeStruct to run on made-up data."
+        raise HloError("an argument has been deleted, or donated to an earlier call", hint=hint)
 
 
 def _can_change(array: Array) -> bool:
@@ -152,8 +177,12 @@ def _copy(array: Array, identity: int) -> Array:
     stored = np.asarray(array)[(*(slice(1 if step == 0 else None) for step in array.strides), ...)]
     copy = _copies.get(identity)
     if copy is None or not _same_bytes(copy, stored):
-        check_memory(stored.nbytes, "keeping a copy of an argument that is writeable")
-        _copies[identity] = copy = stored.copy()
+        if _same_bytes(np.broadcast_to(np.zeros((), stored.dtype), stored.shape), stored):
+            copy = np.zeros(stored.shape, stored.dtype)  # these take no memory, and often stand for a shape alone
+        else:
+            check_memory(stored.nbytes, "a copy of a writeable argument, which the trace keeps,")
+            copy = stored.copy()
+        _copies[identity] = copy
         copy.flags.writeable = False
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
@@ -172,6 +201,9 @@ def same_values(a: Any, b: Any) -> bool:
 def _same_bytes(a: Array, b: Array) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
-    step = 1 << 18  # elements, so that no second copy is made
-    rows = [each.reshape(-1) if each.flags.c_contiguous else each.flat for each in (a, b)]
-    return all(rows[0][k : k + step].tobytes() == rows[1][k : k + step].tobytes() for k in range(0, a.size, step))
+    if a.size <= _BLOCK:
+        return a.tobytes() == b.tobytes()
+    if len(a) == 1:
+        return _same_bytes(a[0], b[0])
+    rows = max(1, _BLOCK * len(a) // a.size)
+    return all(_same_bytes(a[k : k + rows], b[k : k + rows]) for k in range(0, len(a), rows))

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from explorer.analysis.arguments import slots
+from explorer.dtypes import TOKEN
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import leaves
-from explorer.xla.signatures import Staged
+from explorer.xla.signatures import ResultName, Staged
 
 
 class Program(NamedTuple):
@@ -79,7 +80,10 @@ def _results(program: Program) -> tuple[list[_Result], list[_Result]]:
     types = _types(program.module.entry.root.shape)
     if not program.staged or len(program.staged.results) > len(types):
         return [_Result(number, each, ()) for number, each in enumerate(types)], []
-    named = list(enumerate(program.staged.results, len(types) - len(program.staged.results)))
+    added = len(types) - len(program.staged.results)
+    tokens = sum(dtype is TOKEN for dtype, _ in types[:added])
+    references = [ResultName("state", (str(k),)) for k in range(added - tokens)]  # the new content of each jax.Ref
+    named = list(enumerate([*program.staged.results, *references], tokens))
     returned, state = (
         [_Result(number, types[number], name.path) for number, name in named if name.role == role]
         for role in ("returned", "state")

@@ -153,9 +153,11 @@ def _parts(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
 def _with_weights(call: Call) -> Rearrange:
     """A model's weights become arguments. As constants, XLA would fold them."""
     function, kwargs = call.function, call.kwargs
-    linen, owner = sys.modules.get("flax.linen"), getattr(function, "__self__", function)
-    if linen and isinstance(owner, linen.Module) and (owner is function or owner.scope is not None):
-        return _with_linen_weights(call, owner, "__call__" if owner is function else function.__name__)
+    linen, owner = sys.modules.get("flax.linen"), getattr(function, "__self__", None)
+    if linen and isinstance(function, linen.Module):
+        return _with_linen_weights(call, function, "__call__")
+    if linen and isinstance(owner, linen.Module) and owner.scope and not hasattr(linen.Module, function.__name__):
+        return _with_linen_weights(call, owner, function.__name__)
 
     def rearrange(args: Sequence[Any]) -> Call:
         inner = _opened(Call(function, args, kwargs))

@@ -56,6 +56,7 @@ def test_arguments_are_taken_as_the_function_takes_them_or_as_the_module_does(so
         ((X.astype(np.int32),), r"is f32\[4\], but the argument is s32\[4\]"),
         ((X,) * 9, "in number"),
         (("text",), "do not fit"),
+        (([[1.0], [1.0, 2.0]],), "do not fit"),
     ],
 )
 def test_arguments_that_do_not_fit_are_refused(function, given, words):
@@ -99,3 +100,20 @@ def test_only_what_can_change_is_copied_and_only_once():
     assert (lasting(changing)[7], first[7]) == (2, 1)
     spread = lasting(np.broadcast_to(changing, (1 << 40, 8)))
     assert spread.shape == (1 << 40, 8) and not np.shares_memory(spread[0], changing)
+
+
+def test_zeros_that_stand_for_a_shape_are_kept_as_zeros():
+    zeros = np.zeros((3, BIG // 8), np.float32)
+    first = lasting(zeros)
+    zeros[-1, -1] = -0.0
+    assert not np.signbit(first[-1, -1]) and np.signbit(lasting(zeros)[-1, -1])
+
+
+def test_what_has_no_data_here_is_made_up():
+    found = []
+    jax.jit(lambda x: found.append(subject_of(jnp.add, X, x))).trace(X)
+    assert len(found[0].arguments) == 1
+
+
+def test_a_type_that_we_cannot_run_still_opens():
+    assert len(subject_of(lambda x: x.astype("float32"), jnp.ones(4, "int4")).arguments) == 1

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import explorer
 from explorer import HloError
@@ -225,3 +226,23 @@ def test_a_partial_keeps_the_donation_of_a_jit():
     step = jax.jit(lambda x, w, power: x * w**power, donate_argnums=0, static_argnames="power")
     given = read(functools.partial(step, w=X, power=2), X)
     assert is_donating(given) and holds(results(given, -X), -(X**3))
+
+
+@pytest.fixture
+def shell():
+    (shell := InteractiveShell.instance()).run_line_magic("load_ext", "explorer")
+    yield shell
+    InteractiveShell.clear_instance()
+
+
+def test_a_magic_never_makes_the_call(nnx, shell):
+    def logged(model, x):
+        return float(step(model, x))
+
+    step, model = nnx.jit(descend, donate_argnums=0), linear(nnx)
+    shell.user_ns.update(step=step, model=model, x=X, logged=logged, ready=functools.partial(step, model, X))
+    for call in ("step(model, x)", "ready()", "step.lower(model, x)", "step.trace(model, x)"):
+        assert is_donating(shell.run_line_magic("hlo", f"{call} --target interpreter")._subject.given)
+    with pytest.raises(HloError, match="JAX cannot trace logged"):
+        shell.run_line_magic("hlo", "logged(model, x)")
+    np.testing.assert_array_equal(model.kernel[...], linear(nnx).kernel[...])
