@@ -165,6 +165,8 @@ BODY = base64.b64encode(b"ML\xefR /srv/private/m.py").decode()
         (f'{{"custom_call_config":{{"body":"{BODY}"}}}}', BODY),
         (r'"ML\357R\001\000private/m.py\000"', "private"),
         (r'{ir = "ML\EFR\0Dprivate\00", grid = 4 : i32}', "private"),
+        (rf'{{ir = "{{\22body\22: \22{BODY}\22}}"}}', BODY),
+        (r'"\315\314\214?"', "315"),
         ('{"scales":[1.375,2.5],"tile":[128,4096]}', "1.375"),
         ("{w = dense<[1.375, 2.5]> : tensor<2xf32>}", "1.375"),
     ],

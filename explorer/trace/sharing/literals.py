@@ -26,9 +26,9 @@ _NUMBERS = re.compile(rf"(?<=[\[{{])\s*+{_DECIMAL}(?:\s*+,\s*+{_DECIMAL})++")
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _STRING_OR_BRACE = re.compile(rf"{_STRING.pattern}|[{{}}]")
 _FREE_ATTRIBUTE = re.compile(rf'(?:{"|".join(FREE_ATTRIBUTES)})\s*+=\s*+(?=["{{])')
-_BINARY = re.compile(r"\\(?:00|01|EF)|ML\\")
+_BINARY = re.compile(r"(?<!\\)\\(?:0[01]|3[0-7]{2}|[89A-F][0-9A-F])")  # a byte that is no text, in octal or hexadecimal
 _HEX = re.compile(r'(?<=")0x[0-9A-Fa-f]++')
-_BASE_64 = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{20,}+={0,2}")
+_BASE_64 = re.compile(r"(?:(?<![\w+/\\])|(?<=\\22)|(?<=\\n))(?:[A-Za-z0-9+/]|\\++/){20,}+={0,2}")
 _NOT_LOWER_CASE = re.compile(r"[^a-z]")
 
 
