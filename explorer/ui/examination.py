@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 Found = tuple[Stage, Computation, Instruction]
 
 _TARGETS = ("cpu", "sim", "cuda", "xla")
+_ONLY_XLA = "XLA's result holds {:,} {} that the reference's does not. The search for a departure finds the op."
 _ANEW = "The code of this trace cannot run here. Its input was compiled anew, for this machine and with no options."
 
 
@@ -92,11 +93,21 @@ class Examination:
         return probe(case, op.name, computation.name, iteration, self._progress), case.made_up
 
     def first_nan(self) -> dict[str, Any]:
-        found = non_finite.first_nan(self._case(), self._progress)
+        found = non_finite.first_nan(case := self._case(), self._progress)
+        found["notes"] = self._made_by_xla_alone(case, found)
         for finding in [found["nan"], found["inf"], *(each["origin"] for each in found["result"].values())]:
             self._add_code(finding)
         self._keep("nan", found, non_finite.without_elements(found))
         return found
+
+    def _made_by_xla_alone(self, case: Case, found: dict[str, Any]) -> list[str]:
+        """XLA also rewrites arithmetic, as when it fuses a multiplication into a subtraction under a root."""
+        compilation = self._compilation
+        lacking = [kind for kind, held in found["result"].items() if not held["count"]]
+        if not lacking or not isinstance(compilation, XlaCompilation) or compilation.why_no_run:
+            return []
+        counts = non_finite.counts(self._run_whole(compilation.targets[0], case.arguments))
+        return [_ONLY_XLA.format(counts[kind], non_finite.NAMES[kind]) for kind in lacking if counts[kind]]
 
     def errors(self) -> dict[str, Any]:
         found = precision.errors(self._case(), self._progress)

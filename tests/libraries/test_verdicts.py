@@ -1,5 +1,42 @@
 """No right result is called wrong, and a planted error is caught."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+import explorer
+from explorer.analysis.checking import check_results
+from explorer.analysis.values.case import instructions, rebuilt
+from explorer.outside import arrays_of, map_arrays
+
 pytestmark = pytest.mark.slow
+
+
+def results_of(program, compiler):
+    subject = explorer.explore(program.function, *program.arguments, compiler=compiler, target="cpu")._subject
+    return subject.compilation, subject.arguments, subject.compilation.executable("cpu")(*subject.arguments)
+
+
+def test_xlas_result_is_right_and_one_wrong_element_is_not(program):
+    compilation, arguments, result = results_of(program, "xla")
+    largest = max(arrays_of(result), key=np.size)
+    spoilt = largest.copy()
+    spoilt.flat[np.abs(largest).argmax()] *= 1.01 if "bf16" not in str(compilation.module) else 1.2
+    planted = map_arrays(lambda array: spoilt if array is largest else array, result)
+    right, wrong = check_results(compilation, arguments, [result, planted], is_made_up=False)
+    assert right.agrees is True, right.summary
+    assert wrong.agrees is False and " 1 of " in wrong.summary, wrong.summary
+
+
+def test_our_result_is_right_and_that_of_a_wrong_op_is_not(program):
+    compilation, arguments, result = results_of(program, "explorer")
+    sums = [op for op in instructions(compilation.module) if op.opcode == "add" and op.dims and op.dtype.is_float]
+    for wrong_op in sums:  # the first that bears on the result
+        module = rebuilt(compilation.module, lambda op, x=wrong_op: replace(op, opcode="subtract") if op is x else op)
+        planted = explorer.compile(module, "interpreter")(*arguments)
+        if not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(planted), arrays_of(result))):
+            break
+    right, wrong = check_results(compilation, arguments, [result, planted], is_made_up=False)
+    assert right.agrees is True, right.summary
+    assert wrong.agrees is False, wrong.summary

@@ -17,9 +17,10 @@ from explorer.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape
-from explorer.outside import describe
+from explorer.outside import Value, describe
 
 _TESTS: dict[str, Callable[[Array], Array]] = {"nan": np.isnan, "inf": np.isinf}
+NAMES = {"nan": "NaN", "inf": "Inf"}
 _MOST_OPERANDS = 8
 _PRIVATE = ("value", "operands", "code")
 _FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."
@@ -44,6 +45,13 @@ def first_nan(case: Case, progress: Progress = silent) -> dict[str, Any]:
         for finding in filter(None, findings):
             if finding["how"] == "made" and _identity(finding) not in keeping.makers:
                 finding["cause"] = _FLUSHING
+    return found
+
+
+def counts(result: Value) -> Counter[str]:
+    found = Counter[str]()
+    for array in flat(result):
+        found.update({kind: int(mask.sum()) for kind, mask in _masks(array)})
     return found
 
 

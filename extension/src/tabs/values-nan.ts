@@ -52,7 +52,8 @@ function outcome(desk: Desk, hunt: Hunt): Child[] {
   const made = kinds.map((kind) => {
     const first = hunt[kind];
     if (first) return culprit(desk, `First ${NAMES[kind]}`, first);
-    return h("p", {}, kind === "nan" ? "No op makes a NaN." : "No op makes an Inf from finite operands.");
+    const none = kind === "nan" ? "No op makes a NaN" : "No op makes an Inf from finite operands";
+    return h("p", {}, none, hunt.notes?.length ? " in the reference." : ".");
   });
   const given = hunt.arguments.slice(0, MOST_ARGUMENTS).map((found) => {
     const count = plural(found.count, NAMES[found.kind]);
@@ -70,7 +71,8 @@ function outcome(desk: Desk, hunt: Hunt): Child[] {
     ];
   });
   const lacks = kinds.some((kind) => hunt[kind] && !hunt[kind].operands);
-  return [...given, more, ...made, ...results, lacks && remark("The operands' values were not kept.")];
+  const notes = (hunt.notes ?? []).map((note) => h("p", { class: "summary" }, note));
+  return [...notes, ...given, more, ...made, ...results, lacks && remark("The operands' values were not kept.")];
 }
 
 export function nanPart(desk: Desk): Child[] {

@@ -28,6 +28,7 @@ export interface Hunt {
   nan: Finding | null;
   inf: Finding | null;
   arguments: Finding[];
+  notes?: string[];
   result: Record<Finding["kind"], { count: number; origin: Finding | null }>;
 }
 
