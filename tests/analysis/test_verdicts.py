@@ -90,7 +90,8 @@ def test_a_mask_hides_no_wrong_score(masking, factor):
 
 
 def test_a_sum_that_is_zero_in_exact_arithmetic_holds_only_rounding():
-    text = SUM + "ENTRY e { x = f32[4,512] parameter(0)  z = f32[] constant(0)  ROOT s = reduce(x, z), dimensions={1}, to_apply=plus }"  # fmt: skip
+    text = f"""{SUM} ENTRY e {{ x = f32[4,512] parameter(0)  z = f32[] constant(0)
+      ROOT s = reduce(x, z), dimensions={{1}}, to_apply=plus }}"""
     x = np.concatenate([normal(4, 256), -normal(4, 256)], 1)
     assert verdict_on(np.cumsum(x, 1)[:, -1], text, x) == "noise"
     assert verdict_on(np.full(4, 0.01, "f4"), text, x) == "departs"
@@ -109,8 +110,8 @@ def test_a_loop_that_waits_for_its_last_bit_ends():
     text = """
     moves { s = (f32[], f32[]) parameter(0)  a = get-tuple-element(s), index=0  b = get-tuple-element(s), index=1
       ROOT c = compare(a, b), direction=NE }
-    step { s = (f32[], f32[]) parameter(0)  x = get-tuple-element(s), index=0  y = cosine(x)  z = sqrt(y)
-      ROOT t = tuple(z, x) }
+    step { s = (f32[], f32[]) parameter(0)  x = get-tuple-element(s), index=0  c = f32[] constant(0.9)
+      y = multiply(x, c)  z = add(y, c)  ROOT t = tuple(z, x) }
     ENTRY e { x = f32[] parameter(0)  n = negate(x)  s = tuple(x, n)  w = while(s), condition=moves, body=step
       ROOT y = get-tuple-element(w), index=0 }"""
     assert verdict_on(np.float32(0.9), text, np.float32(0.5)) == "departs"
@@ -118,7 +119,8 @@ def test_a_loop_that_waits_for_its_last_bit_ends():
 
 @pytest.mark.parametrize(("dtype", "unit"), [("f64", 2.0**-53), ("c64", 2.0**-24), ("f16", 2.0**-11)])
 def test_cancellation_in_other_types(dtype, unit):
-    text = f"x = {dtype}[64] parameter(0)  y = {dtype}[64] parameter(1)  p = multiply(x, y)  q = divide(p, y)  d = subtract(q, x)"  # fmt: skip
+    text = f"""x = {dtype}[64] parameter(0)  y = {dtype}[64] parameter(1)
+    p = multiply(x, y)  q = divide(p, y)  d = subtract(q, x)"""
     x, y = (1 + abs(normal(64, seed=k, dtype=dtype.replace("f", "float").replace("c", "complex"))) for k in (0, 1))
     x, y = (array.astype("complex64") if dtype == "c64" else array for array in (x, y))
     assert verdict_on((x * unit).astype(x.dtype), text, x, y) in ("agrees", "noise")

@@ -16,6 +16,7 @@ from explorer.dtypes import TOKEN
 from explorer.errors import HloError
 from explorer.free_memory import check_memory
 from explorer.hlo.builder import make_module
+from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import topk_of
 from explorer.hlo.order import callees, needs_first
@@ -31,6 +32,8 @@ from explorer.symbolic import Var
 from explorer.targets.values import conform, nest
 
 _SEED = 0
+_A_PART = "one device's part of a sharded program, which the reference cannot run alone"
+_ENTERS_A_SHARD_MAP = frozenset(["xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,8 @@ class Case:
         """The same run in a later stage of `original`. XLA takes tuples apart there, and prints no large constant."""
         if later is original:
             return self
+        if is_partitioned(later):
+            raise HloError(f"this stage is {_A_PART}", hint="Pick a stage before XLA's partitioner, such as input.")
         shape = TupleShape(tuple(op.shape for op in later.entry.parameters))
         # What a function closes over is a constant of the input, and a leading parameter for XLA.
         closed = {op.name: op["literal"] for op in self.module.entry.instructions if op.opcode == "constant"}
@@ -84,6 +89,10 @@ def check_runnable(module: Module, options: Options) -> None:
     """Refuses at once what would fail only after arguments are made up and much has run."""
     if module.problems:
         raise module.problems[0]
+    if is_partitioned(module):
+        raise HloError(f"this module is {_A_PART}", hint="Explore the function or its Lowered.")
+    if any(op.attributes.get("custom_call_target") in _ENTERS_A_SHARD_MAP for op in instructions(module)):
+        raise HloError("the reference does not run the body of a shard_map or a pmap, which is written for one device")
     check_support(module, reference.supports)
     known = {*options.custom_calls, *ANNOTATION_TARGETS, EXCHANGE_TARGET}
     for op in module.entry.instructions:

@@ -11,7 +11,7 @@ import numpy as np
 
 from explorer import reference
 from explorer.analysis.agreement import Ruling, as_f64
-from explorer.analysis.values.case import Case
+from explorer.analysis.values.case import Case, check_runnable
 from explorer.analysis.values.shaking import ShakenMachine
 from explorer.analysis.values.widening import widen
 from explorer.dtypes import Array
@@ -35,6 +35,7 @@ class Runs:
 
     @cached_property
     def reference(self) -> Value:
+        check_runnable(self.case.module, self.case.options)
         return pick(
             reference.run(_Counting(self.case, self._trips), self.case.module, self.case.arguments), self._picked
         )
@@ -125,10 +126,12 @@ class _Dispute:
         beyond = self._gap > self._reach
         return self.places[beyond if self._is_matched or beyond.any() else self._gap > 0]
 
-    def ruling(self, in_f64: Array) -> Ruling:
-        """An array that is zero in exact arithmetic has no digits to lose."""
-        size, error = _finite(np.abs(as_f64(in_f64))).sum(), _finite(self._error)[self._gap > 0].sum()
-        return Ruling(self.wrong, bool(in_f64.dtype.kind in "fc" and error / 1000 < size < 4 * error))
+    def ruling(self, runs: Runs, number: int) -> Ruling:
+        """An array that is zero in exact arithmetic has no digits to lose. If it is f64, the f64 run is off as well."""
+        narrow, wide = arrays_of(runs.reference)[number], runs.in_f64[number]
+        size, error = _finite(np.abs(as_f64(wide))).sum(), _finite(self._error)[self._gap > 0].sum()
+        is_zero = size < (self._reach.sum() / 3 if narrow.dtype == wide.dtype else error / 1000)
+        return Ruling(self.wrong, bool(wide.dtype.kind in "fc" and not is_zero and size < 4 * error))
 
 
 def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs]) -> dict[int, Ruling]:
@@ -148,7 +151,7 @@ def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs]) -> dict[in
                 dispute.hear(np.asarray(sum(map(_finite, strays))))
             if not any(dispute.wrong.size for dispute in disputes.values()):
                 break
-    return {number: dispute.ruling(sides[0].in_f64[number]) for number, dispute in disputes.items()}
+    return {number: dispute.ruling(sides[0], number) for number, dispute in disputes.items()}
 
 
 def _at(array: Array, places: Array) -> Array:
