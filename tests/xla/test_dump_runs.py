@@ -161,5 +161,5 @@ def test_our_compiler_still_takes_optimised_text(tmp_path):
     assert "loops" in [stage.name for stage in explorer.explore(FUSED, compiler="explorer").stages]
     assert explorer.compile(FUSED)(np.ones(8, "float32")).tolist() == [-1] * 8
     assert main(["run", str(write(tmp_path, {"m.hlo": FUSED}) / "m.hlo"), "--check"]) == 0
-    with pytest.raises(HloError, match="too many|takes"):
+    with pytest.raises(HloError, match="too many"):
         explorer.explore(FUSED, 1, 2)

@@ -20,7 +20,7 @@ def read_module(file: File) -> Module:
     module = Parser(Source(text, file.name), 0, None).module()
     if module.problems:  # XLA writes nothing of the kind, so the file was cut off or edited
         raise module.problems[0]
-    if not _ENTRY.search(text):
+    if text.startswith("HloModule") and not _ENTRY.search(text):  # XLA writes it last
         raise HloError(f"{file.name} ends before its ENTRY computation", hint="Was XLA still writing it?")
     module.problems += verify(module)
     return module
