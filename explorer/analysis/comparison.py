@@ -18,9 +18,8 @@ from explorer.analysis.paired_times import Contestant, compare_times
 from explorer.analysis.passes import Row, diff_rows
 from explorer.analysis.timing import AnyCompilation, Run, first_run, simulated_run, what_is_made_up
 from explorer.analysis.xla_compilation import XlaCompilation
-from explorer.analysis.xla_inputs import TextInput
+from explorer.analysis.xla_inputs import TextInput, partitions_made
 from explorer.errors import HloError
-from explorer.hlo.devices import partition_count
 from explorer.pipeline import Compilation
 from explorer.plan.nests import counted
 from explorer.reference.made_up import SEED, MadeUpData
@@ -188,7 +187,7 @@ def _needs_simulator(compilation: Compilation, target: str) -> bool:
 def _traits(record: Record) -> dict[str, str]:
     made = record.circumstances
     maker = "jaxlib" if record.compiler == "xla" else "hlo-explorer"
-    devices = partition_count(record.module) if record.compiler == "xla" else 1
+    devices = partitions_made(record)
     return {
         "name": record.module.name,
         "compiler": f"{record.compiler} {made.versions.get(maker, '')}".strip(),

@@ -47,12 +47,19 @@ class _WithSource(Compilation):
             if is_new:
                 record.stages[:0] = self._above
                 record.uses_jax = bool(self._above)
-                if (count := devices.partition_count(self.module)) > 1 and not devices.is_partitioned(self.module):
-                    record.notes.append(
-                        f"This is sharded over {count} devices, but our compiler does not partition. "
-                        "Kernels, work and memory are those of the whole program on one device."
-                    )
+                record.notes += _notes_on_sharding(self.module)
             return record
+
+
+def _notes_on_sharding(module: Module) -> list[str]:
+    if (count := devices.partition_count(module)) == 1:
+        return []
+    if devices.is_partitioned(module):
+        return [f"This is one device's part of a program for {count} devices."]
+    return [
+        f"This is sharded over {count} devices, but our compiler does not partition. "
+        "Kernels, work and memory are those of the whole program on one device."
+    ]
 
 
 class TextInput:
@@ -165,10 +172,17 @@ def _noting(options: Mapping[str, Any], compilation: XlaCompilation) -> XlaCompi
     return compilation
 
 
+def partitions_made(record: Record) -> int:
+    """How many devices the compiler split the program over. XLA's last HLO tells, whatever its input asked."""
+    is_compiled = record.compiler == "xla" and record.kernels
+    last = next((stage.module for stage in record.stages if stage.name == "fusion"), None) if is_compiled else None
+    return devices.partition_count(last) if last else 1
+
+
 def _note_devices(record: Record) -> None:
-    count = devices.partition_count(record.module)
+    count = partitions_made(record)
     note = f"XLA partitioned this for {count} devices. Kernels, work and memory are those of one device."
-    if count > 1 and record.kernels and note not in record.notes:
+    if count > 1 and note not in record.notes:
         record.notes.insert(0, note)
 
 
@@ -176,7 +190,7 @@ def _check_devices(module: Module) -> None:
     if (count := devices.partition_count(module)) > _MOST_DEVICES:
         raise HloError(f"this is sharded over {count:,} devices, and the limit is {_MOST_DEVICES:,}")
     if devices.is_partitioned(module):
-        hint = "Give the module from before XLA's passes. With no option and no other target, this one opens as it is."
+        hint = "Give the module from before XLA's partitioner. With no keywords, explore opens this one as it is."
         raise HloError("XLA has partitioned this module already, and cannot compile it again", hint=hint)
     if (replicas := devices.replica_count(module)) > 1:
         hint = f'Our compiler runs it: compiler="explorer", replicas={replicas}.'

@@ -126,7 +126,7 @@ def _chosen(compiler: Any, source: Any, targets: list[str], ours: list[str], the
 def _is_for_xla(source: Any) -> bool:
     """What JAX or XLA made, and whatever is sharded, which our compiler would not partition."""
     if isinstance(source, Module):
-        is_sharded = partition_count(source) > 1 and not is_partitioned(source)
+        is_sharded = partition_count(source) > 1 and not (source.problems or is_partitioned(source))
         return is_sharded and bool(importlib.util.find_spec("jax"))
     if functions.is_stage(source, "Exported"):
         return bool(source.nr_devices > 1)
