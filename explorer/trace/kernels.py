@@ -49,7 +49,7 @@ def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
 
 def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module) -> list[Kernel]:
     """Of the fused module, in the order of their first launch. `schedules` is by target."""
-    costs = Costs(module)
+    costs = Costs(module, is_ours=True)
     fusions = dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel))
     return [
         counted_kernel(fusion.op, costs, {target: chosen[fusion].summary for target, chosen in schedules.items()})

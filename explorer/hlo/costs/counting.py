@@ -16,7 +16,7 @@ from explorer.hlo.costs.parts import Needs, find_needs, updated
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import bytes_of_elements, is_scheduled, stored_bytes
 from explorer.hlo.ops import branches
-from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
+from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.trip_counts import counted_trips
 from explorer.symbolic import Dim, evaluate, minimum, variables
 
@@ -79,10 +79,14 @@ class _Fused(NamedTuple):
 
 
 class Costs:
-    """Counts within one module, each computation once. Frequencies need the module; a cost alone does not."""
+    """Counts within one module, each computation once. Frequencies need the module; a cost alone does not.
 
-    def __init__(self, module: Module | None = None) -> None:
-        self._module, self._is_final = module, bool(module and is_scheduled(module))
+    `is_ours` is for the kernels of our compiler, which stores each array densely, whatever layout the text gives it.
+    """
+
+    def __init__(self, module: Module | None = None, *, is_ours: bool = False) -> None:
+        self._module, self._is_ours = module, is_ours
+        self._is_final = bool(module and is_scheduled(module)) and not is_ours
         self._totals: dict[Computation, Cost] = {}
         self._fused: dict[Computation, _Fused] = {}
 
@@ -102,7 +106,7 @@ class Costs:
         """For a kernel that holds a loop: the bytes that its steps go over again and again."""
         if op.opcode not in ("call", "while"):
             return None
-        return sum(stored_bytes(x.shape, self._is_final) for x in (op, *op.operands))
+        return sum(self._stored(x.shape) for x in (op, *op.operands))
 
     def frequency(self, op: Instruction) -> Frequency:
         return self.frequency_of_computation(self._homes[op])
@@ -193,14 +197,17 @@ class Costs:
                 yield self._fusion(op).other_bytes
             elif (workspace := custom_calls.workspace_index(op)) is not None:
                 assert isinstance(op.shape, TupleShape)
-                yield stored_bytes(TupleShape(op.shape.elements[:workspace]), self._is_final)
+                yield self._stored(TupleShape(op.shape.elements[:workspace]))
             elif not (is_element and op["index"] == custom_calls.workspace_index(op.operands[0])):
                 yield self._bytes(op, None)
 
     def _bytes(self, op: Instruction, elements: Dim | None) -> Dim:
         if elements is None or not isinstance(op.shape, ArrayShape) or elements == op.shape.size:
-            return 0 if elements == 0 else stored_bytes(op.shape, self._is_final)
+            return 0 if elements == 0 else self._stored(op.shape)
         return bytes_of_elements(elements, op.shape, self._is_final)
+
+    def _stored(self, shape: Shape) -> Dim:
+        return sum(leaf.bytes for leaf in leaves(shape)) if self._is_ours else stored_bytes(shape, self._is_final)
 
     def _costliest(self, conditional: Instruction) -> int:
         """The number of the branch of most work. What is not known may be any amount."""

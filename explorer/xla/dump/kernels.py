@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from explorer.hlo.costs import Costs, is_free
+from explorer.hlo.costs import is_free
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import stored_bytes
-from explorer.symbolic import Dim
 from explorer.xla.dump.linking import members
 
 VIEWS = frozenset({"bitcast", "get-tuple-element"})
@@ -84,14 +83,6 @@ def summary(op: Instruction, library: str) -> str:
     if op.opcode != "fusion":
         return op.opcode
     return "a Triton kernel" if "triton" in _fusion_kind(op) else f"{str(op['kind'])[1:].lower()} fusion"
-
-
-def flops(op: Instruction) -> Dim:
-    return Costs().of(op).flops or 0
-
-
-def traffic(op: Instruction) -> Dim:
-    return Costs().of(op).bytes or 0
 
 
 size_of = stored_bytes
