@@ -112,7 +112,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     content = io.BytesIO()
     yield content
     with _writing(path):
-        data, found = content.getbuffer(), _status(path)
+        # Not getbuffer: Python 3.12 can crash when it collects that view along with a traceback.
+        data, found = memoryview(content.getvalue()), _status(path)
         if found and not stat.S_ISREG(found.st_mode):  # a device or a pipe
             path.write_bytes(data)
         elif not found:
