@@ -7,22 +7,21 @@ for all its calls, so its ops have the lines of all of them, until inlining give
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
 from explorer.hlo.order import needs_first
 from explorer.provenance import Lineage
+from explorer.trace.missing_stacks import fill_gaps
 from explorer.trace.python_files import is_library, title_of
 from explorer.trace.record import Record
 from explorer.trace.residuals import credit_stacked_values
 from explorer.trace.traced_stacks import Stack, traced_stacks
 
 _HEAVIEST_FIRST = ("convolution", "dot", "custom-call", "sort", "scatter", "reduce-window", "reduce")
-_GIVEN = ("parameter", "constant")
 
 
 class Lines(NamedTuple):
@@ -61,12 +60,13 @@ class UserLines:
         for op in self._homes:
             for callee in op.called if op.attributes else ():
                 self._callers[callee].append(op)
-        self.stacks = _users_frames(traced_stacks(module, self._callers))
+        stacks, cut_off = traced_stacks(module, self._callers)
+        self.stacks = _users_frames(stacks)
         """Each op's own frames that are the user's. Those of the calls that lead to it are not among them."""
         self._stacking: set[Instruction] = set()
         for computation in module.computations if self.stacks else ():
             self._stacking.update(credit_stacked_values(computation, self.stacks))
-            _fill_gaps(computation, self.stacks)
+            fill_gaps(computation, self.stacks, cut_off)
         self.titles = _titles(self.stacks[op] for op in self._homes if op in self.stacks)
         """Of the files, in the order in which they are first met."""
         self._paths: dict[Lineage, _Path | None] = {op.lineage: _Path(op) for op in self._homes}
@@ -121,7 +121,7 @@ class UserLines:
         paths = [path for parent in lineage.parents if (path := self._paths[parent])]
         if lineage.rule == "fusion":
             paths.sort(key=lambda path: _weight(path.op))
-        first = next((path for path in paths if self.stacks.get(path.op) or self._is_called(path.op)), None)
+        first = next((path for path in paths if path.op in self.stacks or self._is_called(path.op)), None)
         if not first or lineage.rule == "fusion":
             return first
         callers = dict.fromkeys(first.callers)
@@ -179,30 +179,7 @@ def _users_frames(stacks: Mapping[Instruction, Stack]) -> dict[Instruction, Stac
         for key, stack in distinct.items()
     }
     kept = own if any(own.values()) else distinct
-    return {op: kept[id(stack)] for op, stack in stacks.items()}
-
-
-def _fill_gaps(computation: Computation, stacks: dict[Instruction, Stack]) -> None:
-    """What has no frames at all takes those of the ops that it was merged from, that it holds, or that it serves."""
-    for op in computation.instructions:
-        if op not in stacks and (stack := next(filter(None, map(stacks.get, _parts(op))), None)):
-            stacks[op] = stack
-    before_a_loop: set[Instruction] = set()  # what JAX hoists out of a scan has only the frames of the scan's body
-    for op in reversed(computation.instructions):
-        if op.opcode == "while" or op in before_a_loop:
-            before_a_loop.update(x for x in op.operands if x.opcode == "tuple" or not stacks.get(x))
-        if stack := stacks.get(op):
-            lacking = (x for x in op.operands if x not in stacks or (x in before_a_loop and not stacks[x]))
-            stacks.update((x, stack) for x in lacking if x.opcode not in _GIVEN)
-
-
-def _parts(op: Instruction) -> Iterator[Instruction]:
-    if op.opcode == "fusion":
-        yield from (member for body in op.called for member in reversed(body.instructions))
-    elif ";" in op.metadata:  # XLA joins the names of ops that it merges, and can lose their frames
-        names = metadata.op_name(op).split(";")
-        yield from (operand for operand in op.operands if metadata.op_name(operand) in names)
-        yield from op.operands
+    return {op: kept[id(stack)] for op, stack in stacks.items() if kept[id(stack)]}
 
 
 def _titles(stacks: Iterable[Sequence[Frame]]) -> dict[str, str]:

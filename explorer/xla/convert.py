@@ -12,12 +12,8 @@ from explorer.hlo.parser import parse
 from explorer.xla import jaxlib_api
 from explorer.xla.remote import convert_in_worker
 
-_BY_PARAMETER_NUMBER = (
-    "entry_computation_layout",
-    "input_output_alias",
-    "buffer_donor",
-    "allow_spmd_sharding_propagation_to_parameters",
-)
+_BY_PARAMETER_NUMBER = ("entry_computation_layout", "allow_spmd_sharding_propagation_to_parameters")
+_DONATED = re.compile(r"(?<=\()[0-9]+")  # a parameter's number, as in { {0}: (2, {}, may-alias) }
 _RUN_TIME_SIZE = re.compile(r"tensor<(?:[0-9]+x)*\?x(?![^>]*bounds)")
 
 
@@ -60,6 +56,9 @@ def _closed(text: str, stage: Any) -> str:
         op.attributes = op.attributes | {"number": number}
     for attribute in _BY_PARAMETER_NUMBER:
         module.attributes.pop(attribute, None)
+    for attribute in module.attributes.keys() & {"input_output_alias", "buffer_donor"}:
+        renumbered = _DONATED.sub(lambda found: str(int(found[0]) - len(constants)), module.attributes[attribute])
+        module.attributes[attribute] = renumbered
     return str(module)
 
 

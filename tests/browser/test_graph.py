@@ -2,6 +2,8 @@
 
 import re
 
+import jax
+import numpy as np
 from playwright.sync_api import expect
 
 import explorer
@@ -103,3 +105,61 @@ def test_a_large_module_shows_its_input_first_and_the_rest_once_it_is_compiled(p
     page.locator(".strip").get_by_role("button", name="Fused").click()
     expect(page.locator("[data-stage=fusion] .edge.unfused").first).to_be_attached()
     expect(page.locator(".note")).to_have_count(0)
+
+
+def test_a_parameters_neighbourhood_has_all_its_users(page, live):
+    weights = "\n".join(f"w{k} = f32[4] parameter({k + 1})" for k in range(14))
+    chain = "\n".join(
+        f"v{k} = add(v{k - 1}, w0)" if k % 10 == 0 else f"v{k} = multiply(v{k - 1}, w{1 + k % 13})"
+        for k in range(1, 121)
+    )
+    live(explorer.explore(f"v0 = f32[4] parameter(0)\n{weights}\n{chain}", target="interpreter"))
+    search = page.get_by_label("Find in the graph")
+    search.fill("name:w0")
+    search.press("Enter")
+    expect(page.locator(".node[data-opcode=add]")).to_have_count(12)
+    page.get_by_label("Radius").select_option("1")
+    expect(page.locator(".caption")).to_contain_text("12 of 120 nodes, within 1 of w0")
+
+    page.get_by_label("Radius").select_option("auto")
+    search.fill("name:v55")
+    search.press("Enter")
+    expect(node(page, "v55")).to_be_visible()
+    node(page, "w4").first.click()
+    expect(page.locator(".caption")).to_contain_text("of w4")
+    expect(node(page, "w4")).to_have_count(len([k for k in range(1, 121) if k % 10 and k % 13 == 3]))
+
+
+def test_a_search_for_what_cannot_exist_says_so(page, live):
+    live(explorer.explore(layers(1), target="interpreter"))
+    for query, message in {
+        "op:all_gather": "HLO has no op all_gather. Did you mean all-gather?",
+        "layer_0 op:exp": "Did you mean exponential?",
+        "op:dot_general": "Did you mean dot?",
+        "op:all-gather": "This stage has no all-gather.",
+        "shap:f32": "A search has no field shap:. Did you mean shape:?",
+    }.items():
+        page.get_by_label("Find in the graph").fill(query)
+        expect(page.locator(".search .results")).to_contain_text(message)
+
+
+def test_a_line_lights_only_its_own_call_of_a_helper(page, live):
+    def twice(x, w):
+        early = jax.nn.silu(x @ w)
+        return jax.nn.silu(early @ w)
+
+    first = twice.__code__.co_firstlineno
+    trace = explorer.explore(twice, np.ones((8, 8), "float32"), np.ones((8, 8), "float32"))
+    live(trace)
+    search = page.get_by_label("Find in the graph")
+    for number, text in enumerate(("early = ", "return "), first + 1):
+        (op,) = trace.find(f"op:exponential line:{number}", stage="fusion")
+        search.fill(f"op:exponential line:{number}")
+        search.press("Enter")
+        expect(page.locator(".status .facts")).to_contain_text(op.name)
+        expect(page.locator(".status .facts span.muted")).to_have_text(f"test_graph.py:{number}")
+        expect(page.locator(".cm-line.lit")).to_have_text([re.compile(text)])
+        node(page, op.name).hover()
+        expect(page.get_by_role("tooltip")).to_contain_text(f"test_graph.py:{number}")
+    page.locator(".cm-line", has_text="early = ").click()
+    expect(page.locator(".status")).to_contain_text("in 2 kernels")

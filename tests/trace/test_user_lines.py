@@ -209,3 +209,16 @@ def test_calls_in_a_python_loop_do_not_take_the_line_of_an_earlier_call(explore)
     assert all(len(op.sources) == 1 for op in found if op.op in ("exponential", "divide", "multiply"))
     lines = Counter(MARKS[op.source] for op in found if op.op == "exponential")
     assert lines["looped"] >= 3 * lines["before"] > 0
+
+
+def test_a_checkpoint_of_a_librarys_function_is_on_the_line_that_calls_it(explore):
+    optax = pytest.importorskip("optax")
+
+    def loss(x, y):
+        a = jax.checkpoint(optax.log_cosh)(x, y)  # @checkpoint
+        b = jax.checkpoint(optax.log_cosh)(a, y)  # @another
+        return (b**2).sum()
+
+    found = explore(jax.value_and_grad(loss), ones(64), ones(64)).find("op:subtract scope:/jvp()/")
+    forward = [MARKS[op.source] for op in found if op.computation.startswith("main")]
+    assert forward == sorted(forward, reverse=True) and forward.count("checkpoint") == forward.count("another") > 0

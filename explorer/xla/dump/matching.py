@@ -102,7 +102,8 @@ class _Matcher:
             return None
         name, stack = label = self.later.label(op)
         group = self.by_label.get(label) or self._of_op_name(name)
-        if not group:
+        # An inlined constant gets the metadata of the first call, and then serves all of them.
+        if not group or (op.opcode in ("constant", "broadcast") and all(old.opcode in STRUCTURE for old in group)):
             return None
         if len(group) == 1:
             return Match((group[0],), "metadata")
