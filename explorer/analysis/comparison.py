@@ -127,7 +127,7 @@ class Pair:
 
     @cached_property
     def _programs(self) -> list[pairing.Program]:
-        return [pairing.Program(side.compilation.module, side.given and side.given.staged) for side in self.sides]
+        return [pairing.Program(x.compilation.module, x.given.staged if x.given else None) for x in self.sides]
 
     @cached_property
     def _shared(self) -> dict[int, int] | None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.analysis.xla_inputs import XLA_TARGETS, DumpInput, FunctionInput, JaxInput, TextInput
@@ -43,8 +43,9 @@ def explore(
     every stage. In a notebook the result displays as the explorer.
 
     `args` are a function's arguments, or what Run passes to a module; those left out are made up. `compiler` is "xla"
-    or "explorer": by default XLA for what comes from JAX, for dumps and for sharded modules, and ours for other text. `target` is one target or,
-    for our compiler, several. `module` picks one module of a file or a dump. Options that start with xla_ are XLA's.
+    or "explorer": by default XLA for what comes from JAX, for dumps and for sharded modules, and ours for other text.
+    `target` is one target or, for our compiler, several. `module` picks one module of a file or a dump. Options that
+    start with xla_ are XLA's.
     """
     if functions.is_function(source):
         source, args = Call(source, args), ()
@@ -60,7 +61,7 @@ def explore(
     settings = Options.parse(**ours)
     xla_target = targets[0] if targets else None
     if not (isinstance(source, Call) or functions.is_stage(source, *_STAGES, "Exported") or names_dump(source)):
-        source, module = load(source, module), None
+        source, module = load(source, cast(int | None, module)), None
         if compiler in (None, "xla") and not options and is_optimised(source, targets):
             given: TextInput = DumpInput(read_optimised(source), args)
             switch = partial(given.by_explorer, _DEFAULT_TARGETS, settings)
