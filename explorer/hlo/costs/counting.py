@@ -182,7 +182,7 @@ class Costs:
         except UnknownCount as reason:
             return Cost(None, 0, str(reason))
         flops = cost.flops
-        is_made_on_demand = arithmetic.is_elementwise(op) or op.opcode == "reduce"
+        is_made_on_demand = arithmetic.is_elementwise(op) or op.opcode in ("reduce", "reduce-window")
         if is_made_on_demand and elements is not None and isinstance(flops, int) and flops:
             flops = flops * elements // op.array.size
         return Cost(flops, 0, cost.note)

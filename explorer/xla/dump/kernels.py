@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from explorer.hlo.costs import is_free
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.layouts import stored_bytes
 from explorer.xla.dump.linking import members
 
 VIEWS = frozenset({"bitcast", "get-tuple-element"})
@@ -83,6 +82,3 @@ def summary(op: Instruction, library: str) -> str:
     if op.opcode != "fusion":
         return op.opcode
     return "a Triton kernel" if "triton" in _fusion_kind(op) else f"{str(op['kind'])[1:].lower()} fusion"
-
-
-size_of = stored_bytes
