@@ -10,6 +10,10 @@ import explorer
 from explorer.outside import arrays_of
 from explorer.reference.made_up import complete_arguments, made_up_arguments
 from explorer.reference.made_up.flow import Flow
+from explorer.targets.values import conform
+from tests.cases import CASES
+from tests.fuzz.graph import STEPS
+from tests.fuzz.modules import build
 
 ROWS = "offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1,3}"
 
@@ -80,6 +84,10 @@ FUNCTIONS = {
     "half precision": (lambda *xs: chain(*(x.astype("float16") for x in xs)), *[M] * 8),
     "gaussian kernel": (lambda x: jnp.exp(-(x * x).sum(1)), f32(8, 4096)),
     "sharp exponential": (lambda x: jnp.exp(200 * x), V),
+    "high power": (lambda x: jnp.exp(x**8) * x, V),
+    "power of a matrix": (lambda a: jnp.linalg.matrix_power(a, 64), M),
+    "spectrum": (lambda x: jnp.exp(jnp.abs(jnp.fft.rfft(x))), f32(16384)),
+    "angles": (lambda x, y: jnp.log(jnp.sin(x)) + jnp.sqrt(jnp.cos(y)), V, V),
     "long product": (lambda x: x.prod(1), f32(8, 4096)),
     "through a loop": (
         lambda x, y: lax.fori_loop(0, 3, lambda _, s: (s[1], s[1] + jnp.log(s[0]) ** 2), (x, y))[1],
@@ -216,3 +224,9 @@ def test_arguments_are_completed_to_the_sizes_given():
     given = np.ones(5, np.float32)
     a, b, c = complete_arguments(module, [None, given])
     assert b is given and (a.shape, c.shape) == ((5,), (5, 2))
+
+
+def test_any_module_gets_arguments_that_fit():
+    texts = [case.text for case in CASES] + [build(0, [(name, k) for k in range(3)]).text for name in STEPS]
+    for module in map(explorer.load, texts):
+        conform(module, made_up_arguments(module))

@@ -26,11 +26,13 @@ _KEEPS_ITS_ALIGNMENT = re.compile(r"^\s*@|\s(?:alloca|atomic|atomicrmw|cmpxchg)\
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-def _one_by_one(function: int, arguments: int, tasks: int) -> None:
+def _run_one_by_one(function: int, arguments: int, tasks: int) -> None:
     run = _Task(function)
     for task in range(tasks):
         run(arguments, task)
+
+
+_one_by_one = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(_run_one_by_one)
 
 
 class ExposedCode:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
+from explorer.dtypes import DType
 from explorer.reference.made_up.flow import Flow, Node
 
 INF = math.inf
@@ -67,9 +70,16 @@ def summed(flow: Flow, node: Node) -> int:
         dims = [op.operands[0].dims[d] for d in op["dimensions"]]
     elif node.opcode == "reduce-window":
         dims = [window.size for window in op["window"]]
+    elif node.opcode == "fft" and op["fft_type"] in ("FFT", "RFFT"):
+        dims = list(op["fft_length"])
     else:
         dims = []
     return max(math.prod(map(flow.extent, dims)), 1)
+
+
+def limits_of(dtype: DType) -> Any:
+    """NumPy's `finfo`, for every float type."""
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def is_square(node: Node) -> bool:
@@ -178,9 +188,11 @@ def _size(node: Node, inputs: list[Estimate], count: int) -> float:
     opcode, a, b = node.opcode, inputs[0], inputs[min(1, len(inputs) - 1)]
     if opcode in ("add", "subtract"):
         return math.hypot(a.size, b.size)
+    if is_square(node):
+        return 2 * a.size**2
     if opcode in ("multiply", "dot", "convolution"):
         return a.size * b.size * (count if min(a.low, b.low) >= 0 else math.sqrt(count))
-    if opcode in ("reduce", "reduce-window"):
+    if opcode in ("reduce", "reduce-window", "fft"):
         return a.size * (count if a.low >= 0 or a.high <= 0 else math.sqrt(count))
     if opcode == "divide":
         return a.size / b.size

@@ -138,8 +138,11 @@ class Flow:
                 values[op] = operands[0][0] if op.opcode == "copy-done" else operands[0]
             elif op.opcode == "copy-start":
                 values[op] = (operands[0], *self._nodes_of(op.opcode, op, op.shape, ())[1:])
-            elif op.opcode in ("call", "fusion", "map"):
+            elif op.opcode in ("call", "fusion"):
                 values[op] = yield op.called[0], operands
+            elif op.opcode == "map":  # the joins change the shapes, to scalars and back
+                elements = [self._joined(each, [array]) for each, array in zip(op.called[0].parameters, operands)]
+                values[op] = self._joined(op, [(yield op.called[0], elements)])
             elif op.opcode == "conditional":
                 self.nodes.append(Node("conditional", op, 0, operands[0].shape, operands[:1]))
                 results = []
@@ -164,7 +167,8 @@ class Flow:
         return _nested(op.shape, iter(last))
 
     def _joined(self, op: Instruction, trees: Sequence[Tree]) -> Tree:
-        joins = [Node("join", op, k, each[0].shape, each) for k, each in enumerate(zip(*map(_flat, trees)))]
+        arriving = enumerate(zip(leaves(op.shape), *map(_flat, trees)))
+        joins = [Node("join", op, k, shape, nodes) for k, (shape, *nodes) in arriving]
         self.nodes += joins
         return _nested(op.shape, iter(joins))
 

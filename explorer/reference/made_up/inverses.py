@@ -16,7 +16,7 @@ Ranges = list[tuple[Node, float, float]]
 _ALMOST_ZERO = 1e-6  # a lower bound under this only says that a value is not zero
 _GAP = 2.0  # for a - b to be positive, a lies above this and b below, which leaves b room to be positive too
 _KEEP_THE_SIGN = frozenset(["tanh", "erf", "sign", "cbrt", "sinh", "asinh", "asin", "atanh", "exponential-minus-one"])
-_NO_LARGER = _KEEP_THE_SIGN | ROUNDINGS | {"negate", "abs", "maximum", "minimum", "clamp", "complex", "imag", "fft"}
+_NO_LARGER = _KEEP_THE_SIGN | ROUNDINGS | {"negate", "abs", "maximum", "minimum", "clamp", "complex", "imag"}
 
 
 def operand_ranges(flow: Flow, known: Mapping[Node, Estimate], node: Node, low: float, high: float) -> Ranges:
@@ -52,12 +52,15 @@ def operand_ranges(flow: Flow, known: Mapping[Node, Estimate], node: Node, low: 
     if opcode in ("log", "log-plus-one"):
         least, most = (math.exp(bound) if bound < 80 else INF for bound in (low, high))
         return [(x, least - (opcode != "log"), most - (opcode != "log"))]
+    if opcode in ("sine", "cosine") and low >= 0:
+        return [(x, 0, math.pi) if opcode == "sine" else (x, -math.pi / 2, math.pi / 2)]
     if opcode in _KEEP_THE_SIGN:
         return [(x, low, high)]
     if opcode == "remainder" and low >= 0:
         return [(x, 0, INF)]
     if opcode == "power" and known[inputs[1]].is_fixed and known[inputs[1]].low > 0:
-        return [(x, *(math.copysign(abs(bound) ** min(1 / known[inputs[1]].high, 1), bound) for bound in (low, high)))]
+        root = min(1 / known[inputs[1]].high, 1)
+        return [(x, math.copysign(abs(low) ** root, low), math.copysign(abs(high) ** root, high))]
     if opcode == "power" and high <= 1:  # a decay, such as Adam's
         return [(x, 0, 1), (inputs[1], TINY, INF)]
     return []
@@ -132,16 +135,18 @@ def operand_sizes(
     if opcode in ("add", "subtract"):
         return [(each, size * math.sqrt(min(known[each].terms / known[node].terms, 1))) for each in inputs]
     if is_square(node):
-        return [(x, math.sqrt(size))]
+        return [(x, math.sqrt(size) / 2)]  # its largest elements grow faster than its usual ones
     one_sign = is_positive or known[node].low >= 0 or known[node].high <= 0
     size /= count if one_sign else math.sqrt(count)
+    if opcode == "dot" and x is inputs[1]:
+        return [(x, math.sqrt(size))]
     if opcode in ("multiply", "dot", "convolution"):
         # Weights are nearer to the parameters than activations. Scaling them keeps every layer of a chain near 1.
         other, weights = sorted(inputs, key=lambda each: (not known[each].is_fixed, -known[each].depth))
         if known[other].is_fixed:
             return [(weights, size / known[other].size)]
         return [(other, 1.0), (weights, size)]
-    if opcode in ("reduce", "reduce-window") and node.combiner == "add":
+    if opcode == "fft" or (opcode in ("reduce", "reduce-window") and node.combiner == "add"):
         return [(x, size)]
     if opcode == "divide":
         return [(x, size * (known[inputs[1]].size if known[inputs[1]].is_fixed else 1))]

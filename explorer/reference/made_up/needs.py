@@ -7,11 +7,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import ml_dtypes
-
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.ops import branches
-from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, summed
+from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, limits_of, summed
 from explorer.reference.made_up.flow import Flow, Node
 from explorer.reference.made_up.inverses import operand_ranges, operand_sizes
 from explorer.symbolic import Var
@@ -98,7 +96,7 @@ class _Needs:
     def _ask_for_operands(self, node: Node) -> None:
         opcode, inputs, dtype = node.opcode, node.inputs, node.shape.dtype
         if dtype.is_float:
-            self._no_larger(node, min(float(ml_dtypes.finfo(dtype.numpy).max) / 32, _LARGEST_SIZE))
+            self._no_larger(node, min(float(limits_of(dtype).max) / 32, _LARGEST_SIZE))
         if opcode in _DOMAINS:
             self._within(inputs[0], *_DOMAINS[opcode])
         elif opcode in _SIZES:
