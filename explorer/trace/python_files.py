@@ -76,7 +76,8 @@ def traced_text(file: str, frames: Collection[Frame]) -> list[str] | None:
     if "\0" in file:
         return []
     if not os.path.exists(file):
-        return _stripped(linecache.getlines(file))  # which also holds a notebook's cells
+        text = _stripped(linecache.getlines(file))  # which holds a notebook's cells, and names such as <string>
+        return text if is_cell(file) or _fits(text, frames, {}) else []
     if not (os.path.isfile(file) and os.path.getsize(file) <= _MOST_BYTES):
         return []
     try:
@@ -84,7 +85,7 @@ def traced_text(file: str, frames: Collection[Frame]) -> list[str] | None:
             now = _stripped(opened)
     except (OSError, SyntaxError, ValueError):
         return []
-    if is_cell(file):
+    if is_cell(file):  # which never changes, and may have magics
         return now
     cached = linecache.cache.get(file, ())
     earlier = [_last_read.get(file), _stripped(cached[2]) if len(cached) == 4 else None]

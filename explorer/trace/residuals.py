@@ -59,7 +59,7 @@ def _stack_of_maker(op: Instruction, loop: Instruction, stacks: dict[Instruction
             calls.append(op)
             made = op.called[0].root
         elif op.opcode == "parameter" and calls:
-            made = _at(calls.pop().operands, op["number"])
+            made = _at(calls.pop().operands, op.attributes.get("number"))
         elif op.opcode in _REARRANGES and op.operands and stacks.get(op, ())[:1] == stacks.get(loop, ())[:1]:
             made = read
         else:

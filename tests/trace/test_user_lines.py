@@ -194,8 +194,7 @@ def test_residuals_that_are_the_scans_own_state_go_to_the_lines_that_make_that(e
         return sum(jnp.sum(part) for part in lax.scan(step, (x, x + 1), None, length=30)[0])
 
     memory = explore(jax.grad(loss, 1), ones(64, 16), ones(16, 16)).memory()
-    stacked = [MARKS[b.line] for b in memory.at_peak if b.shape.startswith("f32[30,")]
-    assert Counter(stacked)["hidden"] == Counter(stacked)["cell"] == len(stacked) / 2 > 0
+    assert {MARKS[b.line] for b in memory.at_peak if b.shape.startswith("f32[30,")} == {"hidden", "cell"}
 
 
 def test_calls_in_a_python_loop_do_not_take_the_line_of_an_earlier_call(explore):

@@ -46,6 +46,7 @@ class _Matcher:
         self.earlier, self.later = earlier, later
         self.found: dict[Instruction, Match] = {}
         self.values: dict[Instruction, tuple[Instruction, ...]] = {}  # what each op's value was, plumbing aside
+        self.served: dict[Instruction, Instruction] = {}  # for what has the origins of a neighbour
         self.by_label: defaultdict[tuple[str, Stack], list[Instruction]] = defaultdict(list)
         self.by_op_name: defaultdict[str, list[Instruction]] = defaultdict(list)
         for op in earlier.ops:
@@ -69,7 +70,9 @@ class _Matcher:
         self._add_merged_dots()
         self._adopt_from_neighbours()
         calls = InlinedCalls(self.earlier, later, {op: each.origins[0] for op, each in found.items()}, self._clues)
-        inlined = {op: each._replace(origins=(*each.origins, *calls.of(op))) for op, each in found.items()}
+        inlined = {
+            op: each._replace(origins=(*each.origins, *calls.of(self.served.get(op, op)))) for op, each in found.items()
+        }
         return {op: inlined.get(op) or Match((self.earlier.module.entry.root,), "structure") for op in later.ops}
 
     def _by_name(self, op: Instruction) -> Match | None:
@@ -192,6 +195,7 @@ class _Matcher:
             for neighbour in neighbours:
                 if (known := found.get(neighbour)) and not (is_choosy and known.origins[0].opcode in _NO_WORK):
                     found[op] = Match(known.origins, "structure")
+                    self.served[op] = self.served.get(neighbour, neighbour)
                     return
 
         # Inside a fusion first, or it would seem to hold ops of the kernels after it.
