@@ -12,6 +12,8 @@ from explorer.outside import arrays_of, map_arrays
 
 pytestmark = pytest.mark.slow
 
+MISTAKES = {"add": "subtract", "subtract": "add", "multiply": "add"}
+
 
 def results_of(program, compiler):
     subject = explorer.explore(program.function, *program.arguments, compiler=compiler, target="cpu")._subject
@@ -31,12 +33,18 @@ def test_xlas_result_is_right_and_one_wrong_element_is_not(program):
 
 def test_our_result_is_right_and_that_of_a_wrong_op_is_not(program):
     compilation, arguments, result = results_of(program, "explorer")
-    sums = [op for op in instructions(compilation.module) if op.opcode == "add" and op.dims and op.dtype.is_float]
-    for wrong_op in sums:  # the first that bears on the result
-        module = rebuilt(compilation.module, lambda op, x=wrong_op: replace(op, opcode="subtract") if op is x else op)
-        planted = explorer.compile(module, "interpreter")(*arguments)
-        if not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(planted), arrays_of(result))):
-            break
+
+    def with_wrong(victim):
+        def swap(op):
+            return replace(op, opcode=MISTAKES[op.opcode]) if op is victim else op
+
+        return explorer.compile(rebuilt(compilation.module, swap), "interpreter")(*arguments)
+
+    def bears_on_it(other):
+        return not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(other), arrays_of(result)))
+
+    victims = [op for op in instructions(compilation.module) if op.opcode in MISTAKES and op.dims and op.dtype.is_float]
+    planted = next(filter(bears_on_it, map(with_wrong, victims)))
     right, wrong = check_results(compilation, arguments, [result, planted], is_made_up=False)
     assert right.agrees is True, right.summary
     assert wrong.agrees is False, wrong.summary
