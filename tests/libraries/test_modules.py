@@ -16,13 +16,14 @@ _DONATION = ("input_output_alias", "buffer_donor")
 
 
 def ops_of(module):
-    """With shapes, operands and shardings, and without the names that come from Python."""
-    rows = []
+    """Each op with a hash of all that it is made from. Names and the order of lines make no difference."""
+    hashes = {}
     for computation in module.computations:
-        numbers = {op: k for k, op in enumerate(computation.instructions)}
         for op in computation.instructions:
-            rows.append((op.opcode, str(op.shape), [numbers[x] for x in op.operands], op.attributes.get("sharding")))
-    return rows
+            made_from = [hashes[x] for x in op.operands], [hashes[each.root] for each in op.called]
+            settings = [op.attributes.get(name) for name in ("number", "index", "dimensions", "sharding")]
+            hashes[op] = hash(repr((op.opcode, str(op.shape), made_from, settings)))
+    return hashes[module.entry.root], {(op.opcode, str(op.shape), each) for op, each in hashes.items()}
 
 
 def arrays_in(tree):
@@ -39,7 +40,7 @@ def test_the_module_is_the_librarys_own(program):
     assert ops_of(trace.module) == ops_of(wanted)
 
     # XLA's own compile of the library's Lowered tells what is donated, and what each device holds.
-    ours, theirs = stages["fusion"].module, explorer.load(compiled)
+    ours, theirs = stages["fusion"].module, explorer.load(compiled.as_text())
     assert [ours.attributes.get(name) for name in _DONATION] == [theirs.attributes.get(name) for name in _DONATION]
     is_donating = any(info.donated for info in jax.tree.leaves(lowered.args_info))
     assert is_donating == any(name in trace.module.attributes for name in _DONATION)
