@@ -41,8 +41,9 @@ def test_our_result_is_right_and_that_of_a_wrong_op_is_not(program):
         return explorer.compile(rebuilt(compilation.module, swap), "interpreter")(*arguments)
 
     def bears_on_it(other):
-        return not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(other), arrays_of(result)))
+        return not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(other), arrays_of(unharmed)))
 
+    unharmed = with_wrong(None)
     victims = [op for op in instructions(compilation.module) if op.opcode in MISTAKES and op.dims and op.dtype.is_float]
     planted = next(filter(bears_on_it, map(with_wrong, victims)))
     right, wrong = check_results(compilation, arguments, [result, planted], is_made_up=False)
