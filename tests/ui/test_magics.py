@@ -35,8 +35,9 @@ class Notebook:
 
     def panel(self, cell):
         """All the HTML that the cell's widgets were given."""
-        updates = [content["data"].get("state", {}) for kind, content in self.run(cell) if kind.startswith("comm_")]
-        return "\n".join(str(state.get("value", "")) for state in updates)
+        sent = [content["data"] for kind, content in self.run(cell) if kind.startswith("comm_")]
+        parts = (data.get("state", {}).get("value") or data.get("content", {}).get("html", "") for data in sent)
+        return "\n".join(map(str, parts))
 
 
 @pytest.fixture(scope="module")

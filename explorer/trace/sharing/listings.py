@@ -20,7 +20,7 @@ from explorer.trace.stage import Line, StageKind
 _LEAST_BITS_OF_A_FLOAT = 1024
 _FLOATS = {8: (">f",), 16: (">d",)}  # by the count of hexadecimal digits
 _LLVM_GLOBAL = re.compile(
-    r"(@[^=]++= [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?+)(?!zeroinit|undef|poison)(.+)"
+    r"(@(?:\"[^\"]*+\"|\S++) = [^\[<{]*?\b(?:constant|global) (?:\[[^\[\]]*+\] )?+)(?!zeroinit|undef|poison)(.+)"
 )
 _AFTER_A_GLOBAL = re.compile(r", align [0-9]++$")
 _PTX_GLOBAL = re.compile(r"(\s*+\.[^=]*\] = )\{.*")

@@ -11,7 +11,7 @@ from explorer.trace.sharing.paths import LEFT_OUT
 IsCode = Callable[[str], bool]
 FREE_ATTRIBUTES = ("backend_config", "frontend_attributes")
 
-_CONSTANT = re.compile(r"(?<![\w-])constant\(|\bliteral=[\w(][^ ]{0,200}+ (?=[{(])")
+_CONSTANT = re.compile(r"(?<![\w.-])constant\(|\bliteral=[\w(][^ ]{0,200}+ (?=[{(])")
 _ANY_VALUE = re.compile(r"[0-9]|true|false|inf|nan")
 _BRACKET = re.compile(r"[({]|[)}]|\n")
 _DENSE = re.compile(r"(\b\w++ = )?(\b(?:dense|sparse)<|\barray<(?:b?f|complex)\w*+: )([^>\n]*+)")
