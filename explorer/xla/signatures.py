@@ -173,7 +173,10 @@ def result_names(stage: Any, returned: int | None) -> list[ResultName]:
         returned = None
     if returned is None:
         return [ResultName("returned", path) for path in found]
-    return [
-        ResultName("returned", path[1:]) if path[0] == str(returned) else ResultName("state" if path[1:] else "marker", path)
-        for path in found
-    ]
+
+    def named(path: tuple[Any, ...]) -> ResultName:
+        if path[0] == str(returned):
+            return ResultName("returned", path[1:])
+        return ResultName("state" if path[1:] else "marker", path)
+
+    return list(map(named, found))
