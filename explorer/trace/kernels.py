@@ -18,7 +18,7 @@ from explorer.plan.roles import HOST
 from explorer.plan.schedule import Schedule
 from explorer.plan.sequence import RunKernel, all_steps
 from explorer.plan.sizes import estimate
-from explorer.trace.record import Kernel, Unfused
+from explorer.trace.record import Kernel, Record, Unfused
 
 _CONTROL = {"while": "a loop of kernels", "conditional": "a choice between kernels"}
 _MOST_REASONS = 3  # of one edge, which may carry many values
@@ -38,6 +38,16 @@ def counted_kernel(op: Instruction, costs: Costs, schedules: Mapping[str, str], 
 
 def in_one_run(kernels: Iterable[Kernel]) -> Cost:
     return Cost.total(kernel.total for kernel in kernels)
+
+
+def of_whole_run(record: Record) -> Cost:
+    """With the ops that our compiler leaves to the host, such as an `fft`, which are in no kernel."""
+    fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
+    if not fused:
+        return Cost(None, None, "the module was not compiled")
+    costs = Costs(fused, is_ours=True)
+    hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST and record.compiler != "xla")
+    return in_one_run([*record.kernels, *(counted_kernel(op, costs, {}) for op in hosted)])
 
 
 def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:

@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 import explorer
+from explorer.trace.kernels import of_whole_run
 
 both = pytest.mark.parametrize("compiler", ["xla", "explorer"])
 STEP = 2 * 64**3
@@ -95,3 +96,8 @@ def test_our_running_sum_adds_each_element_once():
 def test_four_bit_integers_are_packed():
     trace = explorer.explore(lambda w: w.astype("int8"), jax.ShapeDtypeStruct((1024, 1024), jnp.int4))
     assert sum(kernel.bytes for kernel in trace.kernels) == trace.memory().peak == 1024 * 1024 * 3 // 2
+
+
+def test_a_whole_run_has_the_work_that_the_host_does():
+    trace = explorer.explore(lambda x: jnp.fft.fft(x).real * 2, np.ones(1024, np.complex64), compiler="explorer")
+    assert of_whole_run(trace._record).flops == 5 * 1024 * 10 + sum(kernel.flops for kernel in trace.kernels)

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.analysis.comparison import NAMES, Pair
 from explorer.errors import HloError
-from explorer.trace.kernels import in_one_run
+from explorer.trace.kernels import in_one_run, of_whole_run
 from explorer.trace.record import Kernel
 from explorer.trace.stage import Line
 from explorer.ui import units
@@ -62,7 +62,7 @@ def _summary(asker: Asker, switch: bool = False, run: bool = False) -> dict[str,
         for side in (group[name] for name in NAMES):
             side.update(flops=units.flops(side["flops"]), bytes=units.size(side["bytes"]))
             side["seconds"] = side["seconds"] and units.duration(side["seconds"])
-    totals = [in_one_run(record.kernels) for record in pair.records]
+    totals = [of_whole_run(record) for record in pair.records]
     sides = [
         {
             "label": label,
