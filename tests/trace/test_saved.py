@@ -121,7 +121,7 @@ def test_a_trace_without_its_constants_opens_and_says_that_they_are_made_up(tmp_
     again.save(path)
     assert sum("values=True" in note for note in explorer.explore(path)._record.notes) == 1
     assert "constants" in again.value("y", np.zeros(5, "float32"))["made_up"]
-    with pytest.raises(explorer.HloError, match="left out|leaves out"):
+    with pytest.raises(explorer.HloError, match=r"left out|leaves out"):
         explorer.compile(again.module)(np.zeros(5, "float32"))
 
 

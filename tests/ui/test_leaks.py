@@ -87,9 +87,7 @@ def bytes_in(text):
 
 def found(array, text):
     """The elements that stand in the text, in any spelling and with either sign. Short types count in pairs."""
-    decimals = np.array(
-        [float(each) for each in set(NUMBER.findall(text)) if len(each) < 30 and "." in each or len(each) > 8]
-    )
+    decimals = np.array([float(each) for each in set(NUMBER.findall(text)) if "." in each or len(each) > 8])
     raw, flat = bytes_in(text), np.ravel(array)[:300]
     if flat.itemsize < 4:
         step = 4 // flat.itemsize

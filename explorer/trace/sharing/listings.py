@@ -29,7 +29,8 @@ _DIRECTIVE = re.compile(
     r"(\s*+(?:0x\w++\s++)?\.(?:[248]?byte|short|value|[hx]?word|long|quad|octa|asci[iz]|zero|fill)\s+).+"
 )
 _NO_OPERANDS = re.compile(
-    r"![0-9]|\s*+\.(?:loc|file|reg|version|target|address_size|cfi_\w+|p2align|size)\b|#loc|attributes |declare |target |[\w.$]++:"
+    r"![0-9]|#loc|attributes |declare |target |[\w.$]++:"
+    r"|\s*+\.(?:loc|file|reg|version|target|address_size|cfi_\w+|p2align|size)\b"
 )
 _ADDRESS = re.compile(r"\s*+(?:0x[0-9a-f]++|[0-9a-f]{4,}+)  ")
 _VECTOR_COMMENT = re.compile(r"(?<== \[)[^\]]*+")

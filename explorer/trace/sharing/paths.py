@@ -24,13 +24,16 @@ def _path(root: str, separator: str, escape: str) -> str:
     return rf"{root}({folders}*+)({last})"
 
 
-_POSIX_ROOT = rf"(?:{_BOUNDARY}(?<!http:)(?<!https:)(?:~[\w.-]*+|\.\.?|\$\w++)?{_SLASH}++|(?<=[\w)]/)/(?![0-9])|(?<=-[IL])/)(?![\s*])"
+_FROM_A_HOME = r"(?:~[\w.-]*+|\.\.?|\$\w++)"
+_AFTER_A_SCOPE = r"(?<=[\w)]/)/(?![0-9])"
+_POSIX_ROOT = rf"(?:{_BOUNDARY}(?<!http:)(?<!https:){_FROM_A_HOME}?{_SLASH}++|{_AFTER_A_SCOPE}|(?<=-[IL])/)(?![\s*])"
 _WINDOWS_ROOT = rf"(?:{_BOUNDARY}(?:[A-Za-z]:|~|(?=\\\\++[\w?.$-]++\\))|(?<=/)[A-Za-z]:){_BACKSLASH}++"
 _PATH = re.compile("|".join([_path(_WINDOWS_ROOT, _BACKSLASH, r"\\++'"), _path(_POSIX_ROOT, _SLASH, _ESCAPE)]))
 _FILE = re.compile(r"[^.]\.[A-Za-z]\w{0,11}\b")
 # Where the syntax says that a path stands, it may be relative, or have any character.
 _NAMED_FILE = re.compile(
-    r'(source_file="(?!<\w++>/[^"\\/]*+")|filename: "|\.file\s++[0-9]*+\s*+"|loc\("(?=[^"]*+":[0-9]))(?:[^"\\/]*+(?:/|\\++(?!")))++'
+    r'(source_file="(?!<\w++>/[^"\\/]*+")|filename: "|\.file\s++[0-9]*+\s*+"|loc\("(?=[^"]*+":[0-9]))'
+    r'(?:[^"\\/]*+(?:/|\\++(?!")))++'
 )
 _NAMED_FOLDER = re.compile(r'(?<=directory: ")[^"]*[\\/][^"]*+')
 # An op_name's scopes look like a relative path, but for the extension.
