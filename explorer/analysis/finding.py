@@ -123,10 +123,8 @@ class Finder:
         source = max(sources, key=lambda place: sum(_is_at(place, *word) for word in words), default="")
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
-        facts = operands, work.flops, work.bytes, work.sentence
-        return Found(
-            op.name, op.opcode, work.shape, *where, *facts, distance, sources, self._facts.costs.frequency(op).exact
-        )
+        cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
+        return Found(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
 
 
 def _is_at(place: str, field: str, text: str) -> bool:

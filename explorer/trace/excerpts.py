@@ -37,7 +37,7 @@ def excerpts(source: Sequence[str], frames: Collection[Frame]) -> Iterator[Excer
         for number in range(max(first, 1), min(last, len(source)) + 1):
             columns[number].append((start if number == first else 0, end if number == last else _END_OF_LINE))
     for first in sorted(number for number in columns if number - 1 not in columns):
-        texts = []
+        texts: list[str] = []
         while (number := first + len(texts)) in columns:
             texts.append(_parts(source[number - 1], columns[number]))
         yield Excerpt(first, textwrap.dedent("\n".join(texts)).split("\n"))

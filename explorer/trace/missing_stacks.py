@@ -12,25 +12,31 @@ from explorer.trace.traced_stacks import Stack
 _GIVEN = ("parameter", "constant")
 
 
-def fill_gaps(computation: Computation, stacks: dict[Instruction, Stack], unknown: Container[Instruction]) -> None:
-    """An op takes the stack of what it was merged from, holds, is recomputed by, or else serves.
+def fill_gaps(computation: Computation, stacks: dict[Instruction, Stack], in_libraries: Container[Instruction]) -> None:
+    """An op takes the stack of what it was merged from, holds, or is recomputed by.
 
-    The `unknown` stay as they are: they had a line of their own, which JAX cut off.
+    One of which JAX says nothing takes that of its reader. A library's op does not, since the library may be calling
+    the user's code, unless the reader is the loop that it was hoisted out of.
     """
-    if not (lacking := [op for op in computation.instructions if op not in stacks and op not in unknown]):
-        return
-    checkpoints = _checkpoints(computation, stacks)
-    for op in (op for op in lacking if op.opcode not in _GIVEN):
-        if stack := next(filter(None, map(stacks.get, _parts(op))), None):
+    lacking = [op for op in computation.instructions if op not in stacks and op.opcode not in _GIVEN]
+    checkpoints = _checkpoints(computation, stacks) if lacking else {}
+    for op in lacking:
+        if op not in in_libraries and (stack := next(filter(None, map(stacks.get, _parts(op))), None)):
             stacks[op] = stack
         elif op.metadata and (read := [checkpoints[x] for x in op.operands if x in checkpoints]):
-            stacks[op] = max(min(read, key=len), key=lambda stack: sum(stack in each for each in read))
+            fewest = min(read, key=len)
+            stacks[op] = max(fewest, key=lambda stack: sum(stack in each for each in read))
             checkpoints.setdefault(op, {stacks[op]: None})
-    waiting = {op for op in lacking if op not in stacks and op.opcode not in _GIVEN}
-    for op in reversed(computation.instructions):
-        if op in stacks and (served := waiting.intersection(op.operands)):
-            stacks.update(dict.fromkeys(served, stacks[op]))
-            waiting -= served
+    waiting = {op for op in lacking if op not in stacks}
+    before_a_loop: set[Instruction] = set()
+    for op in (op for op in reversed(computation.instructions) if op in stacks):
+        served = waiting.intersection(op.operands)
+        if op.opcode == "while" or op in before_a_loop:
+            before_a_loop.update(served, (x for x in op.operands if x.opcode == "tuple"))
+        else:
+            served = {x for x in served if not x.metadata or (";" in x.metadata and x not in in_libraries)}
+        stacks.update(dict.fromkeys(served, stacks[op]))
+        waiting -= served
 
 
 def _parts(op: Instruction) -> Iterator[Instruction]:

@@ -20,13 +20,12 @@ from explorer.trace.python_files import is_ours
 Stack = tuple[Frame, ...]  # innermost first
 Callers = Mapping[Computation, Sequence[Instruction]]
 
-_USUAL_LIMIT = 10  # jax_traceback_in_locations_limit
 _ENTRY_NAME = re.compile(r"p?jit\(([^()]*)\)")
 _CALLEE_NAME = re.compile(r"\bp?jit\(([^()]*)\)+$")
 
 
-def traced_stacks(module: Module, callers: Callers) -> tuple[dict[Instruction, Stack], set[Instruction]]:
-    """For the ops that have any frames left. Also the ops whose outer frames JAX may have left out."""
+def traced_stacks(module: Module, callers: Callers) -> dict[Instruction, Stack]:
+    """For the ops that have any frames left."""
     stacks = _without_first_uses(module)
     traced: dict[Instruction, Stack] = {}
     for function, ops in _functions(module, callers).items():
@@ -36,7 +35,7 @@ def traced_stacks(module: Module, callers: Callers) -> tuple[dict[Instruction, S
         else:
             kept = _of_a_callee(own, callers.get(function, ()), stacks)
         traced.update((op, stack) for op in ops if (stack := kept.get(stacks.get(op, ()))))
-    return traced, {op for op, stack in traced.items() if len(stack) == len(stacks[op]) >= _USUAL_LIMIT}
+    return traced
 
 
 def _without_first_uses(module: Module) -> dict[Instruction, Stack]:

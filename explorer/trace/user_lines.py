@@ -60,13 +60,13 @@ class UserLines:
         for op in self._homes:
             for callee in op.called if op.attributes else ():
                 self._callers[callee].append(op)
-        stacks, cut_off = traced_stacks(module, self._callers)
-        self.stacks = _users_frames(stacks)
+        traced = traced_stacks(module, self._callers)
+        self.stacks = _users_frames(traced)
         """Each op's own frames that are the user's. Those of the calls that lead to it are not among them."""
         self._stacking: set[Instruction] = set()
         for computation in module.computations if self.stacks else ():
             self._stacking.update(credit_stacked_values(computation, self.stacks))
-            fill_gaps(computation, self.stacks, cut_off)
+            fill_gaps(computation, self.stacks, traced)
         self.titles = _titles(self.stacks[op] for op in self._homes if op in self.stacks)
         """Of the files, in the order in which they are first met."""
         self._paths: dict[Lineage, _Path | None] = {op.lineage: _Path(op) for op in self._homes}

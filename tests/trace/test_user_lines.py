@@ -221,3 +221,13 @@ def test_a_checkpoint_of_a_librarys_function_is_on_the_line_that_calls_it(explor
     found = explore(jax.value_and_grad(loss), ones(64), ones(64)).find("op:subtract scope:/jvp()/")
     forward = [MARKS[op.source] for op in found if op.computation.startswith("main")]
     assert forward == sorted(forward, reverse=True) and forward.count("checkpoint") == forward.count("another") > 0
+
+
+def test_a_librarys_op_does_not_take_the_line_of_my_function_that_reads_it():
+    linen = pytest.importorskip("flax.linen")
+
+    def activation(x):
+        return jnp.sin(x)  # @activation
+
+    trace = explorer.explore(linen.Sequential([linen.Dense(4), activation]), ones(2, 4))
+    assert (marks(trace, "op:sine", "input"), marks(trace, "op:dot", "input")) == ({"activation"}, {""})

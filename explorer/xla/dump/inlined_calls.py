@@ -61,7 +61,7 @@ class InlinedCalls:
         if len(calls := self._by_label[key]) < 2:
             return calls
         read, support = self._clues(op)
-        return best_of(calls, lambda x: (len(read & x.operands), len(read & self._makers_for(x)), support[x]))
+        return best_of(calls, lambda x: (len(read & set(x.operands)), len(read & self._makers_for(x)), support[x]))
 
     def _makers_for(self, call: Instruction) -> set[Instruction]:
         if call not in self._makers:
