@@ -20,6 +20,7 @@ from explorer.analysis.timing import AnyCompilation, Run, first_run, simulated_r
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.analysis.xla_inputs import TextInput, partitions_made
 from explorer.errors import HloError
+from explorer.passes.left_out import made_up_constants
 from explorer.pipeline import Compilation
 from explorer.plan.nests import counted
 from explorer.reference.made_up import SEED, MadeUpData
@@ -121,9 +122,16 @@ class Pair:
                 "departs", f"b differs from a: it returns {counted(len(second), 'array')}, not {len(first)}"
             )
         verdict = compare_runs([side.compilation for side in self.sides], [a, b], pairs)
-        if why := (doubt if verdict.agrees is False else gap if verdict.agrees else ""):
+        if why := (doubt or self._why_other_constants() if verdict.agrees is False else gap if verdict.agrees else ""):
             return _not_compared(why)
         return verdict if is_same else verdict.framed(after=". Each ran on its own arguments, which are not the same")
+
+    def _why_other_constants(self) -> str:
+        """Data that a text or a saved trace leaves out are made up for each program by itself."""
+        first, second = (tuple(made_up_constants(side.compilation.module).values()) for side in self.sides)
+        if same_values(first, second):
+            return ""
+        return "made-up constants stand for different data in a and b. A trace keeps its own if saved with values=True"
 
     @cached_property
     def _programs(self) -> list[pairing.Program]:

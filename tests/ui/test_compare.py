@@ -191,3 +191,10 @@ def test_the_new_state_of_a_model_is_compared():
     for a, b, agrees in [(0, 0, True), (1, 1, True), (1, 2, False), (0, 1, None)]:
         assert results(traced(nnx.jit(step(a)), model, X), traced(step(b), model, X))["agrees"] is agrees
     assert results(traced(nnx.jit(step(0)), model, X), traced(nnx.jit(step(1)), model, X))["agrees"] is False
+
+
+def test_constants_that_a_saved_trace_left_out_make_no_difference(tmp_path):
+    text = "x = f32[5] parameter(0)  w = f32[5] constant({0.5, 1.5, 2.5, 3.5, 4.5})  y = multiply(x, w)"
+    on_cpu(text).save(tmp_path / "t.json")
+    found = explorer.compare(explorer.explore(tmp_path / "t.json", compiler="explorer"), on_cpu(text)).results()
+    assert found["agrees"] is None and "values=True" in found["summary"]

@@ -28,7 +28,6 @@ from explorer.symbolic import Var
 
 _MOST_BYTES = 256 << 20  # of one array
 _MOST_SECONDS = 10
-_LONGEST_SHARED = 64  # elements of a constant
 _FURTHEST = 2**52  # as far outside any array as a greater index, and exact in a browser
 
 _Node = tuple[Instruction, Callers]
@@ -48,15 +47,10 @@ class Indices:
         is_left_out = any(op.opcode == "constant" and op["literal"] is None for op in ops)
         if is_left_out or any(number >= len(self._arguments) for number in numbers):
             return "made up"
-        return "given" if self._is_given(table) else "module"
+        return "given" if self.is_given(table) else "module"
 
-    def is_private(self, table: Table) -> bool:
-        """Whether it tells of the user's arguments, or of a constant that a report would leave out."""
-        literals = (op["literal"] for op, _ in self._needed(table) if op.opcode == "constant")
-        sizes = (array.size for literal in literals if literal is not None for array in arrays_of(literal))
-        return self._is_given(table) or any(size > _LONGEST_SHARED for size in sizes)
-
-    def _is_given(self, table: Table) -> bool:
+    def is_given(self, table: Table) -> bool:
+        """Whether it tells of the user's arguments."""
         return any(op.opcode == "parameter" and op["number"] < len(self._arguments) for op, _ in self._needed(table))
 
     def is_in_loop(self, table: Table) -> bool:

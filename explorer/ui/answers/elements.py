@@ -141,7 +141,7 @@ def _picture(asker: Asker, op: int, result: int) -> dict[str, Any]:
 def _cheap_table(inquiry: Inquiry, number: int) -> list[int] | None:
     """The first page, where it costs little and tells nothing of the user's arrays."""
     table = inquiry.picture.tables[number]
-    if inquiry.indices.is_private(table) or inquiry.indices.cost(table) > _CHEAP_BYTES:
+    if inquiry.indices.is_given(table) or inquiry.indices.cost(table) > _CHEAP_BYTES:
         return None
     try:
         return _page_of(inquiry, number, 0)
