@@ -140,7 +140,8 @@ def test_xlas_scan_applies_its_computation_at_each_step():
         (f"z = f32[1000,8] negate(x0)\nROOT y = f32[4,8] gather(z, x1), {GATHER}", 32, 2 * 32 + 4),
         ("ROOT y = f32[1000,8] dynamic-update-slice(x0, x2, x3, x3)", 0, 2 * 32 + 1),
         (
-            "a = f32[1000,8] dynamic-update-slice(x0, x2, x3, x3)\nb = f32[1000,8] dynamic-update-slice(a, x2, x3, x3)\n"
+            "a = f32[1000,8] dynamic-update-slice(x0, x2, x3, x3)\n"
+            "b = f32[1000,8] dynamic-update-slice(a, x2, x3, x3)\n"
             "ROOT y = f32[8000] bitcast(b)",
             0,
             3 * 32 + 1,
@@ -268,7 +269,8 @@ def test_xlas_note_of_the_steps_stands_in_for_the_counter():
 
 def test_a_computation_counts_for_each_of_its_callers_however_many():
     calls = "f0 { p = f32[4] parameter(0)  ROOT q = f32[4] negate(p) }\n" + "".join(
-        f"f{k + 1} {{ p = f32[4] parameter(0)  q = f32[4] call(p), to_apply=f{k}  ROOT r = f32[4] call(q), to_apply=f{k} }}\n"
+        f"f{k + 1} {{ p = f32[4] parameter(0)  q = f32[4] call(p), to_apply=f{k}"
+        f"  ROOT r = f32[4] call(q), to_apply=f{k} }}\n"
         for k in range(40)
     )
     module = module_of(["f32[4]"], "ROOT y = f32[4] call(x0), to_apply=f40", before=calls)

@@ -67,7 +67,7 @@ def check_computation(computation, costs):
             parts = zip(*(check_computation(part, costs) for part in op.called))
             more = map(max if op.opcode == "conditional" else sum, parts)
         elif op.opcode == "tuple":  # a table of pointers is no traffic of ours
-            more = 0, POINTER * len(op.operands)
+            more = as_xla_counts(op)
         else:
             more = (0, 0) if is_free(op) else check_kernel(op, costs)
         work, traffic = (total + part for total, part in zip((work, traffic), more))
@@ -106,7 +106,10 @@ def test_launches_are_those_that_xlas_profiler_sees(name):
     seen = {row["name"]: row["launches"] for row in trace.profile()["kernels"]}
     counted = {kernel.name: kernel.launches for kernel in trace.kernels if kernel.name in seen}
     assert all(launches in (None, seen[name]) for name, launches in counted.items())
-    assert (None in counted.values()) == name.startswith("diffrax") and max(seen.values()) > 1
+    if name.startswith("diffrax"):  # the data ends its loop, which newer versions of XLA make one kernel
+        assert any(kernel.total.flops is None for kernel in trace.kernels)
+    else:
+        assert counted == seen and max(seen.values()) > 1
 
 
 def training(unroll):
