@@ -129,7 +129,7 @@ class Pair:
     def _why_other_constants(self) -> str:
         """Data that a text or a saved trace leaves out are made up for each program by itself."""
         first, second = (tuple(made_up_constants(side.compilation.module).values()) for side in self.sides)
-        if same_values(first, second):
+        if len(first) == len(second) and same_values(first, second):
             return ""
         return "made-up constants stand for different data in a and b. A trace keeps its own if saved with values=True"
 

@@ -79,7 +79,7 @@ class Case:
         literals = {}
         for op in left_out_constants(later):
             if op.lineage not in known or known[op.lineage].shape != op.shape:
-                hint = "Pick an earlier stage, or have XLA print it with xla_dump_large_constants=True, and save with values=True."
+                hint = "Pick an earlier stage, or keep it: xla_dump_large_constants=True, and values=True to save."
                 raise HloError(f"this stage leaves out the data of {op.name}, which the input does not have", hint=hint)
             literals[op] = known[op.lineage]["literal"]
         return replace(self, module=_with_literals(later, literals), arguments=conform(later, list(arguments)))
