@@ -124,8 +124,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             try:
                 _swap_in(path.resolve(), data, found)
             except OSError as error:
-                # The folder is read-only, the file is another user's, or it is mounted there.
-                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY):
+                # The folder is read-only, the file is another user's, it is mounted there, or the system has no owners.
+                refusals = (
+                    errno.EACCES,
+                    errno.EPERM,
+                    errno.EROFS,
+                    errno.EBUSY,
+                    errno.ENOTSUP,
+                    errno.ENOSYS,
+                    errno.EINVAL,
+                )
+                if error.errno not in refusals:
                     raise
                 _write_over(path, data)
 

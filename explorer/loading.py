@@ -33,6 +33,7 @@ _OTHER_KINDS = [
 ]
 _MODULE_LINE = re.compile(r"\n(?:HloModule |module @|func\.func )")
 _MLIR_ERROR = re.compile(r"(?<!\S)-:([0-9]+):([0-9]+): error: ([^\n]*)")
+_ONE_ELEMENT = re.compile(r"dense<\[*+(-?[0-9]++(?:\.[0-9]*+)?(?:[eE][-+]?[0-9]++)?)\]*+> : tensor<(?:1x)++[a-z]")
 _ESCAPED = "Is it a string as Python shows it? Print the string, and copy that."
 
 
@@ -61,7 +62,14 @@ def load(source: object, module: int | None = None, *, name: str = "") -> Module
     if type(source).__module__.partition(".")[0] not in ("jax", "jaxlib"):
         hint = "Give HLO or StableHLO text, a path, or what jax.jit(f).lower(*args) returns."
         raise HloError(f"cannot load a value of type {type(source).__name__}", hint=hint)
-    return load_text(_convert(source), module, name)
+    loaded = load_text(_convert(source), module, name)
+    if mlir_module := getattr(source, "mlir_module", None):  # an Exported
+        loaded.lone_elements = _lone_elements(mlir_module())
+    return loaded
+
+
+def _lone_elements(stablehlo: str) -> tuple[float, ...]:
+    return tuple(map(float, _ONE_ELEMENT.findall(stablehlo)))
 
 
 def _convert(source: object) -> str:
@@ -111,6 +119,7 @@ def load_text(text: str, choice: int | None, name: str) -> Module:
     if part.is_stablehlo:
         converted = _from_stablehlo(Source(text, name), part)
         module = parse(Source(converted, f"{name or 'the StableHLO'}, as HLO"))
+        module.lone_elements = _lone_elements(text[part.start : part.end])
     else:
         module = parse(Source(text, name), part.start, part.end)
     module.problems += verify(module)

@@ -51,8 +51,8 @@ class Verdict(NamedTuple):
     without_elements: str  # the summary as it may leave the machine
 
     @classmethod
-    def of(cls, kind: Kind, summary: str, elements: str = "") -> Verdict:
-        return cls(kind, _AGREES[kind], summary + elements, summary)
+    def of(cls, kind: Kind, summary: str) -> Verdict:
+        return cls(kind, _AGREES[kind], summary, summary)
 
     @property
     def word(self) -> str:
@@ -71,7 +71,7 @@ class Ruling(NamedTuple):
     """On one array of a result."""
 
     wrong: Array  # the flat places of the elements that rounding does not explain
-    is_swamped: bool  # rounding explains them all, but only because it leaves no digit of the array
+    why_unsure: str = ""  # where rounding explains them all but proves nothing. The array's name follows it
 
 
 Referee = Callable[[Mapping[int, Array]], Mapping[int, Ruling]]
@@ -99,8 +99,8 @@ def compare_values(
         a, b = ours[found.number], theirs[found.number]
         at = np.unravel_index(found.places[0], b.shape)
         place = _name(want, found.number).removeprefix("the ") + (f" at {list(map(int, at))}" if at else "")
-        summary = f"differs from {other} in {found.places.size:,} of {b.size:,} elements: {place}"
-        return Verdict.of("departs", summary, f" is {a[at]!s}, not {b[at]!s}")
+        count = f"differs from {other} in {found.places.size:,} of {b.size:,} elements"
+        return Verdict("departs", False, f"{count}: {place} is {a[at]!s}, not {b[at]!s}", f"{count}, first in {place}")
     if why := (found and found.why_unchecked) or why_says_nothing(want, is_made_up):
         return unchecked(why)
     if found:
@@ -130,8 +130,8 @@ def mismatches(got: Value, want: Value, referee: Referee | None, exact: bool = F
         ruling, name = rulings.get(number), _name(want, number)
         if ruling and ruling.wrong.size:
             found.append(Mismatch(number, "departs", ruling.wrong))
-        elif ruling and ruling.is_swamped:
-            found.append(Mismatch(number, "unchecked", doubts[number], f"rounding alone leaves no digit of {name}"))
+        elif ruling and ruling.why_unsure:
+            found.append(Mismatch(number, "unchecked", doubts[number], f"{ruling.why_unsure} {name}"))
         elif not ruling and unusual.size and _is_gross(a, b, [array for _, array in pairs.values()]):
             found.append(Mismatch(number, "departs", unusual))
         elif not ruling and unusual.size:
@@ -153,6 +153,16 @@ def why_says_nothing(result: Value, is_made_up: bool) -> str:
         if is_made_up and 2 * nans > array.size:
             return f"most of {name} is NaN on made-up data"
     return ""
+
+
+def looks_like_cancellation(got: Array, want: Array, doubts: Array) -> bool:
+    """Whether the doubtful elements are only the smallest: others that just pass are off by about as much."""
+    if want.dtype not in _TOLERANCES or (_errors(got, want) > _tolerance(want).usual).any():
+        return False
+    with np.errstate(all="ignore"):
+        off, allowed = np.abs(as_f64(got) - as_f64(want)), _tolerance(want).own * np.abs(as_f64(want))
+        witnesses = off[(allowed / 32 < off) & (off <= allowed)]
+    return bool(witnesses.size >= 3 and off.flat[doubts].max() <= 4 * witnesses.max())
 
 
 def typical(sizes: Array) -> float:

@@ -38,7 +38,7 @@ def for_function(module: Module, staged: Staged, arguments: Sequence[Any], own: 
     """
     try:
         leaves = dict(enumerate(staged.leaves(arguments)))
-        held = {k: value for k, value in zip(slots(module, staged), own) if k in staged.held}
+        held = {k: value for k, value in zip(slots(module, staged), own) if k in staged.held and value is not None}
         known = {k: leaf for k, leaf in leaves.items() if k not in staged.held} | held
         return _fitted(module, [*staged.platform_index, *(known.get(k, _UNKNOWN) for k in staged.kept)], _checked)
     except Misfit as misfit:
@@ -84,20 +84,23 @@ def _has_no_data(value: Any) -> bool:
 
 
 def _fitted(module: Module, values: Sequence[Any], take: Callable[[Instruction, Any], Any]) -> list[Any]:
-    """Up to the first that has only a shape. Tokens may be left out."""
+    """None stands for one that has only a shape. Tokens may be left out."""
     waiting = list(reversed(values))
     arguments: list[Any] = []
     for parameter in module.entry.parameters:
-        if not waiting or _has_no_data(waiting[-1]):
-            return arguments
+        if not waiting:
+            break
         if not _is_token(parameter):
-            arguments.append(take(parameter, waiting.pop()))
+            value = waiting.pop()
+            arguments.append(None if _has_no_data(value) else take(parameter, value))
             continue
         if waiting[-1] is None or describe(waiting[-1]) in ("a Token", describe(token())):
             waiting.pop()
         arguments.append(token())
     if waiting:
         raise Misfit("there are too many")
+    while arguments and arguments[-1] is None:
+        arguments.pop()
     return arguments
 
 

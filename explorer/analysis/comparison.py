@@ -154,7 +154,7 @@ class Pair:
         (a, b), shared = self.sides, self._shared or {}
         first = self._run(0, _filled(a, {j: k for k, j in shared.items()}, b.arguments))
         given = _filled(b, shared, a.arguments)
-        if not (shared and isinstance(first, Run)):
+        if self._shared is None or not isinstance(first, Run):
             return [first, self._run(1, given)]
         arguments, module = _filled(b, shared, first.arguments), b.compilation.module
         # With a's seed, an argument that only b reads could equal one that only a reads.
@@ -179,9 +179,11 @@ class Pair:
 
 def _filled(side: Side, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
     """Its own arguments, then those of `others` that `sources` names for its parameters, and None for the rest."""
-    lacking = range(len(side.arguments), len(side.compilation.module.entry.parameters))
-    available = dict(enumerate(others))
-    return [*side.arguments, *(available.get(sources.get(number, -1)) for number in lacking)]
+    own, available = dict(enumerate(side.arguments)), dict(enumerate(others))
+    return [
+        available.get(sources.get(number, -1)) if own.get(number) is None else own[number]
+        for number in range(len(side.compilation.module.entry.parameters))
+    ]
 
 
 def _not_compared(why: str) -> Verdict:

@@ -54,8 +54,8 @@ class Found:
 class Finder:
     """`lines` are those of the input that the module descends from."""
 
-    def __init__(self, module: Module, lines: UserLines, is_sound: bool = True) -> None:
-        self._facts, self._lines = Facts(module, is_sound), lines
+    def __init__(self, module: Module, lines: UserLines, is_sound: bool = True, is_ours: bool = False) -> None:
+        self._facts, self._lines = Facts(module, is_sound, is_ours), lines
         self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
 
     def find(self, query: str) -> list[Found]:

@@ -43,7 +43,7 @@ def sizes_from(module: Module, arguments: Sequence[Any], given: Mapping[str, int
         if not isinstance(value, int | np.integer) or value < 0:
             raise HloError(f"the size {name} must be a whole number of 0 or more, not {value!r}")
     told = {}
-    if len(arguments) == len(parameters) and not all(is_static(op.shape) for op in parameters):
+    if sum(x is not None for x in arguments) == len(parameters) and not all(is_static(op.shape) for op in parameters):
         told = {var.name: value for var, value in bind_sizes(module, _shapes(tuple(arguments))).items()}
     return told | {name: int(value) for name, value in given.items()}
 

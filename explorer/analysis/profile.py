@@ -11,8 +11,8 @@ from typing import Any
 from explorer.analysis.peak import Peak, cpu_peak
 from explorer.analysis.timing import AnyCompilation, Run, check_same_kernels, time_on_cpu
 from explorer.analysis.xla_compilation import XlaCompilation
+from explorer.analysis.xla_inputs import partitions_made
 from explorer.errors import HloError
-from explorer.hlo.devices import partition_count
 from explorer.hlo.sizes import bind_sizes, size_variables
 from explorer.llvm.native import host_machine
 from explorer.outside import arrays_of
@@ -76,7 +76,7 @@ def _sizes_of(compilation: AnyCompilation, run: Run) -> dict[str, int]:
 def _time_kernels(compilation: AnyCompilation, run: Run) -> _KernelTimes:
     if isinstance(compilation, XlaCompilation):
         times = compilation.profile(run.arguments)
-        devices = partition_count(compilation.record.module)  # the profile has the launches of them all
+        devices = partitions_made(compilation.record)  # the profile has the launches of them all
         seconds = {name: total / devices for name, total in times.seconds.items()}
         launches = {name: max(round(total / devices), 1) for name, total in times.launches.items()}
         each = f", and are for one device: the mean of {devices}" * (devices > 1)

@@ -132,7 +132,11 @@ class _Runner:
         self._runs, self._result = runs, result
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
-        results = iter(self._runs.run(_without_tokens(arguments)))
+        arrays = self._runs.run(_without_tokens(arguments))
+        if len(arrays) < sum(leaf.dtype is not TOKEN for leaf in _leaves(self._result)):
+            hint = 'Return the new value, or give compiler="explorer".'
+            raise HloError("XLA's run gives no result for a jax.Ref that the function changes", hint=hint)
+        results = iter(arrays)
         return [token() if leaf.dtype is TOKEN else _unpadded(next(results), leaf) for leaf in _leaves(self._result)]
 
 

@@ -12,12 +12,13 @@ from explorer.cli.terminal import complain, say, say_json, working
 from explorer.errors import HloError, showable
 from explorer.files import check_output, path_in, read_stream
 from explorer.hlo.scanner import did_you_mean
-from explorer.loading import load_text
+from explorer.loading import load, load_text
 from explorer.trace.stage import Stage
 from explorer.ui import units
 from explorer.ui.compare import compare
-from explorer.ui.explore import explore
+from explorer.ui.explore import explore, names_stored
 from explorer.ui.trace import Trace
+from explorer.xla.dump.optimised import is_optimised
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -32,6 +33,10 @@ def open_trace(file: str, given: Namespace, side: str = "") -> Trace:
     source: Any = Path(file)
     if file == "-":
         source, module = load_text(_standard_input(), module, "standard input"), None
+    is_for_xla = compiler or any(name.startswith("xla_") for name in options)
+    if getattr(given, "run", False) and not is_for_xla and not names_stored(source):
+        source, module = load(source, module), None
+        compiler = "explorer" if is_optimised(source) else None  # XLA's output holds no program to run
     with working(f"Compiling {file}"):
         trace = explore(source, compiler=compiler, target=target, module=module, **options)
         trace.stages  # noqa: B018

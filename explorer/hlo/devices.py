@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.layouts import is_scheduled
 
 _NUMBER = r"[0-9]{1,9}"
 _TILES = re.compile(rf"\bdevices=\[({_NUMBER}(?:,{_NUMBER}){{0,127}})\]")
@@ -38,7 +39,7 @@ def replica_count(module: Module) -> int:
 
 def is_partitioned(module: Module) -> bool:
     """Whether it is one device's part of a program already, as XLA's partitioner leaves it."""
-    is_late = module.entry.name.endswith("_spmd") or module.attributes.get("is_scheduled") == "true"
+    is_late = module.entry.name.endswith("_spmd") or is_scheduled(module)
     return is_late and partition_count(module) > 1
 
 

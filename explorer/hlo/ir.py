@@ -135,6 +135,7 @@ class Module:
     choices: list[str] = field(default_factory=list)  # the names of the source's modules, if it has several
     choice: int = 0  # which of them this one is
     read_from: Path | None = None  # the file or the dump, so that nothing is saved over it
+    lone_elements: tuple[float, ...] = ()  # of its StableHLO's arrays of one element, which HLO shows as scalars
 
     def __str__(self) -> str:
         from explorer.hlo.printer import module_lines  # the printer is built on these classes
@@ -148,7 +149,8 @@ class Module:
         """Run-time sizes and their conditions hash each other in a circle, so a copy of those goes through text."""
         if all(isinstance(dim, int) for op in self.entry.parameters for leaf in leaves(op.shape) for dim in leaf.dims):
             return object.__reduce_ex__(self, protocol)
-        kept = {name: getattr(self, name) for name in ("problems", "notes", "choices", "choice", "read_from")}
+        names = ("problems", "notes", "choices", "choice", "read_from", "lone_elements")
+        kept = {name: getattr(self, name) for name in names}
         return _from_text, (str(self),), (None, kept)
 
 

@@ -8,14 +8,15 @@ import linecache
 import os
 import sys
 import sysconfig
-import time
 import tokenize
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType
+
+import psutil
 
 from explorer.hlo import metadata
 from explorer.hlo.metadata import Frame
@@ -25,7 +26,6 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LIBRARY, _CELL, _EXPLORER = "<library>", "<cell>", "<explorer>"
 _MOST_BYTES = 16 << 20
 _DEEPEST_WRAPPING = 12
-_STARTED = time.time()
 _last_read: dict[str, list[str]] = {}  # since a file may be edited and not reloaded
 
 
@@ -89,12 +89,18 @@ def traced_text(file: str, frames: Collection[Frame]) -> list[str] | None:
         return now
     cached = linecache.cache.get(file, ())
     earlier = [_last_read.get(file), _stripped(cached[2]) if len(cached) == 4 else None]
-    may_be_edited = os.path.getmtime(file) > _STARTED or any(text and text != now for text in earlier)
+    may_be_edited = os.path.getmtime(file) > _start_of_process() or any(text and text != now for text in earlier)
     loaded = _loaded_code(file) if may_be_edited else {}
     found = next((text for text in (now, *earlier) if text and _fits(text, frames, loaded)), None)
     if found:
         _last_read[file] = found
     return found
+
+
+@cache
+def _start_of_process() -> float:
+    """A file may have been imported, and then edited, long before this one was."""
+    return float(psutil.Process().create_time()) - 1  # the system's clock for it is coarse
 
 
 def _stripped(lines: Iterable[str]) -> list[str]:

@@ -112,6 +112,9 @@ def save(
         gate, codec = Gate(_with_captured_arrays(record), source, paths, values, private_numbers), Codec()
         shared = gate.record
         if len(left_out_constants(shared.module)) > len(left_out_constants(record.module)):
+            if (own := record.module.read_from) and own.exists() and path.exists() and own.samefile(path):
+                cause = f"saving over {path.name} would lose the data of its constants"
+                raise HloError(cause, hint="Give values=True, or another name.")
             shared.notes = [*shared.notes, _WITHOUT_VALUES]
         opened = {(target, kernel) for target, kernel in taken.get("llvm_passes", ())}
         body = codec.converter.unstructure(_body(shared, opened, with_reasons, gate.message))
@@ -149,6 +152,7 @@ def read(path: Path) -> tuple[Record, dict[str, Any]]:
         inputs = [stage for stage in whole["stages"] if stage["name"] == "input"]
         soundness.require(inputs, "it has no input")
         module = _module(codec.converter.structure(inputs[0], _Stage), path)
+        module.read_from = path.absolute()
         codec.use_sizes_of(module)
         record = _record(codec.converter.structure(whole, _Body), module, path)
         taken = codec.converter.structure(whole["taken"], soundness.Taken)

@@ -130,7 +130,7 @@ class Documents:
 
     def _describe(self, stage: Stage) -> None:
         if stage.module:
-            self._lineages.describe(stage.module, is_sound=not self.record.module.problems)
+            self._lineages.describe(stage.module, not self.record.module.problems, self.record.compiler != "xla")
 
     def _later(self, lineages: Iterable[Lineage | None]) -> list[dict[str, Any]]:
         """The entries for these that the overview lacks."""
@@ -204,7 +204,14 @@ class Documents:
         assert stage.module
         kernels = self.record.kernels if stage.name == "fusion" else []
         is_sound = not self.record.module.problems
-        drawn = graph.draw(stage.module, self._lineages.number, kernels, is_sound, user_lines(self.record))
+        drawn = graph.draw(
+            stage.module,
+            self._lineages.number,
+            kernels,
+            is_sound,
+            user_lines(self.record),
+            self.record.compiler != "xla",
+        )
         lineages = (op.lineage for computation in stage.module.computations for op in computation.instructions)
         return {**drawn, "stage": stage.name, "lineages": self._later(lineages)}
 

@@ -62,7 +62,7 @@ def explore(
     xla_target = targets[0] if targets else None
     if not (isinstance(source, Call) or functions.is_stage(source, *_STAGES, "Exported") or names_dump(source)):
         source, module = load(source, cast(int | None, module)), None
-        if compiler in (None, "xla") and not options and is_optimised(source, targets):
+        if (compiler == "xla" or not (compiler or targets)) and not options and is_optimised(source, targets):
             given: TextInput = DumpInput(read_optimised(source), args)
             switch = partial(given.by_explorer, _DEFAULT_TARGETS, settings)
             return Trace(Subject(given.by_xla(None, {}), given.arguments, switch, given=given))

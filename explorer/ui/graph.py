@@ -34,11 +34,12 @@ def draw(
     kernels: Sequence[Kernel] = (),
     is_sound: bool = True,
     lines: UserLines | None = None,
+    is_ours: bool = False,
 ) -> dict[str, Any]:
     """What extension/src/documents.ts calls a StageGraph. `lines` are those of the input."""
     computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
     indices = {computation: index for index, computation in enumerate(computations)}
-    facts, by_lineage = Facts(module, is_sound), {kernel.lineage: kernel for kernel in kernels}
+    facts, by_lineage = Facts(module, is_sound, is_ours), {kernel.lineage: kernel for kernel in kernels}
     lines = lines or UserLines(module)
     kinds, scopes, places = _Table[Hashable](), _Table[Hashable](), _Table[Lines]()
 

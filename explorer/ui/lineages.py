@@ -39,9 +39,9 @@ class LineageTable:
                 self._add(each)
         return self._numbers[lineage]
 
-    def describe(self, module: Module, is_sound: bool) -> None:
+    def describe(self, module: Module, is_sound: bool, is_ours: bool = False) -> None:
         """The first instruction to bear a lineage says what it is. Work can be counted only in a sound module."""
-        facts, in_words = Facts(module, is_sound), cache(_work_in_words)
+        facts, in_words = Facts(module, is_sound, is_ours), cache(_work_in_words)
         lines = self._lines or UserLines(module)
         for computation in module.computations:
             for instruction in computation.instructions:

@@ -38,7 +38,7 @@ from explorer.xla.functions import Call, TracingError, holds_arrays, is_function
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-_STAGES = ("Traced", "Lowered", "Compiled", "Exported")
+_FROM_JAX = ("Traced", "Lowered", "Compiled", "Exported")
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
 
 
@@ -154,7 +154,7 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
                 return _explore(source, flags, header)
             except TracingError as refusal:
                 source = _made_by(source, expression, refusal)
-        if not (is_function(source) or is_stage(source, *_STAGES) or names_stored(source)):
+        if not (is_function(source) or is_stage(source, *_FROM_JAX) or names_stored(source)):
             source = load(source, flags.keywords.pop("module", None))
     return _explore(source, flags, header)
 
@@ -175,14 +175,14 @@ def _source(expression: Span, namespace: dict[str, Any]) -> Any:
     if is_program(call):
         return call
     value = make_call(call, expression)
-    return call if holds_arrays([value]) and not is_stage(value, *_STAGES) else value
+    return call if holds_arrays([value]) and not is_stage(value, *_FROM_JAX) else value
 
 
 def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
     """A function of arrays may be one that returns something to explore, such as a Lowered."""
     with contextlib.suppress(HloError):
         value = make_call(on_copies(call), expression)
-        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *_STAGES):
+        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *_FROM_JAX):
             return value
     raise refusal
 

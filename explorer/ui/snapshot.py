@@ -69,7 +69,7 @@ class _RecordedPair(Pair):
 def _blank(argument: Any) -> Any:
     """Only its shape."""
     if not isinstance(argument, tuple | list):
-        return np.broadcast_to(0, np.shape(argument))
+        return None if argument is None else np.broadcast_to(0, np.shape(argument))
     return (tuple if isinstance(argument, tuple) else list)(map(_blank, argument))
 
 

@@ -56,7 +56,9 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         path = Path(os.path.expanduser(path))
         pair = self._subject.comparison
         sides = [self._subject, *(pair.sides if pair else ())]
-        check_output(path, [side.compilation.module.read_from for side in sides])
+        inputs = [side.compilation.module.read_from for side in sides]
+        # A saved trace may take the place of its own file, as long as it keeps the constants.
+        check_output(path, [file for file in inputs if file and file.suffix.lower() != ".json"])
         if path.suffix.lower() == ".json":
             from explorer.trace import saved
 

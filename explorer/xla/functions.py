@@ -179,7 +179,6 @@ def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
         traced = trace_plain(Call(model.init, (jax.random.key(0), *call.args), kwargs))[0]
         variables = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
 
-    # The weights come last: if they are made up, the arguments before them are still the user's.
     def apply(inputs: Any, keywords: Any, variables: Any) -> Any:
         return model.apply(variables, *inputs, method=method, **keywords)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice
 from typing import Any, Literal, NamedTuple
@@ -36,6 +36,14 @@ class ResultName(NamedTuple):
     path: tuple[Any, ...]  # indices and names
 
 
+def _numbers_in(static: Any) -> Iterator[float]:
+    for leaf in libraries.flatten(static)[0]:
+        if is_dataclass(leaf) and not isinstance(leaf, type):
+            yield from _numbers_in([getattr(leaf, each.name, None) for each in fields(leaf) if each.name != "parent"])
+        elif isinstance(leaf, int | float | np.integer | np.floating) and not isinstance(leaf, bool):
+            yield float(leaf) if isinstance(leaf, np.number) else leaf
+
+
 class Misfit(Exception):
     """The arguments are not laid out as the function takes them."""
 
@@ -58,7 +66,9 @@ class Staged:
         leaves = libraries.flatten(args)[0]
         states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))[1]
         given = set(map(id, [*leaves, *jaxlib_api.jax().tree.leaves(states)]))
-        held = frozenset(k for k, leaf in enumerate(flat.leaves) if id(leaf) not in given)
+        # A pytree may make a new leaf each time it is flattened. What the function holds stays the same object.
+        pairs = enumerate(zip(flat.leaves, self.flatten(args).leaves))
+        held = frozenset(k for k, (leaf, again) in pairs if leaf is again and id(leaf) not in given)
         return replace(self, traced=flat, held=held)
 
     def without_data(self) -> Staged:
@@ -84,8 +94,7 @@ class Staged:
     @property
     def static_numbers(self) -> tuple[float, ...]:
         """The numbers among the arguments that were not traced, which the module may hold as constants."""
-        leaves = libraries.flatten(self.traced.static if self.traced else ())[0]
-        return tuple(leaf for leaf in leaves if isinstance(leaf, int | float) and not isinstance(leaf, bool))
+        return tuple(_numbers_in(self.traced.static if self.traced else ()))
 
     def leaves(self, args: Sequence[Any]) -> list[Any]:
         """Of positional arguments as the function takes them."""

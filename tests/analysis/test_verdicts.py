@@ -7,6 +7,7 @@ import pytest
 
 import explorer
 from explorer.analysis.agreement import compare_values
+from explorer.analysis.values import referee
 from explorer.analysis.values.arithmetic import Arithmetic
 from explorer.analysis.values.case import case_of
 from explorer.analysis.values.referee import Runs, against_reference
@@ -127,9 +128,10 @@ def test_cancellation_in_other_types(dtype, unit):
     assert verdict_on((x * 200 * unit).astype(x.dtype), text, x, y) == "departs"
 
 
-def test_a_nan_is_never_rounding():
+def test_a_nan_that_rounding_can_make_gets_neither_tick_nor_cross():
     text = "x = f32[2] parameter(0)  p = multiply(x, x)  q = multiply(x, x)  d = subtract(p, q)  y = sqrt(d)"
-    assert verdict_on(np.float32([0, np.nan]), text, np.float32([0.1, 0.3])) == "departs"
+    assert verdict_on(np.float32([0, np.nan]), text, np.float32([0.1, 0.3])) == "unchecked"
+    assert verdict_on(np.float32([0, np.nan]), text.replace("subtract", "add"), np.float32([0, 0.3])) == "departs"
 
 
 @pytest.mark.parametrize(
@@ -170,3 +172,33 @@ def test_departure_checks_nothing_on_nan():
     text = "x = f32[4] parameter(0)\na = abs(x)\nn = negate(a)\ny = log(n)"
     found = explorer.explore(text, target="cpu").first_departure()
     assert (found["verdict"], found["agrees"], found["departure"]) == ("unchecked", None, None)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f8e4m3fn"])
+def test_a_wrong_scale_is_no_rounding_in_any_type(dtype):
+    def scaled(factor):
+        text = f"""x = f32[999] parameter(0)  n = {dtype}[999] convert(x)  w = f32[999] convert(n)
+        c = f32[] constant({factor})  cs = f32[999] broadcast(c), dimensions={{}}  y = multiply(w, cs)"""
+        return explorer.explore(text, normal(999), target="cpu")
+
+    assert explorer.compare(scaled(1), scaled(1.005)).results()["agrees"] is False
+
+
+def test_results_of_two_float_types_are_compared():
+    wide, narrow = (
+        "x = f32[99] parameter(0)  y = tanh(x)",
+        "x = f32[99] parameter(0)  n = bf16[99] convert(x)  y = tanh(n)",
+    )
+    found = explorer.compare(*(explorer.explore(text, target="cpu") for text in (wide, narrow))).results()
+    assert found["agrees"] and "b gives bf16[99] where a gives f32[99]" in found["summary"]
+
+
+def test_a_large_product_needs_no_referee_but_for_a_wrong_element(monkeypatch):
+    monkeypatch.setattr(referee, "_MANY_ELEMENTS", 0)
+    a, b = normal(128, 128), normal(128, 128, seed=1)
+    got = np.einsum("ik,kj->ij", a, b)
+    wrong = got.copy()
+    wrong.flat[np.abs(got).argmin()] += 1e-3
+    assert verdict_on(wrong, product(), a, b) == "departs"
+    monkeypatch.delattr(Runs, "shaken")
+    assert verdict_on(got, product(), a, b) == "agrees"

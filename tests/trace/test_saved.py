@@ -143,3 +143,12 @@ def test_no_trace_is_written_that_is_too_large_to_open(tmp_path, monkeypatch):
     with pytest.raises(explorer.HloError, match="the limit for opening"):
         trace.save(path, values=True)
     assert path.read_text() == "earlier"
+
+
+def test_a_trace_is_saved_over_its_own_file_only_whole(tmp_path):
+    text, path = "x = f32[2] parameter(0)  w = f32[2] constant({0.5, 1.5})  y = add(x, w)", tmp_path / "t.json"
+    explorer.explore(text, target="cpu").save(path, values=True)
+    with pytest.raises(explorer.HloError, match="would lose"):
+        explorer.explore(path).save(path)
+    explorer.explore(path).save(path, values=True)
+    assert "1.5" in str(explorer.explore(path).module)

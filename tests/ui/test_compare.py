@@ -198,3 +198,10 @@ def test_constants_that_a_saved_trace_left_out_make_no_difference(tmp_path):
     on_cpu(text).save(tmp_path / "t.json")
     found = explorer.compare(explorer.explore(tmp_path / "t.json", compiler="explorer"), on_cpu(text)).results()
     assert found["agrees"] is None and "values=True" in found["summary"]
+
+
+def test_made_up_data_keep_unused_arguments_apart():
+    jax = pytest.importorskip("jax")
+    shapes = dict.fromkeys("ab", jax.ShapeDtypeStruct((8,), "float32"))
+    pair = explorer.compare(*(explorer.explore(lambda tree, key=key: tree[key].sum(), shapes) for key in "ab"))
+    assert pair.results()["agrees"] is False

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer.analysis.checking import check
+from explorer.analysis.timing import timed_run
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -20,6 +22,8 @@ def test_a_nan_that_only_xla_makes_by_flushing():
     assert "jnp.log" in found["nan"]["code"] and "flushes" in found["nan"]["cause"]
     assert np.isneginf(trace.value(found["inf"]["name"])["array"][0])
     assert trace.first_departure()["departure"]["opcode"] == "log"
+    compilation = trace._subject.compilation
+    assert "flushes subnormal" in check(compilation, timed_run(compilation, "cpu", [logits])).summary
     assert explorer.explore(entropy, logits, compiler="explorer").first_nan()["nan"] is None
 
 
@@ -33,7 +37,9 @@ def test_a_subnormal_argument_is_read_as_xla_reads_it(dtype, tiny):
 
 def test_a_nan_of_xlas_rewrites_is_not_denied():
     x = np.linspace(0.1, 0.9, 16, dtype=np.float32)
-    found = explorer.explore(lambda x, y: jnp.sqrt(x * x - y * y), x, x).first_nan()
+    trace = explorer.explore(lambda x, y: jnp.sqrt(x * x - y * y), x, x)
+    assert trace.first_departure()["departure"]["opcode"] == "subtract"
+    found = trace.first_nan()
     assert found["nan"] is None and "NaN that the reference's does not" in found["notes"][0]
 
 
@@ -58,3 +64,12 @@ def test_an_index_out_of_range_is_what_makes_the_nan(lookup):
 def test_values_take_the_functions_own_arguments():
     trace = explorer.explore(lambda tree: jnp.log(tree["w"]), {"w": np.ones(3, "float32")})
     assert trace.first_nan({"w": -np.ones(3, "float32")})["nan"]
+
+
+def test_a_real_argument_counts_after_one_that_has_only_a_shape(tmp_path):
+    table = jax.ShapeDtypeStruct((3,), "float32")
+    trace = explorer.explore(lambda table, at: jnp.take(table, at), table, np.int32([1, 7]))
+    found = trace.first_nan()
+    assert "out of range" in found["nan"]["cause"] and found["made_up"].startswith("table")
+    assert trace.memory().peak and trace.profile()["median"]
+    trace.save(tmp_path / "r.html")

@@ -37,7 +37,8 @@ class Indices:
     """For one module. Inside a loop the values are those of its first round."""
 
     def __init__(self, module: Module, arguments: Sequence[Any], sizes: Mapping[Var, int]) -> None:
-        self._module, self._arguments, self.sizes = module, arguments, sizes
+        self._module, self.sizes = module, sizes
+        self._arguments = {number: value for number, value in enumerate(arguments) if value is not None}
         self._made_up = MadeUpData(module, sizes)
 
     def origin(self, table: Table) -> str:
@@ -45,13 +46,13 @@ class Indices:
         ops = [op for op, _ in self._needed(table)]
         numbers = [op["number"] for op in ops if op.opcode == "parameter"]
         is_left_out = any(op.opcode == "constant" and op["literal"] is None for op in ops)
-        if is_left_out or any(number >= len(self._arguments) for number in numbers):
+        if is_left_out or any(number not in self._arguments for number in numbers):
             return "made up"
         return "given" if self.is_given(table) else "module"
 
     def is_given(self, table: Table) -> bool:
         """Whether it tells of the user's arguments."""
-        return any(op.opcode == "parameter" and op["number"] < len(self._arguments) for op, _ in self._needed(table))
+        return any(op.opcode == "parameter" and op["number"] in self._arguments for op, _ in self._needed(table))
 
     def is_in_loop(self, table: Table) -> bool:
         op = table.callers[0] if table.callers else table.op
@@ -82,7 +83,7 @@ class Indices:
         return np.asarray(np.clip(held.astype(np.float64), -_FURTHEST, _FURTHEST), np.int64)
 
     def _compute(self, machine: _Limited, op: Instruction, operands: Sequence[Value]) -> Value:
-        if op.opcode == "parameter" and op["number"] < len(self._arguments):
+        if op.opcode == "parameter" and op["number"] in self._arguments:
             return _as_arrays(op, op.shape, self._arguments[op["number"]])
         if op.opcode == "parameter" or (op.opcode == "constant" and op["literal"] is None):
             machine.check(op)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
@@ -108,8 +108,8 @@ def case_of(compilation: AnyCompilation, given: Sequence[Any]) -> Case:
     module = compilation.module
     if compilation.options.replicas > 1:
         raise HloError("values are examined on one replica only", hint="Leave out replicas=.")
-    missing, left_out = module.entry.parameters[len(given) :], left_out_constants(module)
-    check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out]))
+    missing = [op for op, value in zip_longest(module.entry.parameters, given) if op and value is None]
+    check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
     arguments, literals = complete_arguments(module, given), made_up_constants(module)
     made_up = what_is_made_up(compilation, given)
     is_xlas = isinstance(compilation, XlaCompilation) and compilation.record.compiler == "xla"

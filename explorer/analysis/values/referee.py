@@ -5,25 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 
 from explorer import reference
-from explorer.analysis.agreement import Ruling, as_f64
-from explorer.analysis.values.case import Case, check_runnable
+from explorer.analysis.agreement import Ruling, as_f64, looks_like_cancellation
+from explorer.analysis.values.case import Case, check_runnable, instructions
 from explorer.analysis.values.shaking import ShakenMachine
 from explorer.analysis.values.widening import widen
 from explorer.dtypes import Array
+from explorer.free_memory import check_memory
 from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import leaves
 from explorer.outside import Value, arrays_of
 from explorer.provenance import Lineage
 from explorer.reference.machine import Machine
+from explorer.symbolic import evaluate, variables
 
 _MARGIN = 1.5  # on how far the shaken runs stray
 # In pairs of runs. The search gives up when so many in a row have explained next to nothing.
 _MOST_PAIRS, _FRUITLESS_PAIRS = 16, 5
 _FEWEST_FOR_A_TREND = 32  # elements
+_MANY_ELEMENTS = 1 << 23  # over all ops: the runs would take seconds
+_BYTES_AN_ELEMENT = 8 * 8  # an op holds about eight arrays of f64 at once
 
 
 class Runs:
@@ -44,9 +48,26 @@ class Runs:
     def in_f64(self) -> list[Array]:
         return self.shaken(0, 0)
 
-    def shaken(self, seed: int, sign: int) -> list[Array]:
+    @property
+    def is_costly(self) -> bool:
+        return sum(self._sizes) > _MANY_ELEMENTS
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        arrays = (leaf for op in instructions(self.case.module) for leaf in leaves(op.shape))
+        return [
+            0,
+            *(
+                evaluate(leaf.size, self.case.sizes)
+                for leaf in arrays
+                if variables(leaf.size) <= self.case.sizes.keys()
+            ),
+        ]
+
+    def shaken(self, seed: int, sign: int, formula_only: bool = False) -> list[Array]:
         _ = self.reference  # it counts the loops' trips
-        machine = ShakenMachine(self.case, self._trips, seed, sign)
+        check_memory(_BYTES_AN_ELEMENT * max(self._sizes), "the run in f64")
+        machine = ShakenMachine(self.case, self._trips, seed, sign, formula_only)
         return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.case.arguments))), self._picked))
 
 
@@ -74,6 +95,8 @@ class _Counting(Machine):
 
 def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
     """What lies between the reference and the run in f64 is right: a compiler may keep more digits than it must."""
+    if runs.is_costly and (plain := _plainly_right(got, runs.reference, doubts)):
+        return plain | against_reference(runs, got, {n: doubts[n] for n in doubts.keys() - plain})
     disputes = {}
     for number, places in doubts.items():
         arrays = arrays_of(got)[number], arrays_of(runs.reference)[number], runs.in_f64[number]
@@ -84,24 +107,49 @@ def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> di
             gap = np.fmin(gap, np.minimum(apart(ours, narrow), apart(ours, wide)))
         disputes[number] = _Dispute(places, gap, apart(ours, wide))
     rulings = _settled(disputes, [runs])
-    swamped = {number: doubts[number] for number, ruling in rulings.items() if ruling.is_swamped}
-    if swamped and runs.case.arithmetic.flushes:  # flushing that takes every digit is more than rounding
+    unsure = {number: doubts[number] for number, ruling in rulings.items() if ruling.why_unsure}
+    if (
+        unsure and runs.case.arithmetic.flushes
+    ):  # flushing that takes every digit, or makes a NaN, is more than rounding
         keeping = replace(runs.case, arithmetic=replace(runs.case.arithmetic, flushes=False))
-        rulings |= against_reference(Runs(keeping), got, swamped)
+        rulings |= against_reference(Runs(keeping), got, unsure)
     return rulings
 
 
 def against_another(sides: Sequence[Runs], results: Sequence[Value], doubts: Mapping[int, Array]) -> dict[int, Ruling]:
-    """Two programs may lie as far apart as both round."""
+    """Two programs may lie as far apart as both round. But their runs in f64 show it if they are not one formula."""
+    if any(runs.is_costly for runs in sides) and (plain := _plainly_right(results[1], results[0], doubts)):
+        return plain | against_another(sides, results, {n: doubts[n] for n in doubts.keys() - plain})
+    rulings = {}
+    if len({frozenset(x.dtype for x in arrays_of(tuple(runs.case.arguments)) if _is_narrow(x)) for runs in sides}) == 1:
+        gaps = {n: apart(*(_at(runs.in_f64[n], places) for runs in sides)) for n, places in doubts.items()}
+        formulas = _settled({n: _Dispute(doubts[n], gap, gap) for n, gap in gaps.items()}, sides, formula_only=True)
+        rulings = {number: ruling for number, ruling in formulas.items() if ruling.wrong.size}
     disputes = {}
     for number, places in doubts.items():
+        if number in rulings:
+            continue
         distance = apart(*(_at(arrays_of(result)[number], places) for result in results))
         drift = sum(
             _finite(apart(_at(arrays_of(runs.reference)[number], places), _at(runs.in_f64[number], places)))
             for runs in sides
         )
         disputes[number] = _Dispute(places, distance - drift, distance)
-    return _settled(disputes, sides)
+    return rulings | _settled(disputes, sides)
+
+
+def _plainly_right(got: Value, want: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    ours, theirs = arrays_of(got), arrays_of(want)
+    return {
+        number: Ruling(places[:0])
+        for number, places in doubts.items()
+        if looks_like_cancellation(np.asarray(ours[number]), np.asarray(theirs[number]), places)
+    }
+
+
+def _is_narrow(array: Array) -> bool:
+    """An argument that only one side takes as such a float was rounded before any run saw it."""
+    return array.dtype.kind not in "biu" and array.itemsize < 4
 
 
 class _Dispute:
@@ -115,8 +163,8 @@ class _Dispute:
 
     def hear(self, strayed: Array) -> None:
         """The most that any run strays excuses single elements. But one run must be about as far off as a whole."""
-        strayed = _finite(strayed)
         reach = _MARGIN * strayed.flat[self.places]
+        reach = np.where(np.isinf(self._gap), reach, _finite(reach))  # a run's NaN excuses nothing but a NaN
         self._reach = np.maximum(self._reach, reach)
         moved = max(int(np.count_nonzero(strayed)), self.places.size)
         self._is_matched |= 2 * int(np.count_nonzero(self._gap > reach)) <= moved
@@ -129,27 +177,29 @@ class _Dispute:
     def ruling(self, runs: Runs, number: int) -> Ruling:
         """An array that is zero in exact arithmetic has no digits to lose. If it is f64, the f64 run is off as well."""
         narrow, wide = arrays_of(runs.reference)[number], runs.in_f64[number]
-        size, error = _finite(np.abs(as_f64(wide))).sum(), _finite(self._error)[self._gap > 0].sum()
+        size, error = _finite(np.abs(as_f64(wide))).sum(), _finite(self._error).sum()
         is_zero = size < (self._reach.sum() / 3 if narrow.dtype == wide.dtype else error / 1000)
-        return Ruling(self.wrong, bool(wide.dtype.kind in "fc" and not is_zero and size < 4 * error))
+        if np.isinf(self._gap).any():
+            return Ruling(self.wrong, "rounding alone can make a NaN or an Inf in")
+        is_swamped = wide.dtype.kind in "fc" and not is_zero and size < 4 * error
+        return Ruling(self.wrong, "rounding alone leaves no digit of" if is_swamped else "")
 
 
-def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs]) -> dict[int, Ruling]:
-    left = []  # after each pair
-    for pair in count():
-        left.append(sum(dispute.wrong.size for dispute in disputes.values()))
-        if (
-            not left[-1]
-            or pair == _MOST_PAIRS
-            or (pair >= _FRUITLESS_PAIRS and left[-1] > 0.9 * left[-1 - _FRUITLESS_PAIRS])
-        ):
+def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs], formula_only: bool = False) -> dict[int, Ruling]:
+    def wrong() -> int:
+        return sum(dispute.wrong.size for dispute in disputes.values())
+
+    left = []  # before each pair
+    for pair in range(_MOST_PAIRS):
+        left.append(wrong())
+        if not left[-1] or (pair >= _FRUITLESS_PAIRS and left[-1] > 0.9 * left[-1 - _FRUITLESS_PAIRS]):
             break
         for sign in (1, -1):
-            shaken = [runs.shaken(pair * len(sides) + k, sign) for k, runs in enumerate(sides)]
+            shaken = [runs.shaken(pair * len(sides) + k, sign, formula_only) for k, runs in enumerate(sides)]
             for number, dispute in disputes.items():
                 strays = [apart(as_f64(run[number]), as_f64(runs.in_f64[number])) for run, runs in zip(shaken, sides)]
-                dispute.hear(np.asarray(sum(map(_finite, strays))))
-            if not any(dispute.wrong.size for dispute in disputes.values()):
+                dispute.hear(np.asarray(sum(strays)))
+            if 2 * wrong() < left[-1]:  # the mirror image helps only at a step, where one side explains nothing
                 break
     return {number: dispute.ruling(sides[0], number) for number, dispute in disputes.items()}
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from explorer.analysis.values.widening import WideMachine
 from explorer.dtypes import F16, F32, Array, DType
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
-from explorer.hlo.shapes import leaves
+from explorer.hlo.shapes import ArrayShape, leaves
 from explorer.outside import Value
 from explorer.provenance import Lineage
+from explorer.reference.large import by_blocks
 from explorer.reference.reduction import plain_ufunc
 
 # Errors are this many times as large as real ones, so that a few runs reach as far as the rarest real error.
@@ -34,14 +36,18 @@ _EXACT = frozenset(
 )
 _ROUNDS_ONCE = frozenset(["add", "subtract", "multiply", "divide", "fma", "sqrt", "convert"])
 _TRIES_TO_SPARE = 8
+_BLOCK = 1 << 16  # elements whose temporaries stay in the cache
 
 
 class ShakenMachine(WideMachine):
     """`sign` is 1 or -1, which mirrors each error, or 0 for the plain run in f64."""
 
-    def __init__(self, case: Case, trips: Mapping[Lineage, int], seed: int, sign: int) -> None:
-        """`trips` are the most that each loop took in the reference."""
+    def __init__(self, case: Case, trips: Mapping[Lineage, int], seed: int, sign: int, formula_only: bool) -> None:
+        """`trips` are the most that each loop took in the reference. With `formula_only`, only the constants are as
+        coarse as their types, and no op is coarser than f32.
+        """
         super().__init__(case)
+        self._least_bits = significand_bits(F32) if formula_only else 0
         self._arithmetic, self._trips, self._seed, self._gain = case.arithmetic, trips, seed, sign * _EXAGGERATION
         self._random = np.random.default_rng(seed)
         self._own = {wide: op for op, wide in self.wide.items()}
@@ -50,6 +56,8 @@ class ShakenMachine(WideMachine):
         if op.opcode == "while":
             return self._loop(op, operands[0])
         own = self._own[op]
+        if op.opcode == "constant" and self._least_bits and self._gain and isinstance(own.shape, ArrayShape):
+            return self._constant(np.asarray(super().execute(op, operands)), own.dtype)
         if (
             not self._gain
             or op.opcode not in OPS
@@ -81,6 +89,14 @@ class ShakenMachine(WideMachine):
             state = self.call(op["body"], [state])
         return state
 
+    def _constant(self, value: Array, dtype: DType) -> Array:
+        """One that needs under half of its type's digits, such as 1.25, was hardly rounded to it."""
+        if not dtype.is_float:
+            return value
+        bits = significand_bits(dtype)
+        error = _error(value, bits // 2, 0) * 2.0 ** (bits // 2 - bits)
+        return self._off_by(value, error, partial(_hashed, key=self._seed))
+
     def _pointwise(self, op: Instruction, own: Instruction, operands: Sequence[Any]) -> Array:
         exact, dtype = np.asarray(super().execute(op, operands)), own.dtype
         bits = significand_bits(dtype)
@@ -94,16 +110,21 @@ class ShakenMachine(WideMachine):
         if op.opcode in ("add", "subtract"):  # fused with a multiplication, it does without that one's rounding
             for product, operand in zip(operands, own.operands):
                 if operand.opcode == "multiply":
-                    result = self._off_by(result, _error(product, bits, 0), self._draw)
+                    result = self._off_by(result, _error(product, max(bits, self._least_bits), 0), self._draw)
         return flushed(result, least_normal(dtype)) if self._arithmetic.flushes and dtype is not F16 else result
 
     def _rounded(self, exact: Array, bits: int, salt: str, least: float = 0, roundings: int = 1) -> Array:
         """As in real rounding, equal numbers stay equal. Programs lean on that, as the gradient of a maximum does."""
         key = zlib.crc32(f"{salt} {self._seed}".encode())
-        return self._off_by(exact, roundings * _error(exact, bits, least), lambda part: _hashed(part, key))
+
+        def shaken(part: Array) -> Array:
+            error = _error(part, self._least_bits, 0) if bits < self._least_bits else _error(part, bits, least)
+            return self._off_by(part, roundings * error, partial(_hashed, key=key))
+
+        return by_blocks(shaken, [exact], "the run in f64") if exact.size > _BLOCK else shaken(exact)
 
     def _product(self, op: Instruction, own: Instruction, operands: Sequence[Any]) -> Array:
-        cuts = [self._arithmetic.operand_bits(own, k) for k in range(2)]
+        cuts = [None if self._least_bits else self._arithmetic.operand_bits(own, k) for k in range(2)]
         factors = [self._rounded(x, bits, "cut") if bits else x for x, bits in zip(operands, cuts)]
         total = np.asarray(super().execute(op, factors))
         if any(bits and _error(x, bits, 0).any() for x, bits in zip(operands, cuts)):
@@ -127,7 +148,7 @@ class ShakenMachine(WideMachine):
             changed = [x if k == steers else change(x) for k, x in enumerate(operands)]
             return np.abs(flat(WideMachine.execute(self, op, changed))[0])
 
-        is_narrow = significand_bits(dtype) < significand_bits(F32)
+        is_narrow = max(significand_bits(dtype), self._least_bits) < significand_bits(F32)
         if steers is not None:
             terms = with_terms(lambda x: (x != 0).astype(x.dtype)) - 1 if adds else operands[2].size
         else:
@@ -146,14 +167,14 @@ class ShakenMachine(WideMachine):
         """Each of the partial sums is rounded. Those are about as large as the total, or as the terms' norm."""
         bits = significand_bits(dtype) if is_narrow else max(significand_bits(dtype), significand_bits(F32))
         reach = np.sqrt(terms / 2) * (np.sqrt(np.abs(squares)) + np.abs(total))
-        if all((x.imag == 0).all() and (x.real % 1 == 0).all() for x in operands):  # small integers add up exactly
+        if all(np.array_equal(x, np.rint(x.real)) for x in operands):  # small integers add up exactly
             reach = np.where(reach < 2.0**bits, 0, reach)
         shaken = self._off_by(total, reach * 2.0**-bits / 2, self._draw)
         return self._rounded(shaken, significand_bits(dtype), "sum", least_normal(dtype))
 
     def _library(self, op: Instruction, dtype: DType, operands: Sequence[Any]) -> Value:
         """Factorisations and the like give the exact result for operands that are slightly off."""
-        bits = significand_bits(dtype)
+        bits = max(significand_bits(dtype), self._least_bits)
         steps = math.sqrt(max((max(x.shape, default=1) for x in operands), default=1))
 
         def shaken(x: Array) -> Array:

@@ -43,19 +43,18 @@ def first_departure(
     found = differences(runs, (whole or compiler(case.module))(case.arguments), exact)
     answer = {"target": target, "exact": exact, "made_up": case.made_up, "result": None, "departure": None}
     worst = min(found, key=lambda each: GRAVEST_FIRST.index(each.kind), default=None)
-    if not worst or worst.is_noise:
-        if why := (worst and worst.why_unchecked) or why_says_nothing(runs.reference, bool(case.made_up)):
-            return answer | _verdict("unchecked", f"The result of {target} was not checked: {why}.")
-        if not worst:
-            how = "to the last bit" if exact else "within the tolerance"
-            return answer | _verdict("agrees", f"The result of {target} agrees with the reference {how}.")
+    if (not worst or worst.kind == "noise") and (why := why_says_nothing(runs.reference, bool(case.made_up))):
+        return answer | _verdict("unchecked", f"The result of {target} was not checked: {why}.")
+    if not worst:
+        how = "to the last bit" if exact else "within the tolerance"
+        return answer | _verdict("agrees", f"The result of {target} agrees with the reference {how}.")
     answer["result"] = _described(worst)
     search = Search(compiler, exact, worst.is_noise, progress)
-    departure = search.find_for(case, worst.result) if worst.is_noise and not exact else search.find(case)
+    departure = search.find_for(case, worst.result) if worst.kind == "noise" and not exact else search.find(case)
     if not departure:
         flat = flattened(case)
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
-        how = " only by rounding" if worst.is_noise else ", but not once it is compiled from this text"
+        how = " only by rounding" if worst.kind == "noise" else ", but not once it is compiled from this text"
         summary = f"The result of {target} differs from the reference{how}. {_judged(worst, target)}"
         return answer | _verdict(worst.kind, summary) | {"departure": _files(piece)}
     ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
@@ -64,7 +63,9 @@ def first_departure(
     place = (
         f"{op.name}{f', in kernel {kernel}' if kernel else ''}{f', in {departure.where}' if departure.where else ''}"
     )
-    if worst.is_noise:
+    if worst.kind == "unchecked":
+        summary = f"The result of {target} was not checked. It first differs from the reference at {place}."
+    elif worst.kind == "noise":
         summary = f"The result of {target} differs from the reference only by rounding, at {place}."
     else:
         summary = f"{target} first departs from the reference at {place}."
@@ -108,6 +109,8 @@ def _described(difference: Difference) -> dict[str, Any]:
 
 
 def _judged(difference: Difference, target: str) -> str:
+    if difference.why_unchecked:
+        return f"But {difference.why_unchecked}."
     if not difference.is_noise:
         return _NEARER[difference.nearer].format(target=target)
     ours, theirs = difference.got_error, difference.reference_error

@@ -87,7 +87,7 @@ class Gate:
         self._record, self._source, self._paths, self._values = record, source, paths, values
         self._modules: dict[Module, Module] = {}
         stablehlo = "".join(stage.text for stage in record.stages if stage.name == "stablehlo" and not values)
-        self._constants = Constants(record.module, stablehlo, private_numbers)
+        self._constants = Constants(record.module, stablehlo, [*private_numbers, *record.module.lone_elements])
         self._listings = Listings(record, self._constants)
 
     @cached_property
@@ -132,7 +132,7 @@ class Gate:
             if files := attributes.get(_FILE_TABLE):
                 attributes[_FILE_TABLE] = {number: self._shortened(row) for number, row in files.items()}
             copy = stripped(module, self._is_data, self._shortened, self._attribute)
-            self._modules[module] = replace(copy, attributes=attributes, read_from=None)
+            self._modules[module] = replace(copy, attributes=attributes, read_from=None, lone_elements=())
         return self._modules[module]
 
     def _llvm_passes(self, target: str, kernel: str) -> LlvmPasses:

@@ -13,6 +13,7 @@ import numpy as np
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.literals import literal_text
 from explorer.hlo.shapes import ArrayShape, leaves
+from explorer.hlo.trip_counts import counted_trips
 
 MOST_IN_CODE = 4
 """Elements. Indices, bounds and shift counts come in lists of up to this many small whole numbers."""
@@ -62,6 +63,9 @@ class Constants:
         self._module, self._stablehlo = module, stablehlo
         numbers = (abs(float(number)) for number in private if abs(number) < 1e300)
         self._private = sorted(number for number in numbers if not are_small([number], self._longest))
+        if self._private:  # a count of steps shows in every kernel's launches, and the loop is useless without it
+            loops = (op for each in module.computations for op in each.instructions if op.opcode == "while")
+            self._private = sorted(set(self._private) - set(map(counted_trips, loops)))
 
     @cached_property
     def data(self) -> list[Instruction]:

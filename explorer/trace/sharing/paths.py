@@ -25,7 +25,7 @@ def _path(root: str, separator: str, escape: str) -> str:
 
 
 _FROM_A_HOME = r"(?:~[\w.-]*+|\.\.?|\$\w++)"
-_AFTER_A_SCOPE = r"(?<=[\w)]/)/(?![0-9])"
+_AFTER_A_SCOPE = r"(?<=[\w)]/)~?/(?![0-9])"
 _POSIX_ROOT = rf"(?:{_BOUNDARY}(?<!http:)(?<!https:){_FROM_A_HOME}?{_SLASH}++|{_AFTER_A_SCOPE}|(?<=-[IL])/)(?![\s*])"
 _WINDOWS_ROOT = rf"(?:{_BOUNDARY}(?:[A-Za-z]:|~|(?=\\\\++[\w?.$-]++\\))|(?<=/)[A-Za-z]:){_BACKSLASH}++"
 _PATH = re.compile("|".join([_path(_WINDOWS_ROOT, _BACKSLASH, r"\\++'"), _path(_POSIX_ROOT, _SLASH, _ESCAPE)]))

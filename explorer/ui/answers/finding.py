@@ -36,12 +36,12 @@ class FindingCalls(Calls):
         module = compilation.module
         is_sound = not module.problems
         if name == "input" and isinstance(compilation, Compilation):  # which need not compile for it
-            return Finder(module, UserLines(module), is_sound=is_sound)
+            return Finder(module, UserLines(module), is_sound, is_ours=True)
         stages = {stage.name: stage for stage in self._record.stages if stage.kind == "hlo"}
         if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
             hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
             raise HloError(f"there is no HLO stage {name!r}", hint=hint)
-        return Finder(found, user_lines(self._record), is_sound)
+        return Finder(found, user_lines(self._record), is_sound, self._record.compiler != "xla")
 
 
 def _compile(asker: Asker) -> None:

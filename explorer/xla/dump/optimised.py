@@ -25,7 +25,7 @@ def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
     if module.problems and len(module.problems) > len(verify(module)):  # it is cut off, so its entry is not known
         return False
     own = target_in_text(module)
-    return list(targets) in ([], [own], [own.partition(":")[0]])
+    return list(targets) in ([], [own], [own.partition(":")[0]]) or (own == "unknown" and len(targets) == 1)
 
 
 def target_in_text(module: Module) -> str:

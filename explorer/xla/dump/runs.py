@@ -39,6 +39,8 @@ def mark_earlier_runs(modules: Sequence[DumpedModule]) -> None:
     for module in sorted(modules, key=lambda module: (module.hlo_files[0].modified, module.number)):
         by_folder[module.hlo_files[0].folder].append(module)
     for in_order in by_folder.values():
+        if any(each.first and each.last and _is_pause(each.last.modified, each.first.modified) for each in in_order):
+            continue  # copied in no order: XLA writes a module's input first
         start, quiet_since = 0, 0.0
         for k, (previous, module) in enumerate(pairwise(in_order), 1):
             quiet_since = max(quiet_since, *(file.modified for file in previous.hlo_files))
