@@ -167,3 +167,11 @@ def test_a_terminal_gets_colour_and_progress(cli):
             while more := os.read(reader, 1 << 16):
                 seen += more
     assert b"Running on sim" in seen and "\x1b[32m✓".encode() in seen
+
+
+def test_run_gives_optimised_text_to_our_compiler(cli):
+    Path("last.hlo").write_text(
+        "HloModule m, is_scheduled=true\nENTRY e {\n x = f32[4] parameter(0)\n ROOT y = f32[4] tanh(x)\n}"
+    )
+    assert cli("report", "last.hlo", "--run", "-o", "x.json")[0] == 0
+    assert "agrees with a" in cli("diff", "last.hlo", "last.hlo", "--run")[1]

@@ -112,4 +112,6 @@ class _Channel:
 def _progress(documents: Documents) -> tuple[object, ...]:
     """Changes when there is more to store."""
     opened = sum("lines" in vars(stage) for stage in documents.record.stages) if stored.is_large(documents) else None
-    return documents, documents.simulated, json.dumps(documents.subject.taken), documents.reasons_wait, opened
+    pair = documents.subject.comparison
+    measured = documents.simulated, json.dumps(documents.subject.taken), pair and pair.has_run
+    return documents, measured, documents.reasons_wait, opened

@@ -69,3 +69,9 @@ def test_finding_in_the_input_does_not_compile():
 def test_bad_input_is_named(trace, call, cause):
     with pytest.raises(explorer.HloError, match=cause):
         call(trace)
+
+
+def test_our_kernels_are_counted_without_the_tiles_of_the_text():
+    text = "a = f32[1024,4]{1,0:T(8,128)} parameter(0)\nb = f32[1024,4]{1,0:T(8,128)} negate(a)"
+    trace = explorer.explore(text, target="cpu", compiler="explorer")
+    assert trace.find("op:fusion", stage="fusion")[0].bytes == trace.kernels[0].bytes == 2 * 1024 * 4 * 4

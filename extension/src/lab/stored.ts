@@ -30,7 +30,8 @@ export async function storedHost(documents: string, fillsPage: boolean): Promise
     if (key.endsWith(".js")) return ownFile(key);
     const { document, error } = byKey.get(key) ?? {};
     if (document !== undefined) return JSON.stringify(document);
-    throw new Error(error ?? "This was not stored with the notebook. Run the cell to see it.");
+    const lacking = key === "unfused" ? "The reasons for not fusing were" : "This was";
+    throw new Error(error ?? `${lacking} not stored with the notebook. Run the cell to see it.`);
   };
   return { read, build: BUILD, fillsPage, offersReport: false };
 }
