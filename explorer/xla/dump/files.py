@@ -9,7 +9,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ MAX_UNPACKED = 64 << 30  # for a whole zip
 _DEEPEST_FOLDER = 2
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _MODULE_FILE = re.compile(r"module_[0-9]")
+_Guard = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class File:
     folder: str  # below the top of the dump
     name: str
     size: int
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     known_checksum: int | None = None
     modified: float = 0  # in seconds
 
@@ -72,12 +73,15 @@ def is_dump(path: object) -> bool:
 def list_files(path: str | os.PathLike[str]) -> list[File]:
     name = _full(path)
     with _reading(name):
-        return _in_folder(full_path(path)) if os.path.isdir(name) else _in_zip(zipfile.ZipFile(_Archive(name)))
+        if os.path.isdir(name):
+            return _in_folder(full_path(path))
+        archive = _Archive(name)
+        return _in_zip(zipfile.ZipFile(archive), partial(_unchanged, archive, os.fstat(archive.fileno())))
 
 
 def files_inside(archive: File) -> list[File]:
     with _reading(archive.name):
-        return _in_zip(zipfile.ZipFile(io.BytesIO(_counted(archive.read()))))
+        return _in_zip(zipfile.ZipFile(io.BytesIO(_counted(archive.read()))), nullcontext)
 
 
 def full_path(path: str | os.PathLike[str]) -> Path:
@@ -110,16 +114,31 @@ def _in_folder(top: Path) -> list[File]:
                     if entry.is_dir(follow_symlinks=False) and os.access(entry, os.R_OK | os.X_OK):
                         below.append(Path(entry))
                     elif _MODULE_FILE.search(entry.name) and entry.is_file():
-                        size, modified = entry.stat().st_size, entry.stat().st_mtime
-                        found.append(File(place, entry.name, size, partial(_open, entry.path), None, modified))
+                        listed = entry.stat()
+                        opener = partial(_open, entry.path, listed)
+                        found.append(File(place, entry.name, listed.st_size, opener, None, listed.st_mtime))
         if found:
             return found
         level = below
     return []
 
 
-def _open(path: str) -> IO[bytes]:
-    return open(path, "rb")
+@contextmanager
+def _open(path: str, listed: os.stat_result) -> Iterator[IO[bytes]]:
+    with open(path, "rb") as file, _unchanged(file, listed):
+        yield file
+
+
+@contextmanager
+def _unchanged(file: IO[bytes], listed: os.stat_result) -> Iterator[None]:
+    """A later run writes another program under the same names, perhaps during the read. So the check comes after it."""
+    try:
+        yield
+    finally:
+        now = os.fstat(file.fileno())
+        if (now.st_size, now.st_mtime_ns) != (listed.st_size, listed.st_mtime_ns):
+            cause = f"{os.path.basename(file.name)} has changed since the dump was opened"
+            raise HloError(cause, hint="Explore the dump again. To keep each run, give it a folder of its own.")
 
 
 class _Archive(io.FileIO):
@@ -137,7 +156,7 @@ def _counted(data: bytes) -> bytes:
     return data
 
 
-def _in_zip(archive: zipfile.ZipFile) -> list[File]:
+def _in_zip(archive: zipfile.ZipFile, guard: _Guard) -> list[File]:
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
         cause = f"the zip unpacks to more than the limit of {MAX_UNPACKED >> 30} GiB"
         raise HloError(cause, hint="Copy out one module's files.")
@@ -145,17 +164,19 @@ def _in_zip(archive: zipfile.ZipFile) -> list[File]:
     for member in archive.infolist():
         folder, _, name = member.filename.replace("\\", "/").rpartition("/")
         if name:
-            opener, modified = partial(_open_member, archive, member), time.mktime((*member.date_time, 0, 0, -1))
+            opener, modified = partial(_open_member, archive, member, guard), time.mktime((*member.date_time, 0, 0, -1))
             found.append(File(folder, name, member.file_size, opener, member.CRC, modified))
     return found
 
 
-def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+@contextmanager
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, guard: _Guard) -> Iterator[IO[bytes]]:
     # zipfile cannot bound how far its other methods expand.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
         cause = f"{member.filename} is encrypted, or packed by another method than deflate"
         raise HloError(cause, hint="Unpack the zip, and give the folder.")
-    return archive.open(member)
+    with guard(), archive.open(member) as stream:
+        yield stream
 
 
 def _check_count(count: int) -> None:
