@@ -211,9 +211,11 @@ def _errors(got: Array, want: Array) -> Array:
     if want.dtype not in _TOLERANCES or not unequal.any():
         return np.asarray(unequal, np.float32)
     with np.errstate(all="ignore"):
-        got, want = as_f64(got), as_f64(want)
+        size_of_element, got, want = want.itemsize, as_f64(got), as_f64(want)
         sizes = np.abs(want)
-        floor = min(typical(sizes), 64 * typical(sizes[unequal]) or np.inf)
+        # A few unequal elements may happen to be the smallest.
+        slack = 64 if np.count_nonzero(unequal) < 32 and size_of_element >= 4 else 2
+        floor = min(typical(sizes), slack * typical(sizes[unequal]) or np.inf)
         errors = np.abs(got - want) / (sizes + floor)
         return np.where(unequal, np.where(np.isnan(errors), np.inf, errors), 0)
 
@@ -223,7 +225,7 @@ def _is_gross(got: Array, want: Array, whole: list[Array]) -> bool:
     unequal = _unequal(got, want)
     if want.dtype not in _TOLERANCES:
         return bool(unequal.mean() > _GROSS_SHARE)
-    errors, usual = _errors(got, want)[unequal], _tolerance(want).usual
+    errors, usual = _errors(got[unequal], want[unequal]), _tolerance(want).usual
     if np.isinf(errors).any():
         return True
     others = max((typical(np.abs(as_f64(x))) for x in whole if x.dtype in _TOLERANCES and x is not want), default=0)

@@ -150,6 +150,8 @@ class Examination:
         )
         is_anew = not whole and (target == "xla") == (self._record.compiler == "xla")
         found["notes"] = [_ANEW] if is_anew else []
+        if is_anew and target == "xla" and (own := self._record.targets[0]) != "cpu":
+            found["summary"] = f"The code for {own} was not run, but XLA's for this CPU. {found['summary']}"
         if found["departure"] and "name" in found["departure"]:
             self._add_code(found["departure"])
         self._keep("departure", found, verdict.without_elements(found))

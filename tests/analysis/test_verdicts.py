@@ -202,3 +202,28 @@ def test_a_large_product_needs_no_referee_but_for_a_wrong_element(monkeypatch):
     assert verdict_on(wrong, product(), a, b) == "departs"
     monkeypatch.delattr(Runs, "shaken")
     assert verdict_on(got, product(), a, b) == "agrees"
+
+
+@pytest.mark.parametrize("dtype", ["float32", BF16])
+def test_without_a_referee_a_mask_hides_nothing_either(dtype):
+    def masked(scores):
+        return np.where(np.arange(256) < 200, -1e9, scores).astype(dtype)
+
+    assert compare_values(masked(-normal(64, 256)), masked(normal(64, 256))).agrees is False
+
+
+@pytest.mark.parametrize(
+    ("keys", "stable", "device", "verdict"),
+    [
+        ([1, 1], "false", "cpu", "unchecked"),
+        ([1, 1], "true", "cpu", "departs"),
+        ([1, 2], "false", "cpu", "departs"),
+        ([1, 1], "false", None, "departs"),
+    ],
+)
+def test_xla_may_order_the_ties_of_an_unstable_sort(keys, stable, device, verdict):
+    text = f"""less {{ a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] parameter(2)  d = s32[] parameter(3)
+      ROOT l = compare(a, b), direction=LT }}
+    ENTRY e {{ k = s32[2] parameter(0)  i = s32[2] iota(), iota_dimension=0
+      ROOT s = sort(k, i), dimensions={{0}}, is_stable={stable}, to_apply=less }}"""
+    assert verdict_on((np.int32(keys), np.int32([1, 0])), text, np.int32(keys), device=device) == verdict

@@ -153,7 +153,7 @@ def test_optimised_text_shows_xlas_kernels(tmp_path):
     file = write(tmp_path, {f"{PREFIX}.sm_7.0_gpu_after_optimizations.txt": LAST}) / min(os.listdir(tmp_path))
     for source in (LAST, LAST.replace(", is_scheduled=true", ""), explorer.load(LAST), file):
         assert [kernel.name for kernel in explorer.explore(source).kernels] == KERNELS
-    assert repr(explorer.explore(file, target="cuda")).endswith("for cuda:sm_70>")
+    assert repr(explorer.explore(file, compiler="xla", target="cuda")).endswith("for cuda:sm_70>")
 
 
 def test_our_compiler_still_takes_optimised_text(tmp_path):

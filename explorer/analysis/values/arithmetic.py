@@ -33,17 +33,20 @@ class Arithmetic:
 
     flushes: bool = False  # subnormals become zero
     sums_narrowly: bool = False  # a reduce of bf16 or f16 may round each partial sum
+    shuffles_ties: bool = False  # in a sort that is not marked as stable
     product_bits: tuple[int, int] | None = None  # of a dot's or convolution's f32 operands, by default and at `high`
 
     @classmethod
     def of_xla(cls, target: str) -> Arithmetic:
         if target.startswith("cpu"):
-            return cls(flushes=True, sums_narrowly=True)
+            return cls(flushes=True, sums_narrowly=True, shuffles_ties=True)
         if target.startswith("tpu"):
-            return cls(flushes=True, sums_narrowly=True, product_bits=(_BF16, _BF16_IN_THREE_PASSES))
+            return cls(
+                flushes=True, sums_narrowly=True, shuffles_ties=True, product_bits=(_BF16, _BF16_IN_THREE_PASSES)
+            )
         named = re.search(r"sm_([0-9]+)", target)
         has_tf32 = not named or int(named[1]) >= _FIRST_WITH_TF32
-        return cls(sums_narrowly=True, product_bits=(_TF32, _TF32) if has_tf32 else None)
+        return cls(sums_narrowly=True, shuffles_ties=True, product_bits=(_TF32, _TF32) if has_tf32 else None)
 
     def operand_bits(self, product: Instruction, k: int) -> int | None:
         """To how many bits a dot or a convolution cuts an operand, if it does."""

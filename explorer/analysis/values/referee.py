@@ -26,6 +26,7 @@ _MARGIN = 1.5  # on how far the shaken runs stray
 # In pairs of runs. The search gives up when so many in a row have explained next to nothing.
 _MOST_PAIRS, _FRUITLESS_PAIRS = 16, 5
 _FEWEST_FOR_A_TREND = 32  # elements
+_OPEN_TIES = "a sort that is not stable may order its ties in any way, and that may have changed"
 _MANY_ELEMENTS = 1 << 23  # over all ops: the runs would take seconds
 _BYTES_AN_ELEMENT = 8 * 8  # an op holds about eight arrays of f64 at once
 
@@ -35,14 +36,20 @@ class Runs:
 
     def __init__(self, case: Case, picked: Sequence[int] | None = None) -> None:
         """`picked` are the arrays of the result that count, if not all do."""
-        self.case, self._picked, self._trips = case, picked, dict[Lineage, int]()
+        self.case, self._picked = case, picked
 
     @cached_property
     def reference(self) -> Value:
         check_runnable(self.case.module, self.case.options)
-        return pick(
-            reference.run(_Counting(self.case, self._trips), self.case.module, self.case.arguments), self._picked
-        )
+        return pick(reference.run(self._watching, self.case.module, self.case.arguments), self._picked)
+
+    @property
+    def has_open_ties(self) -> bool:
+        return self._watching.has_open_ties
+
+    @cached_property
+    def _watching(self) -> _Watching:
+        return _Watching(self.case)
 
     @cached_property
     def in_f64(self) -> list[Array]:
@@ -67,7 +74,7 @@ class Runs:
     def shaken(self, seed: int, sign: int, formula_only: bool = False) -> list[Array]:
         _ = self.reference  # it counts the loops' trips
         check_memory(_BYTES_AN_ELEMENT * max(self._sizes), "the run in f64")
-        machine = ShakenMachine(self.case, self._trips, seed, sign, formula_only)
+        machine = ShakenMachine(self.case, self._watching.trips, seed, sign, formula_only)
         return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.case.arguments))), self._picked))
 
 
@@ -78,18 +85,25 @@ def pick(result: Value, numbers: Sequence[int] | None) -> Value:
     return arrays[numbers[0]] if len(numbers) == 1 else tuple(arrays[number] for number in numbers)
 
 
-class _Counting(Machine):
-    def __init__(self, case: Case, trips: dict[Lineage, int]) -> None:
+class _Watching(Machine):
+    """The reference, which also notes the most trips of each loop, and whether a sort leaves an order open."""
+
+    def __init__(self, case: Case) -> None:
         super().__init__(case.outside(), case.sizes)
-        self._trips = trips
+        self.trips, self.has_open_ties, self._shuffles = dict[Lineage, int](), False, case.arithmetic.shuffles_ties
 
     def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
+        if op.opcode == "sort" and len(operands) > 1 and self._shuffles and not op["is_stable"]:
+            ordered = super().execute(op, operands)
+            turned = super().execute(op, [np.flip(np.asarray(x), op["dimensions"] or -1) for x in operands])
+            self.has_open_ties |= any(x.tobytes() != y.tobytes() for x, y in zip(arrays_of(ordered), arrays_of(turned)))
+            return ordered
         if op.opcode != "while":
             return super().execute(op, operands)
         state, trips = operands[0], 0
         while self.call(op["condition"], [state]):
             state, trips = self.call(op["body"], [state]), trips + 1
-        self._trips[op.lineage] = max(trips, self._trips.get(op.lineage, 0))
+        self.trips[op.lineage] = max(trips, self.trips.get(op.lineage, 0))
         return state
 
 
@@ -201,7 +215,10 @@ def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs], formula_on
                 dispute.hear(np.asarray(sum(strays)))
             if 2 * wrong() < left[-1]:  # the mirror image helps only at a step, where one side explains nothing
                 break
-    return {number: dispute.ruling(sides[0], number) for number, dispute in disputes.items()}
+    rulings = {number: dispute.ruling(sides[0], number) for number, dispute in disputes.items()}
+    if any(runs.has_open_ties for runs in sides):
+        return {n: Ruling(x.wrong[:0], _OPEN_TIES) if x.wrong.size else x for n, x in rulings.items()}
+    return rulings
 
 
 def _at(array: Array, places: Array) -> Array:
