@@ -15,7 +15,7 @@ from explorer.errors import HloError
 from explorer.xla import jaxlib_api, libraries
 from explorer.xla.plain_functions import trace_plain
 from explorer.xla.signatures import Call as Call
-from explorer.xla.signatures import Flat, Staged, for_jax, is_array, jit_flat, result_names, stage_flat
+from explorer.xla.signatures import Flat, Returned, Staged, for_jax, is_array, jit_flat, results_of, stage_flat
 
 
 class TracingError(HloError):
@@ -73,7 +73,7 @@ def lower(call: Call, target: str | None) -> Staged:
         rearrange = _with_weights(Call(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
         inner = rearrange(args := for_jax(tuple(call.args)))
         lowered, flatten, returned = _lower(inner, platforms)
-        staged = Staged(lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), result_names(lowered, returned))
+        staged = Staged(lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), results_of(lowered, returned))
         return staged.with_arguments(args, flatten(inner))
 
 
@@ -87,7 +87,7 @@ def staged(source: Any, target: str | None) -> Staged:
     def flatten(args: Sequence[Any]) -> Flat:
         return stage_flat(stage, libraries.stage_arguments(source, for_jax(tuple(args))))
 
-    return Staged(stage, flatten, result_names(stage, libraries.returned_part(source)))
+    return Staged(stage, flatten, results_of(stage, Returned(libraries.returned_part(source))))
 
 
 @contextlib.contextmanager
@@ -190,14 +190,18 @@ def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
     return function
 
 
-def _lower(call: Call, platforms: tuple[str, ...] | None) -> tuple[Any, Callable[[Call], Flat], int | None]:
-    """The Lowered, the way from a call like this one to its leaves, and `libraries.returned_part`."""
+def _lower(call: Call, platforms: tuple[str, ...] | None) -> tuple[Any, Callable[[Call], Flat], Returned]:
+    """The Lowered, the way from a call like this one to its leaves, and how its result is laid out."""
     function, args, kwargs = call.function, call.args, call.kwargs
     if _is_pmap(function) and not platforms:  # a pmap lowers only for the devices at hand
         own = function.lower(*args, **kwargs)
         lowered = libraries.inner_stage(own)
-        return lowered, lambda call: stage_flat(lowered, libraries.stage_arguments(own, call.args), call.kwargs), None
-    returned = libraries.returned_part(function)
+
+        def flat(call: Call) -> Flat:
+            return stage_flat(lowered, libraries.stage_arguments(own, call.args), call.kwargs)
+
+        return lowered, flat, Returned(None)
+    returned = Returned(libraries.returned_part(function))
     flatten: Callable[[Call], Flat] = _jitted_flat
     with libraries.models_kept_whole():
         if _is_jit(function) or libraries.is_nnx_jit(function):

@@ -95,6 +95,30 @@ def _is_filter_jit_stage(stage: Any) -> bool:
     return inner_stage(stage) is not stage and stage.preprocess.__module__ == "equinox._jit"
 
 
+def _nodes(tree: Any, name: str) -> list[Any]:
+    """Those of the class of NNX's that has this name."""
+
+    def is_wanted(node: Any) -> bool:
+        return _is_from(node, "flax.nnx.") and type(node).__name__ == name
+
+    return list(filter(is_wanted, jaxlib_api.jax().tree.leaves(tree, is_leaf=is_wanted)))
+
+
+def model_leaves(arguments: Any) -> list[Any]:
+    """Among what `nnx.jit` hands to its `jax.jit`, the leaves that are the state of NNX's objects."""
+    return list(jaxlib_api.jax().tree.leaves(_nodes(arguments, "NodeStates")))
+
+
+def updated_variables(result: Any) -> dict[Any, tuple[Any, ...]]:
+    """For each leaf of the updates that `nnx.jit(graph=False)` returns, its keys within the arguments."""
+    return {
+        leaf: (*keys, *inner)
+        for updates in _nodes(result, "Updates")
+        for keys, variable in zip(updates._keys, updates._values)
+        for inner, leaf in jaxlib_api.jax().tree.leaves_with_path(variable)
+    }
+
+
 def partial_parts(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
     """The function and the arguments within an `eqx.Partial`, a method of Equinox's or an `nnx.cached_partial`."""
     if _is_from(function, "equinox.") and type(function).__name__ == "Partial":

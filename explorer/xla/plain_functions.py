@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from explorer.xla import jaxlib_api, libraries
-from explorer.xla.signatures import Call, Flat, is_array
+from explorer.xla.signatures import Call, Flat, Returned, is_array
 
 _AN_OBJECT = object()
 
 
-def trace_plain(call: Call) -> tuple[Any, Callable[[Call], Flat], int | None]:
+def trace_plain(call: Call) -> tuple[Any, Callable[[Call], Flat], Returned]:
     """Floats are traced, unless the function needs their values, as in `if rate > 0`."""
     leaves = libraries.flatten((tuple(call.args), dict(call.kwargs)))[0]
     try:
@@ -24,7 +24,7 @@ def trace_plain(call: Call) -> tuple[Any, Callable[[Call], Flat], int | None]:
             raise
         plain = _Plain(list(map(is_array, leaves)))
         traced = plain.trace(call)
-    return traced, plain.flat, 0 if plain.has_updates else None
+    return traced, plain.flat, plain.returned
 
 
 @dataclass
@@ -32,7 +32,7 @@ class _Plain:
     """A function that is not jitted. It works on copies of NNX's objects, and what it changes in them is a result."""
 
     is_traced: list[bool]  # for each leaf of the arguments
-    has_updates: bool = False
+    returned: Returned = field(default=Returned(None))
 
     def _apart(self, call: Call) -> tuple[list[Any], list[Any], Any, Any]:
         """For each leaf what is traced and what is not, with None in the other; and the two structures."""
@@ -49,6 +49,21 @@ class _Plain:
         dynamic, static, structure, graph = self._apart(call)
         return Flat(jaxlib_api.jax().tree.leaves(dynamic), (structure, graph), static)
 
+    def _with_updates(self, result: Any, states: Any, before: dict[Any, Any], numbers: dict[int, int]) -> Any:
+        """`before` has the states' old leaves by path, and `numbers` their places among the arguments by id."""
+        tree = jaxlib_api.jax().tree
+        changed = {path: x for path, x in tree.leaves_with_path(states) if x is not before.get(path)}
+        returned = set(map(id, tree.leaves(result)))
+        updates = tree.map_with_path(lambda path, x: x if path in changed and id(x) not in returned else None, states)
+        part = 0 if tree.leaves(updates) else None
+        whole = result if part is None else (result, updates)
+        replaced: dict[int, tuple[int, ...]] = {}
+        for path, x in changed.items():
+            if path in before and id(before[path]) in numbers:
+                replaced[id(x)] = (*replaced.get(id(x), ()), numbers[id(before[path])])
+        self.returned = Returned(part, {k: replaced.get(id(x), ()) for k, x in enumerate(tree.leaves(whole))})
+        return whole
+
     def trace(self, call: Call) -> Any:
         """Through a new function each time, so that nothing is read from JAX's cache of traces, or stays in it."""
         jax, function = jaxlib_api.jax(), call.function
@@ -58,14 +73,12 @@ class _Plain:
         def with_static(*args: Any, **kwargs: Any) -> Any:
             given = list(zip(structure.flatten_up_to((args, kwargs)), static))
             objects = libraries.merge(graph, [state for state, fixed in given if fixed is _AN_OBJECT])
-            before, waiting = jax.tree.leaves(libraries.split(objects)[1]), iter(objects)
+            before, waiting = dict(jax.tree.leaves_with_path(libraries.split(objects)[1])), iter(objects)
+            numbers = {id(leaf): number for number, leaf in enumerate(jax.tree.leaves((args, kwargs)))}
             leaves = [next(waiting) if fixed is _AN_OBJECT else x if fixed is None else fixed for x, fixed in given]
             args, kwargs = structure.unflatten(leaves)
             result = libraries.without_objects(function(*args, **kwargs))
-            known = set(map(id, [*before, *jax.tree.leaves(result)]))
-            updates = jax.tree.map(lambda x: None if id(x) in known else x, libraries.split(objects)[1])
-            self.has_updates = bool(jax.tree.leaves(updates))
-            return (result, updates) if self.has_updates else result
+            return self._with_updates(result, libraries.split(objects)[1], before, numbers)
 
         if not hasattr(function, "__name__"):
             with_static.__name__ = getattr(getattr(function, "func", None), "__name__", type(function).__name__)

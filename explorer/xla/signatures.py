@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from explorer.outside import as_array, in_native_order, is_tensor
 from explorer.xla import jaxlib_api, libraries
 
 _MOST_GUESSES = 1000  # at which of a Lowered's arguments were static
+_ONLY_ARRAYS = TypeError, ValueError, AttributeError  # from a class of the user's that holds nothing else
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,19 @@ class Flat(NamedTuple):
 class ResultName(NamedTuple):
     role: Literal["returned", "state", "marker"]  # NNX adds its models' new state, and Equinox a marker to wait on
     path: tuple[Any, ...]  # indices and names
+    replaces: tuple[int, ...] = ()  # the leaves of the arguments whose new value it is, as far as that is known
+
+
+class Returned(NamedTuple):
+    """What the way of tracing tells of a result."""
+
+    part: int | None  # as `libraries.returned_part` gives it
+    replaces: Mapping[int, tuple[int, ...]] | None = None  # by the number of each leaf; None if a library traced it
+
+
+class Results(NamedTuple):
+    names: list[ResultName]  # for each leaf
+    nones: list[tuple[Any, ...]]  # the paths at which the function returns None
 
 
 def _numbers_in(static: Any) -> Iterator[float]:
@@ -58,7 +73,7 @@ class Staged:
 
     stage: Any
     flatten: Callable[[Sequence[Any]], Flat]
-    results: list[ResultName]
+    results: Results
     traced: Flat | None = None  # the call that was traced, if that was done here
     held: frozenset[int] = frozenset()  # the leaves that no positional argument gave, such as a model's weights
 
@@ -167,25 +182,54 @@ def _is_of_type(leaf: Any, wanted: Any) -> bool:
     return is_array(leaf) or (is_number and np.asarray(leaf).dtype.kind == getattr(wanted.dtype, "kind", ""))
 
 
-def result_names(stage: Any, returned: int | None) -> list[ResultName]:
-    """For each leaf of the result. `returned` is as `libraries.returned_part` gives it."""
-    util, structure = jaxlib_api.jax().tree_util, stage.out_tree
-
-    def paths(node: Any) -> list[tuple[Any, ...]]:
-        numbered = util.tree_leaves_with_path(node.unflatten(range(node.num_leaves)))
-        return [tuple(util.keystr((key,), simple=True) for key in path) for path, _ in numbered]
-
+def results_of(stage: Any, returned: Returned) -> Results:
+    structure, part = stage.out_tree, returned.part
     try:
-        found = paths(structure)
-    except (TypeError, ValueError, AttributeError):  # a class of the user's that holds nothing but arrays
-        found = [(str(k),) for k in range(structure.num_leaves)]
-        returned = None
-    if returned is None:
-        return [ResultName("returned", path) for path in found]
+        tree = structure.unflatten(range(structure.num_leaves))
+        places = _places(tree)
+    except _ONLY_ARRAYS:
+        return Results([ResultName("returned", (str(k),)) for k in range(structure.num_leaves)], [])
+    if part is None:
+        own, added = places, []
+    else:
+        own = [(path[1:], number) for path, number in places if path[0] == str(part)]
+        added = [(path, number) for path, number in places if path[0] != str(part) and number is not None]
+    names = {number: ResultName("returned", path) for path, number in own if number is not None}
+    names |= {number: ResultName("state" if path[1:] else "marker", path) for path, number in added}
+    replaces, state = returned.replaces, [number for path, number in added if path[1:]]
+    if replaces is None and state:
+        variables = {number: _path(keys) for number, keys in libraries.updated_variables(tree).items()}
+        names |= {number: ResultName("state", path) for number, path in variables.items()}
+        replaces = _replaced_by_nnx(stage, state, variables)
+    return Results(
+        [names[k]._replace(replaces=(replaces or {}).get(k, ())) for k in range(structure.num_leaves)],
+        [path for path, number in own if number is None],
+    )
 
-    def named(path: tuple[Any, ...]) -> ResultName:
-        if path[0] == str(returned):
-            return ResultName("returned", path[1:])
-        return ResultName("state" if path[1:] else "marker", path)
 
-    return list(map(named, found))
+def _path(keys: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(jaxlib_api.jax().tree_util.keystr((key,), simple=True) for key in keys)
+
+
+def _places(tree: Any) -> list[tuple[tuple[str, ...], Any]]:
+    """Each leaf and each None, with its path."""
+    found = jaxlib_api.jax().tree.leaves_with_path(tree, is_leaf=lambda node: node is None)
+    return [(_path(keys), leaf) for keys, leaf in found]
+
+
+def _replaced_by_nnx(
+    stage: Any, state: Sequence[int], variables: Mapping[int, tuple[str, ...]]
+) -> dict[int, tuple[int, ...]]:
+    """`nnx.jit` returns either the `variables` that changed, or all the state of its models in the order it came."""
+    try:
+        arguments = stage.in_tree.unflatten(range(stage.in_tree.num_leaves))
+    except _ONLY_ARRAYS:
+        return {}
+    if not variables:
+        given = libraries.model_leaves(arguments)
+        return {number: (leaf,) for number, leaf in zip(state, given)} if len(given) == len(state) else {}
+    # A static argument shifts the positions of the others, so only the path within an argument tells.
+    leaves: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for path, leaf in _places(arguments):
+        leaves[path[2:]].append(leaf)
+    return {number: (leaves[path[2:]][0],) for number, path in variables.items() if len(leaves[path[2:]]) == 1}

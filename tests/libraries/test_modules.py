@@ -56,7 +56,7 @@ def test_the_module_is_the_librarys_own(program):
     returned = arrays_in(function(*program.arguments))
     assert all(map(np.array_equal, rebound, trace._subject.arguments))
     results = arrays_of(trace._compilation.executable("cpu")(*trace._subject.arguments))
-    names = trace._subject.given.staged.results
+    names = trace._subject.given.staged.results.names
     explored = [array for array, name in zip(results, names, strict=True) if name.role == "returned"]
     for got, want in zip(explored, returned, strict=True):
         np.testing.assert_array_equal(got, want)

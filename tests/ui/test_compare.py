@@ -188,9 +188,57 @@ def test_the_new_state_of_a_model_is_compared():
 
         return shift
 
-    for a, b, agrees in [(0, 0, True), (1, 1, True), (1, 2, False), (0, 1, None)]:
+    for a, b, agrees in [(0, 0, True), (1, 1, True), (1, 2, False), (0, 1, False)]:
         assert results(traced(nnx.jit(step(a)), model, X), traced(step(b), model, X))["agrees"] is agrees
+    assert results(traced(step(0), model, X), traced(step(1), model, X))["agrees"] is None
     assert results(traced(nnx.jit(step(0)), model, X), traced(nnx.jit(step(1)), model, X))["agrees"] is False
+
+
+@pytest.mark.parametrize("jit", ["", "a", "ab", "a as a tree", "ab as trees"])
+def test_new_state_is_paired_by_variable(jit):
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+
+    class Counts(nnx.Module):
+        def __init__(self):
+            self.hits, self.misses = nnx.Variable(jnp.zeros(8)), nnx.Variable(jnp.ones(8))
+
+    def agrees(a, b, *arguments):
+        sides = zip("ab", (a, b))
+        a, b = (nnx.jit(f, graph="tree" not in jit) if name in jit.split(" ")[0] else f for name, f in sides)
+        return explorer.compare(a, b, *arguments).results()["agrees"]
+
+    def store(name, model=0, returns=False):
+        def step(x, *models):
+            getattr(models[model], name)[...] = value = x * 2
+            return value if returns else None
+
+        return step
+
+    def copy(model):
+        model.hits[...] = model.misses[...]
+
+    x = jnp.arange(8.0)
+    assert agrees(store("hits"), store("hits"), x, Counts())
+    assert agrees(store("hits", returns=True), store("hits", returns=True), x, Counts())
+    assert not agrees(store("hits"), store("misses"), x, Counts())
+    assert not agrees(store("hits", returns=True), store("misses", returns=True), x, Counts())
+    assert not agrees(store("hits"), store("hits", model=1), x, Counts(), Counts())
+    assert not agrees(lambda model: None, copy, Counts())
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "agrees"),
+    [
+        (lambda x: (x, None), lambda x: (None, x), None),
+        (lambda x: {"dw": x, "db": None}, lambda x: {"dw": None, "db": x}, None),
+        (lambda x: [{"w": x}, None], lambda x: [None, {"w": x}], None),
+        (lambda x: {"a": x, "b": -x}, lambda x: {"b": x, "c": -x}, None),
+        (lambda x: (x, None), lambda x: x, True),
+        (lambda x: ((x, -x), x * x), lambda x: (x, -x, x * x), True),
+    ],
+)
+def test_results_in_other_places_do_not_agree(a, b, agrees):
+    assert results(traced(a, X), traced(b, X))["agrees"] is agrees
 
 
 def test_constants_that_a_saved_trace_left_out_make_no_difference(tmp_path):
