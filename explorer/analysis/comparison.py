@@ -20,13 +20,14 @@ from explorer.analysis.timing import AnyCompilation, Run, first_run, simulated_r
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.analysis.xla_inputs import TextInput, partitions_made
 from explorer.errors import HloError
-from explorer.passes.left_out import made_up_constants
+from explorer.passes.left_out import left_out_constants, made_up_constants
 from explorer.pipeline import Compilation
 from explorer.plan.nests import counted
 from explorer.reference.made_up import SEED, MadeUpData
 from explorer.targets.machines import why_no_gpu
+from explorer.trace.diff import hidden_constants
 from explorer.trace.record import Kernel, Record
-from explorer.trace.stage import Stage
+from explorer.trace.stage import Line, Stage
 
 NAMES = ("a", "b")
 
@@ -74,14 +75,28 @@ class Pair:
 
     def diff(self, stage: str, context: int, group: int | None = None) -> list[Row]:
         """A line is a's if it was removed, and else b's. `group` narrows it to one of `kernels`."""
+        before, after = self._listings(stage, group)
+        return diff_rows(before, after, self.stages[stage][0].kind, False, context)
+
+    def not_compared(self, stage: str, group: int | None = None) -> str:
+        """What `diff` cannot see, as a sentence. Empty if it sees all."""
+        listings, kind = self._listings(stage, group), self.stages[stage][0].kind
+        counts = [len(hidden_constants(lines, kind)) for lines in listings]
+        if kind not in ("hlo", "python") and not any(counts):  # code has no one form for a constant
+            counts = [len(left_out_constants(record.module)) for record in self.records]
+        if not any(counts):
+            return ""
+        sides = " and ".join(name for name, count in zip(NAMES, counts) if count)
+        return f"Not compared: the data of {counted(max(counts), 'constant')}, left out of {sides}."
+
+    def _listings(self, stage: str, group: int | None) -> list[Sequence[Line]]:
         if stage not in self.stages:
             raise HloError(f"a and b have no stage {stage!r} in common", hint=f"Both have {', '.join(self.stages)}.")
         listings = [each.lines for each in self.stages[stage]]
         if group is not None and any(line.kernel for lines in listings for line in lines):
             wanted = [{kernel.name for kernel in kernels} for kernels in self.kernels[group]]
             listings = [[line for line in lines if line.kernel in names] for lines, names in zip(listings, wanted)]
-        before, after = listings
-        return diff_rows(before, after, self.stages[stage][0].kind, False, context)
+        return listings
 
     def memory(self) -> dict[str, Any]:
         found = [find_memory(record, target) for record, target in zip(self.records, self.targets[0])]

@@ -144,9 +144,10 @@ def diff(given: Namespace) -> int:
         if given.output:
             found.save(given.output)
     if given.json:
-        say_json({"stage": given.stage, "diff": lines, "kernels": found.kernels(), "memory": found.memory(), **ran})
+        listing = {"stage": given.stage, "diff": lines, "not_compared": found.not_compared(given.stage)}
+        say_json({**listing, "kernels": found.kernels(), "memory": found.memory(), **ran})
     else:
-        say(repr(found), "bold")
+        say(found._described("summary", given.stage), "bold")
         for line in (lines or f"No difference in the stage {given.stage}, apart from names.").splitlines():
             say(line, _COLOURS.get(line[:1]))
     return int(bool(lines) or (given.run and ran["results"]["agrees"] is False))

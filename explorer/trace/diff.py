@@ -2,13 +2,14 @@
 
 Lines are paired by their skeletons, which are their texts without names. A pair is the same if each name that it reads
 was defined by lines that are a pair too. So an inserted instruction marks itself and its readers, and nothing later.
+A constant whose data are left out matches any data of its shape.
 """
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from explorer.trace.alignment import Pair, align
@@ -77,6 +78,12 @@ _LANGUAGES: dict[StageKind, _Language] = {
     "python": _language(r"$^", r"($^)", r"($^)"),
 }
 
+_HIDDEN = "{...}", "..."
+_CONSTANTS: dict[StageKind, re.Pattern[str]] = {
+    "hlo": re.compile(r"= (?P<shape>\w+\[[^\]]*\]|\(.*\))\S* constant\((?P<data>[^\"=]*)\)"),
+    "mlir": re.compile(r"\bdense<(?P<data>[^>]*)> : (?P<shape>\w+<[^>]*>)"),
+}
+
 _Definition = tuple[int, int | str]
 """A line and the place among its names; or -1 and the name, where no line defines it."""
 
@@ -84,10 +91,18 @@ _Definition = tuple[int, int | str]
 class _Listing:
     """The lines that count, as skeletons and the flow of values between them."""
 
-    def __init__(self, lines: Sequence[Line], language: _Language) -> None:
+    def __init__(self, lines: Sequence[Line], kind: StageKind, hidden: Collection[str]) -> None:
+        """The data of constants with a shape in `hidden` are kept apart from the skeletons."""
+        language = _LANGUAGES[kind]
         cleaned = ("" if line.noise else language.ignored.sub("", " ".join(line.text.split())) for line in lines)
         kept = {index: text for index, text in enumerate(cleaned) if text}
         self.indices, self.texts = list(kept), list(kept.values())
+        self.data: dict[int, str] = {}
+        for number, text in enumerate(self.texts if hidden else ()):
+            if (found := _CONSTANTS[kind].search(text)) and found["shape"] in hidden:
+                self.texts[number] = text[: found.start("data")] + text[found.end("data") :]
+                if found["data"] not in _HIDDEN:
+                    self.data[number] = found["data"]
         self.skeletons: list[int] = []
         self.reads: list[list[_Definition]] = []
         self._read(language)
@@ -136,7 +151,7 @@ class _Listing:
             earlier = [(line, place) for line, place in reads if 0 <= line < number]
             deep.append(hash((skeleton, *[(deep[line], place) for line, place in earlier])))
             near.append(hash((skeleton, *[self.skeletons[line] for line, _ in earlier])))
-        return [list(map(hash, self.texts)), deep, near, self.skeletons]
+        return [[hash((text, self.data.get(k))) for k, text in enumerate(self.texts)], deep, near, self.skeletons]
 
 
 def _bare(name: str) -> str:
@@ -144,9 +159,16 @@ def _bare(name: str) -> str:
     return name.removeprefix("%")
 
 
+def hidden_constants(lines: Sequence[Line], kind: StageKind) -> list[str]:
+    """The shape of each constant that an HLO or MLIR listing shows without its data."""
+    found = (_CONSTANTS[kind].search(line.text) for line in lines if kind in _CONSTANTS and "..." in line.text)
+    return [each["shape"] for each in found if each and each["data"] in _HIDDEN]
+
+
 def diff(before: Sequence[Line], after: Sequence[Line], kind: StageKind) -> list[DiffRow]:
     """A row for each line of both sides, in order, but for noise and blank lines. Metadata does not count."""
-    old, new = _Listing(before, _LANGUAGES[kind]), _Listing(after, _LANGUAGES[kind])
+    hidden = {*hidden_constants(before, kind), *hidden_constants(after, kind)}
+    old, new = _Listing(before, kind, hidden), _Listing(after, kind, hidden)
     same = _agreeing(old, new, [(k, k) for k in range(len(old.texts))]) if old.skeletons == new.skeletons else []
     if len(same) < len(old.texts):
         same = max(_agreeing(old, new, align(list(zip(old.keys(), new.keys())))), same, key=len)
@@ -164,6 +186,7 @@ def diff(before: Sequence[Line], after: Sequence[Line], kind: StageKind) -> list
 def _agreeing(old: _Listing, new: _Listing, pairs: list[Pair]) -> list[Pair]:
     """The pairs that read the same values. A changed line's value is whatever is first read in its place."""
     pairs = [(i, j) for i, j in pairs if old.skeletons[i] == new.skeletons[j]]
+    pairs = [(i, j) for i, j in pairs if i not in old.data or j not in new.data or old.data[i] == new.data[j]]
     partner = dict(pairs)
     paired = set(partner.values())
     forward: dict[_Definition, _Definition] = {}

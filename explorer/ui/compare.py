@@ -62,6 +62,10 @@ class Comparison:
             f"@@ {row} unchanged @@\n" if isinstance(row, int) else f"{_SIGNS[row[0]]}{row[1].text}\n" for row in rows
         )
 
+    def not_compared(self, stage: str = "fusion") -> str:
+        """Says of how many constants `diff` could not compare the data, since a side leaves it out. Else empty."""
+        return self._pair.not_compared(stage)
+
     def memory(self) -> dict[str, Any]:
         """The peak of each side, in bytes."""
         return self._pair.memory()
@@ -86,12 +90,14 @@ class Comparison:
     def __repr__(self) -> str:
         return self._described("summary")
 
-    def _described(self, verdict: str) -> str:
+    def _described(self, verdict: str, stage: str = "fusion") -> str:
         pair, memory = self._pair, self.memory()
         lines = [
             f"{name}: {label}: {len(record.kernels)} kernels, {units.size(memory[name]['peak'])} at the peak"
             for name, label, record in zip(NAMES, pair.labels, pair.records)
         ]
+        if stage in pair.stages and (note := pair.not_compared(stage)):
+            lines.append(note)
         if pair.has_run:
             lines += [f"Results: {pair.results[verdict]}.", f"Times: {pair.times['summary']}."]
         return "\n".join(lines)

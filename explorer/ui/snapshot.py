@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis.comparison import Pair
+from explorer.analysis.passes import Row
 from explorer.analysis.timing import AnyCompilation
 from explorer.analysis.xla_compilation import XlaCompilation
 from explorer.errors import HloError
@@ -43,11 +44,27 @@ class _Recorded(XlaCompilation):
 
 
 class _RecordedPair(Pair):
-    """Its text is that of shared records, and its runs are those of the live pair."""
+    """Its text is that of shared records, and its differences and runs are those of the live pair."""
 
     def __init__(self, a: Subject, b: Subject, live: Pair) -> None:
         super().__init__(a, b)
         self._live = live
+
+    def diff(self, stage: str, context: int, group: int | None = None) -> list[Row]:
+        """Lines that differ only in data that is left out look alike, and must stay marked."""
+        if stage not in self.stages or self.stages[stage][0].kind == "python":
+            return super().diff(stage, context, group)
+        before, after = (
+            dict(zip(map(id, live.lines), shared.lines, strict=True))
+            for live, shared in zip(self._live.stages[stage], self.stages[stage])
+        )
+        return [
+            row if isinstance(row, int) else (row[0], (before if row[0] == "removed" else after)[id(row[1])])
+            for row in self._live.diff(stage, context, group)
+        ]
+
+    def not_compared(self, stage: str, group: int | None = None) -> str:
+        return self._live.not_compared(stage, group) if stage in self._live.stages else ""
 
     @property
     def can_run(self) -> bool:

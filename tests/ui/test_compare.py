@@ -9,6 +9,7 @@ import pytest
 
 import explorer
 from explorer.analysis import racing
+from explorer.ui.snapshot import Snapshot
 
 TWO_SUMS = """
 x = f32[64,64] parameter(0)
@@ -246,6 +247,33 @@ def test_constants_that_a_saved_trace_left_out_make_no_difference(tmp_path):
     on_cpu(text).save(tmp_path / "t.json")
     found = explorer.compare(explorer.explore(tmp_path / "t.json", compiler="explorer"), on_cpu(text)).results()
     assert found["agrees"] is None and "values=True" in found["summary"]
+
+
+WEIGHTED = "x = f32[5] parameter(0)  w = f32[5] constant({1.625, 7.75, 8.875, 3.25, 1.125})  y = add(x, w)"
+
+
+def test_data_that_is_left_out_matches_any_and_is_counted(tmp_path):
+    on_cpu(WEIGHTED).save(saved := tmp_path / "t.json")
+    for other, sides in [(on_cpu(WEIGHTED), "a"), (saved, "a and b")]:
+        found = explorer.compare(saved, other)
+        assert found.diff() == found.diff("input") == ""
+        assert found.not_compared() == f"Not compared: the data of 1 constant, left out of {sides}."
+        assert found.not_compared() in repr(found) and found.not_compared("llvm")
+    assert "subtract" in explorer.compare(saved, on_cpu(WEIGHTED.replace("add", "subtract"))).diff()
+    assert not explorer.compare(on_cpu(WEIGHTED), on_cpu(WEIGHTED)).not_compared()
+
+
+def test_known_data_still_differ_beside_data_that_is_left_out():
+    text = WEIGHTED + "  v = f32[5] constant({...})  z = multiply(y, v)"
+    assert "9.625" in explorer.compare(on_cpu(text), on_cpu(text.replace("1.625", "9.625"))).diff("input")
+
+
+@pytest.mark.parametrize("stage", ["input", "fusion", "llvm"])
+def test_a_report_marks_a_line_whose_hidden_data_differ(stage):
+    found = explorer.compare(on_cpu(WEIGHTED), on_cpu(WEIGHTED.replace("1.625", "9.625")))
+    rows = Snapshot(found._view._subject.documents).documents.subject.comparison.diff(stage, 1000)
+    assert {mark for mark, _ in rows} == {"same", "removed", "added"}
+    assert not any(re.search(r"[19]\.625|7\.75", line.text) for _, line in rows)
 
 
 def test_made_up_data_keep_unused_arguments_apart():

@@ -100,7 +100,8 @@ def _diff(asker: Asker, stage: str, group: int | None) -> list[dict[str, Any]]:
         return {"mark": mark, "text": line.text[:_LONGEST_LINE], "lineage": lineage}
 
     rows = pair.diff(stage, _CONTEXT, group)
-    return [{"mark": "gap", "count": row} if isinstance(row, int) else described(*row) for row in rows]
+    shown = [{"mark": "gap", "count": row} if isinstance(row, int) else described(*row) for row in rows]
+    return [*shown, {"mark": "note", "text": note}] if (note := pair.not_compared(stage, group)) else shown
 
 
 def _stored_diffs(asker: Asker) -> Iterator[dict[str, Any]]:

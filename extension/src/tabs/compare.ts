@@ -169,15 +169,20 @@ class Details {
     this.scope.textContent = group === null ? "All kernels. A row narrows this." : "The marked row's kernels.";
     fill(this.listing, remark("Comparing…"));
     type Rows = ConstructorParameters<typeof Diff>[0];
-    const rows = await session.ask<Rows>("comparison-diff", { stage, group }).catch((error: Error) => error.message);
+    type Answer = (Rows[number] | { mark: "note"; text: string })[];
+    const answer = await session
+      .ask<Answer>("comparison-diff", { stage, group })
+      .catch((error: Error) => error.message);
     if (turn !== this.turn) return;
-    const isAlike = Array.isArray(rows) && rows.every(({ mark }) => mark === "same" || mark === "gap");
-    if (typeof rows === "string" || isAlike) {
-      this.diff = undefined;
-      return fill(this.listing, remark(typeof rows === "string" ? rows : "No difference, apart from names."));
+    this.diff = undefined;
+    if (typeof answer === "string") return fill(this.listing, remark(answer));
+    const notes = answer.flatMap((row) => (row.mark === "note" ? [remark(row.text)] : []));
+    const rows = answer.flatMap((row) => (row.mark === "note" ? [] : [row]));
+    if (rows.every(({ mark }) => mark === "same" || mark === "gap")) {
+      return fill(this.listing, remark("No difference, apart from names."), ...notes);
     }
     this.diff = new Diff(rows, kind, ({ lineage }) => session.select(lineage ?? null, this));
-    fill(this.listing, this.diff.element);
+    fill(this.listing, ...notes, this.diff.element);
     this.light(true);
   }
 
