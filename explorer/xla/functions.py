@@ -26,6 +26,10 @@ Rearrange = Callable[[Sequence[Any]], Call]
 """Makes the call that is traced from the user's positional arguments."""
 
 _CLOSED_OVER = "NNX cannot change a model that the function closes over. Give the model as an argument."
+_IN_TRAINING = (
+    "Explore a function that gives the model what it needs, such as"
+    " lambda v, x, key: model.apply(v, x, mutable=['batch_stats'], rngs={'dropout': key})."
+)
 
 
 def is_stage(value: object, *kinds: str) -> bool:
@@ -102,6 +106,7 @@ def _lowering(name: str, target: str | None) -> Iterator[tuple[str, ...] | None]
         raise
     except Exception as error:
         hint = _CLOSED_OVER if "different trace level" in str(error) else _where(error)
+        hint = _IN_TRAINING if type(error).__name__ in ("ModifyScopeVariableError", "InvalidRngError") else hint
         raise TracingError(f"JAX cannot trace {name}: {type(error).__name__}: {error}", hint=hint) from error
 
 
@@ -170,7 +175,7 @@ def _with_weights(call: Call) -> Rearrange:
 
 
 def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
-    jax, kwargs = jaxlib_api.jax(), call.kwargs
+    jax, linen, kwargs = jaxlib_api.jax(), sys.modules["flax.linen"], call.kwargs
     if model.scope is not None:
         model, variables = model.unbind()
     elif call.args and isinstance(call.args[0], Mapping) and "params" in call.args[0]:
@@ -179,10 +184,15 @@ def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
         traced = trace_plain(Call(model.init, (jax.random.key(0), *call.args), kwargs))[0]
         variables = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
 
-    def apply(inputs: Any, keywords: Any, variables: Any) -> Any:
-        return model.apply(variables, *inputs, method=method, **keywords)
+    def apply(inputs: Any, keywords: Any, variables: Any, key: Any) -> Any:
+        run = functools.partial(model.apply, variables, *inputs, method=method, **keywords)
+        try:
+            return run()
+        except (errors.ModifyScopeVariableError, errors.InvalidRngError):  # batch norm and dropout, in training
+            return run(mutable=linen.DenyList("params"), rngs={"params": key})  # every other stream falls back on it
 
-    return lambda args: Call(_named(apply, model), (args, kwargs, variables))
+    errors, key = sys.modules["flax.errors"], jax.ShapeDtypeStruct((2,), "uint32")
+    return lambda args: Call(_named(apply, model), (args, kwargs, variables, key))
 
 
 def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:

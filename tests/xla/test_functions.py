@@ -318,3 +318,14 @@ def run_alone(script, *arguments):
     command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_linen_module_in_training():
+    model = nn.Sequential([nn.BatchNorm(use_running_average=False), nn.Dropout(0.5, deterministic=False)])
+    variables = model.init(jax.random.key(0), x := jnp.ones((4, 3)))
+    for source in model, model.bind(variables):
+        trace = explore(source, x)
+        assert [name.path[-1] for name in trace._subject.given.staged.results.names] == ["0", "mean", "var"]
+        assert trace._record.module.entry.parameters[-1].name.startswith("key")
+    with pytest.raises(HloError, match=r"model\.apply\(v, x, mutable="):
+        explore(model, variables, x)
