@@ -23,7 +23,7 @@ from explorer.errors import HloError
 from explorer.passes.left_out import left_out_constants, made_up_constants
 from explorer.pipeline import Compilation
 from explorer.plan.nests import counted
-from explorer.reference.made_up import SEED, MadeUpData
+from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
 from explorer.targets.machines import why_no_gpu
 from explorer.trace.diff import hidden_constants
 from explorer.trace.record import Kernel, Record
@@ -167,7 +167,11 @@ class Pair:
     def _runs(self) -> list[Run | HloError]:
         """Each keeps its own arguments. What one lacks it takes from the other, be that given or made up."""
         (a, b), shared = self.sides, self._shared or {}
-        first = self._run(0, _filled(a, {j: k for k, j in shared.items()}, b.arguments))
+        first = self._run(
+            0,
+            _filled(a, {j: k for k, j in shared.items()}, b.arguments),
+            Partner(b.compilation.module, shared) if shared else None,
+        )
         given = _filled(b, shared, a.arguments)
         if self._shared is None or not isinstance(first, Run):
             return [first, self._run(1, given)]
@@ -180,14 +184,18 @@ class Pair:
         made_up = what_is_made_up(b.compilation, given)
         return [first, replace(second, made_up=made_up) if isinstance(second, Run) else second]
 
-    def _run(self, k: int, arguments: Sequence[Any]) -> Run | HloError:
+    def _run(self, k: int, given: Sequence[Any], partner: Partner | None = None) -> Run | HloError:
+        """What is made up suits the `partner` too."""
         compilation, target = self.sides[k].compilation, self.targets[0][k]
         if why := self._why_no_run(k):
             return why
         try:
+            arguments = complete_arguments(compilation.module, given, compilation.options.replicas, partner)
             if isinstance(compilation, Compilation) and _needs_simulator(compilation, target):
-                return simulated_run(compilation, arguments, lambda *_: None)
-            return first_run(compilation, target, arguments)
+                run = simulated_run(compilation, arguments, lambda *_: None)
+            else:
+                run = first_run(compilation, target, arguments)
+            return replace(run, made_up=what_is_made_up(compilation, given))
         except HloError as error:
             return error
 

@@ -276,6 +276,14 @@ def test_a_report_marks_a_line_whose_hidden_data_differ(stage):
     assert not any(re.search(r"[19]\.625|7\.75", line.text) for _, line in rows)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_made_up_data_suit_both_sides(order):
+    head = "p = f32[64] parameter(0)  q = f32[64] parameter(1)  "
+    texts = "y = divide(p, q)", "a = log(p)  b = log(q)  d = subtract(a, b)  y = exponential(d)"
+    found = explorer.compare(*(on_cpu(head + text) for text in texts[::order])).results()
+    assert found["agrees"] and "p, q" in found["summary"]
+
+
 def test_made_up_data_keep_unused_arguments_apart():
     jax = pytest.importorskip("jax")
     shapes = dict.fromkeys("ab", jax.ShapeDtypeStruct((8,), "float32"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,18 @@ SEED = 0
 _USUAL_SIZE = 12  # small, and divisible by what reshapes commonly split off
 
 
+class Partner(NamedTuple):
+    """Another module that will run on some of the same data."""
+
+    module: Module
+    numbers: Mapping[int, int]  # for the numbers of its parameters, those of the parameters that they share data with
+
+
 class MadeUpData:
     """The data of one module. A value does not depend on which others are asked for."""
 
-    def __init__(self, module: Module, sizes: Mapping[Var, int] | None = None) -> None:
-        self._module = module
+    def __init__(self, module: Module, sizes: Mapping[Var, int] | None = None, partner: Partner | None = None) -> None:
+        self._module, self._partner = module, partner
         self._sizes = {**made_up_sizes(op.shape for op in module.entry.parameters), **(sizes or {})}
 
     def arguments(self, parameters: Sequence[Instruction], seed: int = SEED) -> list[Value]:
@@ -43,7 +50,15 @@ class MadeUpData:
 
     @cached_property
     def _needs(self) -> dict[tuple[Instruction, int], Need]:
-        return needs_of(self._module, self._sizes)
+        needs = needs_of(self._module, self._sizes)
+        if partner := self._partner:
+            theirs = MadeUpData(partner.module, self._sizes)._needs
+            for their_number, number in partner.numbers.items():
+                op, their_op = self._module.entry.parameters[number], partner.module.entry.parameters[their_number]
+                for k, leaf in enumerate(leaves(op.shape)):
+                    other = theirs.get((their_op, k), Need())
+                    needs[op, k] = needs.get((op, k), Need()).with_other(other, leaf.dtype.is_integer)
+        return needs
 
     def _value(self, op: Instruction, seed: list[int]) -> Value:
         needs = (self._needs.get((op, leaf), Need()) for leaf in count())
@@ -55,7 +70,9 @@ def made_up_arguments(module: Module, seed: int = SEED, sizes: Mapping[Var, int]
     return MadeUpData(module, sizes).arguments(module.entry.parameters, seed)
 
 
-def complete_arguments(module: Module, given: Sequence[Any], replicas: int = 1) -> list[Any]:
+def complete_arguments(
+    module: Module, given: Sequence[Any], replicas: int = 1, partner: Partner | None = None
+) -> list[Any]:
     """The given arguments, with made-up ones for each that is None and for the parameters after them.
 
     Run-time sizes are those of the given arrays. Several replicas get different data, along a leading dimension.
@@ -68,7 +85,7 @@ def complete_arguments(module: Module, given: Sequence[Any], replicas: int = 1) 
     sizes: dict[Var, int] = {}
     for op, argument in zip(parameters, given):
         sizes = dict(_sizes_in(op.shape, argument)) | sizes
-    data = MadeUpData(module, sizes)
+    data = MadeUpData(module, sizes, partner)
     for op, values in zip(missing, zip(*(data.arguments(missing, SEED + k) for k in range(replicas)))):
         arguments[op["number"]] = values[0] if replicas == 1 else _stacked(values)
     return arguments

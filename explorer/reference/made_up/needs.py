@@ -54,6 +54,16 @@ class Need:
         if (high - low >= 0) if is_integer else (high - low > 1e-6 * min(abs(low), abs(high)) + 1e3 * TINY):
             self.low, self.high = low, high
 
+    def with_other(self, other: Need, is_integer: bool) -> Need:
+        """For an array that two modules read."""
+        columns = self.columns or other.columns
+        if self.columns and other.columns and self.columns[0] == other.columns[0]:
+            columns = self.columns[0], list(map(min, self.columns[1], other.columns[1]))
+        size, reach = min(self.size, other.size), max(self.reach, other.reach)
+        both = Need(self.low, self.high, size, reach, self.patterns | other.patterns, columns)
+        both.narrow(other.low, other.high, is_integer)
+        return both
+
 
 def needs_of(module: Module, sizes: Mapping[Var, int]) -> dict[tuple[Instruction, int], Need]:
     """For each array of the entry's parameters and of the constants, by its number within the instruction."""
