@@ -38,6 +38,7 @@ class Flow:
         self.users: defaultdict[Instruction, list[Instruction]] = defaultdict(list)
         self._labels: dict[str, tuple[str, Stack]] = {}
         self._consumers: dict[Instruction, list[Instruction]] = {}
+        self._scopes: dict[tuple[Computation, str], bool] = {}
         self._order()
         self._connect()
         self.named = {op.name: op for op in self.ops}
@@ -63,6 +64,25 @@ class Flow:
                     queue += further
             self._consumers[op] = list(found)
         return self._consumers[op]
+
+    def could_be_inlined_as(self, op: Instruction, name: str) -> bool:
+        """Whether some chain of calls leads to it whose op_names all occur in `name`, as inlining would put them."""
+        if (key := (self.home[op], name)) not in self._scopes:
+            homes, seen = [self.home[op]], {self.home[op]}
+            for home in homes:
+                further = {above for call, above in self._ways_in[home] if call in name} - seen
+                seen |= further
+                homes += further
+            self._scopes[key] = self.module.entry in seen
+        return self._scopes[key]
+
+    @cached_property
+    def _ways_in(self) -> defaultdict[Computation, set[tuple[str, Computation]]]:
+        """For each computation, the op_names of its calls, and where they stand. Other callers add no name."""
+        ways = defaultdict(set)
+        for callee, callers in self.callers.items():
+            ways[callee] = {(self.label(op)[0] if op.opcode == "call" else "", self.home[op]) for op in callers}
+        return ways
 
     def is_fused(self, op: Instruction) -> bool:
         callers = self.callers[self.home[op]]

@@ -118,6 +118,7 @@ class _Matcher:
             group,
             lambda old: (
                 earlier.is_applied(old) == is_applied,
+                earlier.label(old)[0] == name or earlier.could_be_inlined_as(old, name),
                 earlier.label(old)[1][:1] == stack[:1],
                 old.opcode == op.opcode,
                 old.opcode != op.opcode and old in read,  # what a pass puts after an op gets that op's metadata
