@@ -30,13 +30,17 @@ def test_what_another_run_wrote_is_neither_shown_nor_saved(tmp_path, form):
             if stage.name in ("input", "fusion"):
                 assert "ENTRY" in stage.text
             else:
-                pytest.raises(HloError, getattr, stage, "text").match(CHANGED)
-        pytest.raises(HloError, opened.memory).match(CHANGED)
-    pytest.raises(HloError, trace.unfused).match(CHANGED)
+                with pytest.raises(HloError, match=CHANGED):
+                    assert stage.text
+        with pytest.raises(HloError, match=CHANGED):
+            opened.memory()
+    with pytest.raises(HloError, match=CHANGED):
+        trace.unfused()
     assert "ret VOID" in llvm_of(explorer.explore(path))
 
 
 def test_a_file_of_another_size_is_refused_though_its_time_is_the_same(tmp_path):
     trace = explorer.explore(dump_at(tmp_path, DUMP, START, step=0))
     dump_at(tmp_path, {name: LLVM + "\n" for name in DUMP if DUMP[name] == LLVM}, START, step=0)
-    pytest.raises(HloError, llvm_of, trace).match(CHANGED)
+    with pytest.raises(HloError, match=CHANGED):
+        llvm_of(trace)

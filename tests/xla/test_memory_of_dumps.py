@@ -70,4 +70,6 @@ def test_a_file_that_stops_anywhere_gives_the_true_plan_or_an_estimate(tmp_path,
         use = read_memory(find_modules(list_files(tmp_path))[0], last)
         assert use.reserved in (None, whole.reserved), end
         assert use.is_estimated or (use.peak, len(use.buffers)) == (whole.peak, len(whole.buffers)), end
+        if use.is_estimated and cut in ("live-range", "buffer-assignment"):
+            assert f"{cut}.txt is cut off" in use.notes[0], end
     assert not whole.is_estimated and (use.is_estimated, use.reserved) == (cut == "assignment alone", whole.reserved)

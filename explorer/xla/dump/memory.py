@@ -48,23 +48,24 @@ class _Allocation(NamedTuple):
 
 def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
     """Older versions of XLA write the live ranges at the end of the buffer assignment, or not at all."""
-    assignment, _, timing = _text(dumped, "buffer-assignment").partition("HloLiveRange")
-    timing = timing or _text(dumped, "live-range")
+    assignment_file, text = _read(dumped, "buffer-assignment")
+    assignment, _, timing = text.partition("HloLiveRange")
+    timing_file, timing = (assignment_file, timing) if timing else _read(dumped, "live-range")
     on_tpu = layouts.has_tiles(last.module)
     allocations = [each for each in _allocations(assignment, last) if _is_counted(each, on_tpu)]
     schedule = {int(time): last.named[name] for time, name in _SCHEDULED.findall(timing) if name in last.named}
     ranges = {(name, index): (int(first), int(end)) for name, index, first, end in _RANGE.findall(timing)}
 
     if not _is_whole(assignment, ranges if _AFTER_RANGES in timing else _surely_placed(last), last, on_tpu):
-        fault = "buffer assignment is incomplete" if assignment else "buffer assignment is missing"
-        return _estimate(last, None, f"The dump's {fault}")
+        fault = f"{assignment_file} is cut off" if assignment_file else "The dump's buffer assignment is missing"
+        return _estimate(last, None, fault)
     reserved = sum(allocation.bytes for allocation in allocations)
-    if not timing:
+    if not timing_file:
         return _estimate(last, reserved, "The dump has no live ranges")
     placed = {(value.op.name, value.element) for allocation in allocations for value in allocation.values}
     has_all = _AFTER_RANGES in timing or (timing.endswith("\n") and placed <= ranges.keys())
     if not (schedule and ranges and has_all):
-        return _estimate(last, reserved, "The dump's live ranges are incomplete")
+        return _estimate(last, reserved, f"{timing_file} is cut off")
 
     end = max(schedule) + 1
     working = {time: op for time, op in schedule.items() if op.opcode not in _NO_WORK}
@@ -73,8 +74,9 @@ def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
     return over_steps(steps, buffers, reserved, [])
 
 
-def _text(dumped: DumpedModule, kind: str) -> str:
-    return next((file.text() for file in dumped.matching(rf".*{kind}\.txt").values()), "")
+def _read(dumped: DumpedModule, kind: str) -> tuple[str, str]:
+    """The file's name and its text, both empty if the dump lacks it."""
+    return next(((file.name, file.text()) for file in dumped.matching(rf".*{kind}\.txt").values()), ("", ""))
 
 
 def _estimate(last: Flow, reserved: int | None, why: str) -> Memory:

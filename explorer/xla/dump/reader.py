@@ -71,9 +71,10 @@ def read_dump(
 def _choice(modules: Sequence[DumpedModule], chosen: DumpedModule, *, is_default: bool) -> Iterator[str]:
     rivals = [each for each in modules if (each.is_of_earlier_run, each.is_trial) == (False, chosen.is_trial)]
     if is_default and len(rivals) > 1:
+        other = f"module_{rivals[chosen is rivals[0]].number:04}"
         yield (
             f"This is {chosen.label}, the largest of {len(rivals)} modules. Pick another as in "
-            f'module="module_{rivals[chosen is rivals[0]].number:04}", or by a part of its name.'
+            f'module="{other}" (on the command line, --module {other}), or by a part of its name.'
         )
 
 
