@@ -45,7 +45,7 @@ from explorer.targets.cpu.runner import NativeRunner
 from explorer.targets.executable import Executable, Interpreter, Runner
 from explorer.targets.machines import check_target, device_runner, machine_for, options_for, why_no_gpu
 from explorer.trace.code import CodeStages
-from explorer.trace.kernels import list_kernels, unfused_edges
+from explorer.trace.kernels import list_copies, list_kernels, unfused_edges
 from explorer.trace.launches import Launch, list_launches
 from explorer.trace.listings import hlo_stage
 from explorer.trace.memory import memory_of
@@ -213,6 +213,7 @@ class Compilation:
         backends = [self.backend(target) for target in targets]
         schedules = {each.target: each.schedules for each in backends}
         record.kernels += list_kernels(backends[0].buffers, schedules, fused.module)
+        record.copies += list_copies(backends[0].buffers, fused.module)
         for backend in backends:
             record.stages += backend.code.stages.values()
             record.llvm_passes[backend.target] = cache(backend.code.llvm_passes)

@@ -16,9 +16,9 @@ _MOST_CANDIDATES = 32  # for each feature, around the same place in the program,
 
 
 def match_kernels(a: Record, b: Record) -> list[tuple[list[Kernel], list[Kernel]]]:
-    """Groups that hold every kernel once. One kernel may face several, or none."""
+    """Groups that hold every kernel and copy once. One kernel may face several, or none."""
     first, second = _features(a), _features(b)
-    kernels, offset = [*a.kernels, *b.kernels], len(first)
+    kernels, offset = [*a.launched, *b.launched], len(first)
     pairs = [(i, offset + j) for i, j in _best(first, second)] + [(offset + j, i) for j, i in _best(second, first)]
     linked: defaultdict[int, list[int]] = defaultdict(list)
     for one, other in pairs:
@@ -41,7 +41,7 @@ def _features(record: Record) -> list[Features]:
     """Of the input's instructions that each kernel was made from."""
     ops = {op.lineage: op for computation in record.module.computations for op in computation.instructions}
     found = []
-    for kernel in record.kernels:
+    for kernel in record.launched:
         origins = [ops[lineage] for lineage in kernel.lineage.ancestors() if lineage in ops]
         features: Features = Counter()
         for op in [op for op in origins if op.opcode not in _SHARED_BY_ALL] or origins:

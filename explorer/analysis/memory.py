@@ -28,7 +28,7 @@ def memory_at(record: Record, target: str | None, sizes: Mapping[str, int]) -> M
     if not (planned := _planned(record, target)):
         return _estimated(record, sizes)
     plan = record.plans.get(target or next(iter(record.memory)))
-    return memory_of(plan, sizes) if plan and sizes else planned
+    return _with_donations(memory_of(plan, sizes), record) if plan and sizes else planned
 
 
 def sizes_from(module: Module, arguments: Sequence[Any], given: Mapping[str, int]) -> dict[str, int]:
@@ -56,7 +56,14 @@ def _planned(record: Record, target: str | None) -> Memory | None:
     if target is not None and target not in record.targets:
         raise HloError(f"this trace has no target {target!r}", hint=f"It has {', '.join(record.targets)}.")
     plan = record.memory.get(target or next(iter(record.memory), ""))
-    return plan() if plan else None
+    return _with_donations(plan(), record) if plan else None
+
+
+def _with_donations(memory: Memory, record: Record) -> Memory:
+    if record.compiler == "xla" or not record.module.attributes.keys() & {"input_output_alias", "buffer_donor"}:
+        return memory
+    note = "The module donates arguments, but our compiler does not use donations: each result has a buffer of its own."
+    return replace(memory, notes=(*memory.notes, note))
 
 
 def _estimated(record: Record, sizes: Mapping[str, int]) -> Memory:

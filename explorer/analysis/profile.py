@@ -6,7 +6,7 @@ import copy
 import statistics
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.analysis.peak import Peak, cpu_peak
 from explorer.analysis.timing import AnyCompilation, Run, check_same_kernels, time_on_cpu
@@ -24,16 +24,31 @@ from explorer.trace.record import Kernel, Record
 
 Timing = Mapping[str, Any]
 
-_KernelTimes = tuple[Mapping[str, float], Mapping[str, int | None], str]  # seconds, launches, and how they were taken
+_MOST_INFLATION = 2
+_INFLATED = "its time includes the profiler's own cost for each launch"
+
+
+class _KernelTimes(NamedTuple):
+    seconds: Mapping[str, float]
+    launches: Mapping[str, int | None]
+    method: str
+    profiled_run: float = 0  # the seconds of a whole run under XLA's profiler
 
 
 def take_profile(compilation: AnyCompilation, run: Run) -> dict[str, Any]:
     """What `Subject.taken["timing"]` holds. A kernel's seconds are those of all its launches in one call."""
     notes = [f"Made-up data: {run.made_up}."] if run.made_up else []
     try:
-        kernels, launches, method = _time_kernels(compilation, run)
+        kernels, launches, method, profiled_run = _time_kernels(compilation, run)
     except HloError as error:
-        kernels, launches, method = {}, {}, f"The kernels were not timed: {error.cause}."
+        kernels, launches, method, profiled_run = _KernelTimes({}, {}, f"The kernels were not timed: {error.cause}.")
+    # Kernels that run side by side also add up to more than the run, but do not make the profiled run longer.
+    total, median = sum(kernels.values()), statistics.median(run.seconds)
+    if is_inflated := min(total, profiled_run) > _MOST_INFLATION * median:
+        notes.append(
+            f"The kernels' times add up to {total / median:.0f} times the run, since XLA's profiler adds a cost of its "
+            "own to each launch. They are too long, so no share of the peak is given."
+        )
     peak = _peak_of(run)
     return {
         "target": run.target,
@@ -45,6 +60,7 @@ def take_profile(compilation: AnyCompilation, run: Run) -> dict[str, Any]:
         "peak": peak and {**asdict(peak), "copies": list(map(list, peak.copies))},
         "method": method,
         "notes": notes,
+        "is_inflated": is_inflated,
     }
 
 
@@ -80,27 +96,32 @@ def _time_kernels(compilation: AnyCompilation, run: Run) -> _KernelTimes:
         seconds = {name: total / devices for name, total in times.seconds.items()}
         launches = {name: max(round(total / devices), 1) for name, total in times.launches.items()}
         each = f", and are for one device: the mean of {devices}" * (devices > 1)
-        return seconds, launches, f"Kernels were timed by XLA's profiler{each}."
+        return _KernelTimes(seconds, launches, f"Kernels were timed by XLA's profiler{each}.", times.total)
     if run.target == "interpreter":
         raise HloError("the interpreter has none")
     check_same_kernels(compilation)
     if gpu := run.gpu:
         cache = "cold" if gpu.cold else "warm"
         method = f"Kernels were timed with events, a launch at a time, with a {cache} L2 cache."
-        return {k.name: k.median * k.launches for k in gpu.kernels}, {k.name: k.launches for k in gpu.kernels}, method
+        seconds = {k.name: k.median * k.launches for k in gpu.kernels}
+        return _KernelTimes(seconds, {k.name: k.launches for k in gpu.kernels}, method)
     timing = time_on_cpu(compilation, run.arguments, run.target)
-    return timing.kernels, timing.launches, "Kernels were timed by the processor's counter, in further calls."
+    method = "Kernels were timed by the processor's counter, in further calls."
+    return _KernelTimes(timing.kernels, timing.launches, method)
 
 
 def kernel_figures(timing: Timing, record: Record) -> list[dict[str, Any]]:
-    """For each kernel that ran, the slowest first. What is not known is None, as for a copy that the planner put in."""
-    known = {kernel.name: kernel for kernel in record.kernels}
+    """For each kernel that ran, the slowest first. What is not known is None."""
+    known = {kernel.name: kernel for kernel in record.launched}
     peak = Peak(**timing["peak"]) if timing["peak"] else None
     slowest_first = sorted(timing["kernels"].items(), key=lambda item: -item[1])
-    return [
+    found = [
         _figures(name, seconds, timing["launches"].get(name), known.get(name), timing["sizes"], peak)
         for name, seconds in slowest_first
     ]
+    if timing.get("is_inflated"):
+        return [each | {"share_of_peak": None, "bound": None, "note": each["note"] or _INFLATED} for each in found]
+    return found
 
 
 def _figures(

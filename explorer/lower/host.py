@@ -215,7 +215,7 @@ class _Host:
     def _copy(self, step: Copy) -> None:
         source, element = step.reads[0], step.reads[0].shape.dtype.part
         signature, tensors = self._signature(step, [("source", source.lineage), ("target", source.lineage)])
-        name = f"copy.{source.name}"
+        name = step.name
 
         def make() -> list[Function]:
             b, (given, wanted) = start_function(name, source.lineage, signature, [source.shape], self.machine)

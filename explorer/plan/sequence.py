@@ -54,6 +54,11 @@ class RunKernel(Step):
 class Copy(Step):
     why: str
 
+    @property
+    def name(self) -> str:
+        """In code and in measurements. Copies of one array share it."""
+        return f"copy.{self.reads[0].name}"
+
 
 @dataclass(eq=False)
 class HostCall(Step):

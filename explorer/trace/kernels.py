@@ -8,7 +8,7 @@ from functools import cache
 from itertools import accumulate, islice
 
 from explorer.dtypes import TOKEN
-from explorer.hlo.costs import Cost, Costs
+from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.plan.buffers import BufferPlan
@@ -16,7 +16,7 @@ from explorer.plan.facts import Fusion
 from explorer.plan.outlining import FusedModule
 from explorer.plan.roles import HOST
 from explorer.plan.schedule import Schedule
-from explorer.plan.sequence import RunKernel, all_steps
+from explorer.plan.sequence import Branch, Copy, Loop, RunKernel, Step, all_steps
 from explorer.plan.sizes import estimate
 from explorer.trace.record import Kernel, Record, Unfused
 
@@ -47,7 +47,7 @@ def of_whole_run(record: Record) -> Cost:
         return Cost(None, None, "the module was not compiled")
     costs = Costs(fused, is_ours=True)
     hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST and record.compiler != "xla")
-    return in_one_run([*record.kernels, *(counted_kernel(op, costs, {}) for op in hosted)])
+    return in_one_run([*record.launched, *(counted_kernel(op, costs, {}) for op in hosted)])
 
 
 def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
@@ -65,6 +65,32 @@ def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Sched
         counted_kernel(fusion.op, costs, {target: chosen[fusion].summary for target, chosen in schedules.items()})
         for fusion in fusions
     ]
+
+
+def list_copies(plan: BufferPlan, module: Module) -> list[Kernel]:
+    """One for each name, as they are timed. A copy reads its array once and writes it once."""
+    found: dict[str, Kernel] = {}
+    for step, frequency in _reached(plan.program.steps, ONCE, Costs(module, is_ours=True)):
+        if isinstance(step, Copy) and not plan.is_needless(step):
+            copy = Kernel(step.name, step.op.lineage, 0, 2 * step.reads[0].shape.bytes, {}, frequency=frequency)
+            if known := found.get(copy.name):
+                if known.bytes != copy.bytes:
+                    known = replace(known, bytes=None, note=f"{copy.name} stands for copies of different sizes")
+                copy = replace(known, frequency=known.frequency + frequency)
+            found[copy.name] = copy
+    return list(found.values())
+
+
+def _reached(steps: Sequence[Step], frequency: Frequency, costs: Costs) -> Iterator[tuple[Step, Frequency]]:
+    for step in steps:
+        yield step, frequency
+        if isinstance(step, Loop):
+            entered = dict(costs.entered(step.op, frequency))
+            yield from _reached(step.test, entered[step.op["condition"]], costs)
+            yield from _reached(step.body, entered[step.op["body"]], costs)
+        elif isinstance(step, Branch):
+            for inside, (_, own) in zip(step.branches, costs.entered(step.op, frequency), strict=True):
+                yield from _reached(inside, own, costs)
 
 
 def unfused_edges(fused: FusedModule) -> list[Unfused]:

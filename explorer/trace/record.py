@@ -98,6 +98,8 @@ class Record:
     targets: list[str]
     stages: list[Stage] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
+    copies: list[Kernel] = field(default_factory=list)
+    """Those that our planner puts in. They run and move data, but are no instructions of the fused module."""
     decisions: list[Decision] = field(default_factory=list)
     problems: list[HloError] = field(default_factory=list)
     resources: dict[str, Callable[[], list[Resources]]] = field(default_factory=dict)
@@ -115,6 +117,10 @@ class Record:
     options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults
     uses_jax: bool = False  # the jax that is installed had a part in it
     saved_in: Circumstances | None = None  # for a trace that was read from a file
+
+    @property
+    def launched(self) -> list[Kernel]:
+        return [*self.kernels, *self.copies]
 
     @property
     def circumstances(self) -> Circumstances:

@@ -10,7 +10,7 @@ import json
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -95,6 +95,7 @@ class _Body:
     memory: dict[str, _Part[Memory]]
     launches: dict[str, _Part[list[Launch]]]
     resources: dict[str, _Part[list[Resources]]]
+    copies: list[Kernel] = field(default_factory=list)
 
 
 def save(
@@ -231,6 +232,7 @@ def _body(
         {target: part(make) for target, make in record.memory.items()},
         {target: part(make) for target, make in record.launches.items()},
         {target: part(make) for target, make in record.resources.items()},
+        record.copies,
     )
 
 
@@ -260,6 +262,7 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
         body.targets,
         stages=list(map(stage, body.stages)),
         kernels=body.kernels,
+        copies=body.copies,
         decisions=body.decisions,
         problems=list(map(HloError, body.problems)),
         resources={target: part.get for target, part in body.resources.items()},

@@ -1,7 +1,6 @@
 """What a saved trace must meet beyond the types of its fields: each number in it is used as a place or a divisor."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: a TypedDict would then take its NotRequired keys to be required.
 from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
@@ -28,6 +27,7 @@ class _Timing(TypedDict):
     peak: _Peak | None
     method: str
     notes: list[str]
+    is_inflated: NotRequired[bool]
 
 
 class _Sweep(TypedDict):

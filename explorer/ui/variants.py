@@ -151,8 +151,8 @@ def _effect(original: Subject, subject: Subject) -> str:
 
 
 def _size(subject: Subject) -> str:
-    kernels = subject.compilation.record.kernels
-    return f"{counted(len(kernels), 'kernel')} moving {units.size(in_one_run(kernels).bytes)}"
+    record = subject.compilation.record
+    return f"{counted(len(record.kernels), 'kernel')} moving {units.size(in_one_run(record.launched).bytes)}"
 
 
 def flags(subject: Subject) -> str:

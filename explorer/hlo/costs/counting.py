@@ -232,11 +232,12 @@ class Costs:
         for computation in reversed(self._module.computations):  # each before those that it calls
             if computation in found:
                 for op in computation.instructions:
-                    for callee, frequency in self._entered(op, found[computation]) if op.attributes else ():
+                    for callee, frequency in self.entered(op, found[computation]) if op.attributes else ():
                         found[callee] = found.get(callee, NEVER) + frequency
         return found
 
-    def _entered(self, op: Instruction, own: Frequency) -> list[tuple[Computation, Frequency]]:
+    def entered(self, op: Instruction, own: Frequency) -> list[tuple[Computation, Frequency]]:
+        """How often each computation that it calls is run, if the op itself is reached so often."""
         if is_waiting(op) or not (called := op.called):
             return []
         if op.opcode == "while":
