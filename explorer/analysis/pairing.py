@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer.analysis.arguments import slots
 from explorer.dtypes import TOKEN
-from explorer.hlo.ir import Module
+from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
 from explorer.xla.signatures import ResultName, Staged
 
@@ -137,6 +137,13 @@ def _changed(program: Program, new_values: Mapping[int, int]) -> set[int]:
     """`nnx.jit` also returns the arrays that the function leaves as they are."""
     assert program.staged
     entry = program.module.entry
-    results = entry.root.operands if entry.root.opcode == "tuple" else [entry.root]
+    results = list(map(_unmarked, entry.root.operands if entry.root.opcode == "tuple" else [entry.root]))
     parameters = dict(zip(slots(program.module, program.staged), entry.parameters))
     return {leaf for leaf, k in new_values.items() if k >= len(results) or results[k] is not parameters.get(leaf)}
+
+
+def _unmarked(op: Instruction) -> Instruction:
+    """JAX marks the sharding of a random key that it returns, and XLA copies a parameter that is a result."""
+    while op.opcode == "copy" or (op.opcode == "custom-call" and "Sharding" in op["custom_call_target"]):
+        op = op.operands[0]
+    return op

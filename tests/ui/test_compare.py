@@ -202,6 +202,7 @@ def test_new_state_is_paired_by_variable(jit):
     class Counts(nnx.Module):
         def __init__(self):
             self.hits, self.misses = nnx.Variable(jnp.zeros(8)), nnx.Variable(jnp.ones(8))
+            self.rngs = nnx.Rngs(0)
 
     def agrees(a, b, *arguments):
         sides = zip("ab", (a, b))
