@@ -20,6 +20,8 @@ from explorer.xla import remote
 from tests.alive.processes import ROOT, alone, children, command_of, only_linux, soon
 from tests.programs import module
 
+pytestmark = pytest.mark.slow
+
 X = np.eye(4, dtype="f")
 CALL = module("x = f32[] parameter(0)", 'ROOT y = f32[] custom-call(x), custom_call_target="f"')
 

@@ -23,6 +23,8 @@ from explorer.workers import _running
 from tests.alive.processes import soon
 from tests.programs import loop, module
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = loop({"x": "s32[]"}, "x", steps="x").replace("constant(1)", "constant(0)")
 SUM = "dimensions={%d}, to_apply=add_f32"
 LONG_SUM = ("i = f32[100000000000000] iota(), iota_dimension=0", f"ROOT y = reduce(sine(i), x), {SUM % 0}")

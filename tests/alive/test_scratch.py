@@ -13,6 +13,8 @@ from explorer.errors import HloError
 from explorer.scratch import Scratch
 from tests.alive.processes import alone, children, only_linux, soon
 
+pytestmark = pytest.mark.slow
+
 HOLDER = """
 import sys
 from explorer.scratch import Scratch

@@ -10,6 +10,8 @@ from explorer import HloError
 from explorer.targets.cpu.guard_pages import Fenced
 from tests.targets.cuda.stand_in import run_on_stand_in
 
+pytestmark = pytest.mark.slow
+
 ROWS = """sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }
 ENTRY e { x = f32[7,512] parameter(0)  zero = f32[] constant(0)
   ROOT s = reduce(x, zero), dimensions={1}, to_apply=sum }"""
@@ -42,7 +44,6 @@ def test_one_element_too_many_within_the_alignment(chain):
         chain.edit(*touching(chain, "y.out", 5, "write"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("array", "element", "access", "message"),
     [
@@ -60,7 +61,6 @@ def test_the_array_that_was_overrun_is_named(chain, array, element, access, mess
         chain.edit(*touching(chain, array, element, access))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("array", "element", "message"), [("t.out", 5, "at offset 20 of t"), ("x", 0, "arguments|ld.global.nc")]
 )
@@ -69,7 +69,6 @@ def test_so_it_is_on_the_simulator(chain, array, element, message):
         chain.edit(*touching(chain, array, element, "write", "sim"), target="sim")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "x"), [("cpu", np.float32(0)), ("cpu", np.int32(1)), ("sim", np.int32(1)), ("cpu", np.float32(np.nan))]
 )
@@ -82,7 +81,6 @@ def test_what_memory_held_before_is_no_right_answer(target, x):
     assert trace.edit(trace.kernels[0], text).agrees is False
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["cpu", "sim"])
 def test_an_unchanged_kernel_agrees_among_loops_and_host_ops(target):
     text = """step { s = (s32[], f32[n,6]) parameter(0)  i = get-tuple-element(s), index=0  one = s32[] constant(1)

@@ -13,6 +13,8 @@ from jax import lax
 import explorer
 from explorer.ui import source_lines
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__)
 MARKS = {
     f"{HERE.name}:{number}": found[1]
