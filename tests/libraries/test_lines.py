@@ -64,6 +64,8 @@ def assert_as_in_xlas_own_metadata(trace):
     agrees = Counter()
     for op in (op for computation in last.computations for op in computation.instructions):
         mine = [f"programs.py:{frame.line}" for frame in stacks.of(op) if frame.file == programs.__file__]
+        if '/while"' in op.metadata:  # it lost its own, and XLA gave it its loop's
+            continue
         if mine and op.opcode in ("dot", "convolution", "exponential", "tanh", "rsqrt", "sqrt", "log", "reduce"):
             agrees[sources[op.name] == mine[0]] += 1
     assert agrees[False] <= 0.05 * agrees.total()

@@ -142,7 +142,7 @@ def test_no_export_holds_a_constant_or_an_argument(tmp_path, keywords, size, dty
     text = exports(trace, tmp_path)
     assert not trace._record.problems and re.search(r"constant\(\{?2\.5", text)
     assert not found(w, text) and not found(x, text)
-    assert found(w, "\n".join(stage.text for stage in trace.stages))  # the search does find them
+    assert found(w, "\n".join([str(trace.module), *(stage.text for stage in trace.stages)]))  # the search works
 
 
 @pytest.mark.slow

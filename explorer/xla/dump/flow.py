@@ -46,6 +46,8 @@ class Flow:
     def label(self, op: Instruction) -> tuple[str, Stack]:
         """Its op_name and its stack. Unlike the numbers of frames, these mean the same in every module."""
         text = op.metadata
+        if op.opcode in ("dot", "convolution") and '/while"' in text:  # XLA lends a loop's to an op that lost its own
+            text = ""
         if text not in self._labels:
             name, frame = _OP_NAME.search(text), _FRAME.search(text)
             source = None if frame else _SOURCE.search(text)

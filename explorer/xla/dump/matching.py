@@ -101,9 +101,9 @@ class _Matcher:
         return Match((was.root,), "structure") if op is now.root and op.opcode == was.root.opcode == "tuple" else None
 
     def _by_metadata(self, op: Instruction) -> Match | None:
-        if not op.metadata:
-            return None
         name, stack = label = self.later.label(op)
+        if not (name or stack):
+            return None
         group = self.by_label.get(label) or self._of_op_name(name)
         # An inlined constant gets the metadata of the first call, and then serves all of them.
         if not group or (op.opcode in ("constant", "broadcast") and all(old.opcode in STRUCTURE for old in group)):
