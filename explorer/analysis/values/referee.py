@@ -122,9 +122,8 @@ def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> di
         disputes[number] = _Dispute(places, gap, apart(ours, wide))
     rulings = _settled(disputes, [runs])
     unsure = {number: doubts[number] for number, ruling in rulings.items() if ruling.why_unsure}
-    if (
-        unsure and runs.case.arithmetic.flushes
-    ):  # flushing that takes every digit, or makes a NaN, is more than rounding
+    # Flushing that takes every digit, or makes a NaN, is more than rounding.
+    if unsure and runs.case.arithmetic.flushes:
         keeping = replace(runs.case, arithmetic=replace(runs.case.arithmetic, flushes=False))
         rulings |= against_reference(Runs(keeping), got, unsure)
     return rulings

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from explorer.analysis.agreement import as_f64
 from explorer.analysis.values.case import Case, instructions, rebuilt
 from explorer.analysis.values.walk import each
 from explorer.dtypes import C128, F64, Array, DType
@@ -21,9 +20,7 @@ from explorer.reference.numbers import rounded
 
 def widen(value: Value) -> Any:
     def one(array: Array) -> Array:
-        if array.dtype.kind in "biu" or not array.dtype.itemsize:
-            return array
-        return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+        return array if array.dtype.kind in "biu" or not array.dtype.itemsize else as_f64(array)
 
     return each(one, value)
 
