@@ -1,5 +1,5 @@
 // Starts the viewer in a saved report, where every document is part of the page.
-import { start, unpack } from "./transport";
+import { start, unpack } from "./data/transport";
 
 const packed: Record<string, { data: string } | { error: string }> = JSON.parse(
   document.getElementById("documents")?.textContent ?? "{}",

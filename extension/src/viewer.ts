@@ -1,19 +1,19 @@
 // The one viewer, for notebooks and reports alike.
-import { aboutPanel } from "./about";
-import type { Host } from "./documents";
-import { fill, h } from "./dom";
-import { Fragment } from "./fragment";
-import { heatBar } from "./heat-bar";
-import type { Place } from "./pane";
-import { MOST_PANES, Panes } from "./panes";
-import { Session } from "./session";
-import type { Setting } from "./setting";
-import { statusLine } from "./status";
-import { Strip } from "./strip";
-import { css } from "./styles";
+
+import { fill, h } from "./common/dom";
+import type { Host, Setting } from "./data/host";
+import { Session } from "./data/session";
+import { aboutPanel } from "./frame/about";
+import { Address } from "./frame/address";
+import { heatBar } from "./frame/heat-bar";
+import type { Place } from "./frame/pane";
+import { MOST_PANES, Panes } from "./frame/panes";
+import { statusLine } from "./frame/status";
+import { Strip } from "./frame/strip";
+import { css } from "./frame/styles";
+import { followTheme } from "./frame/theme";
+import { Toolbar } from "./frame/toolbar";
 import { Tabs } from "./tabs";
-import { followTheme } from "./theme";
-import { Toolbar } from "./toolbar";
 
 /** Room for 58 characters of code. */
 const PANE_WIDTH = 460;
@@ -75,11 +75,11 @@ export async function mount(parent: HTMLElement, host: Host, setting: Setting): 
 function draw(parent: HTMLElement, session: Session, setting: Setting, carried: Carried): () => Carried {
   const { host } = session;
   const root = h("div", { class: "viewer" });
-  let fragment: Fragment | undefined;
+  let address: Address | undefined;
   const panes = new Panes(session, () => {
     toolbar.render();
     strip.render();
-    fragment?.write();
+    address?.write();
   });
   const isFilling = () => root.classList.contains("filling");
   const fillWindow = (filling: boolean) => {
@@ -151,8 +151,8 @@ function draw(parent: HTMLElement, session: Session, setting: Setting, carried: 
   }
   tabs.open(carried.tab ?? session.overview.tab);
   if (setting.ownsAddress) {
-    fragment = new Fragment(session, panes, tabs);
-    fragment.read();
+    address = new Address(session, panes, tabs);
+    address.read();
   }
   session.open.addEventListener("abort", () => {
     stopFollowing();

@@ -1,6 +1,7 @@
 // What anywidget sends with every widget. It is tiny: the viewer itself is fetched once for the whole page.
-import type { Runner, RunnerState } from "./documents";
-import { checkSize, start, unzip } from "./transport";
+import type { RunnerState } from "./data/documents";
+import type { Runner } from "./data/host";
+import { checkSize, start, unzip } from "./data/transport";
 
 interface Reply {
   id: string;

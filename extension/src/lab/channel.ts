@@ -1,7 +1,8 @@
 // A comm to one view in a kernel. The other end is explorer/ui/channel.py.
 import type { Kernel, KernelMessage } from "@jupyterlab/services";
-import type { Host, RunnerState } from "../documents";
-import { checkSize, unzip } from "../transport";
+import type { RunnerState } from "../data/documents";
+import type { Host } from "../data/host";
+import { checkSize, unzip } from "../data/transport";
 import { BUILD, ownFile } from "./scripts";
 
 interface Message {

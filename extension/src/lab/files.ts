@@ -5,7 +5,7 @@ import { PathExt } from "@jupyterlab/coreutils";
 import { ABCWidgetFactory, type DocumentRegistry, DocumentWidget } from "@jupyterlab/docregistry";
 import type { IFileBrowserFactory } from "@jupyterlab/filebrowser";
 import type { Session } from "@jupyterlab/services";
-import type { Action } from "../setting";
+import type { Action } from "../data/host";
 import { Channel } from "./channel";
 import { Frame } from "./frame";
 import { HLO_MIME } from "./language";

@@ -1,9 +1,8 @@
 // A Lumino widget around one viewer, with room for a message above it.
 import { Widget } from "@lumino/widgets";
-import type { Host } from "../documents";
-import { fill, h } from "../dom";
-import type { Setting } from "../setting";
-import { start } from "../transport";
+import { fill, h } from "../common/dom";
+import type { Host, Setting } from "../data/host";
+import { start } from "../data/transport";
 
 export class Frame extends Widget {
   private readonly message = h("pre", { class: "hlo-explorer-message", role: "status" });

@@ -6,8 +6,8 @@ import { Decoration, EditorView, hoverTooltip, tooltips } from "@codemirror/view
 import type { IEditorExtensionFactory } from "@jupyterlab/codemirror";
 import type { ICompletionProvider } from "@jupyterlab/completer";
 import type { Kernel } from "@jupyterlab/services";
-import { h } from "../dom";
-import { tokens } from "../syntax";
+import { h } from "../common/dom";
+import { tokens } from "../text/syntax";
 import { ask, LONGEST_TEXT, positions } from "./advice";
 
 export const HLO_MIME = "text/x-hlo";

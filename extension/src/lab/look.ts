@@ -1,6 +1,6 @@
 // The icon, and the styles of what stands outside the viewer's shadow root.
 import { LabIcon } from "@jupyterlab/ui-components";
-import { h } from "../dom";
+import { h } from "../common/dom";
 import css from "./lab.css";
 
 export const icon = new LabIcon({

@@ -5,7 +5,7 @@ import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { IRenderMime } from "@jupyterlab/rendermime";
 import type { Kernel } from "@jupyterlab/services";
 import { Panel, type Widget } from "@lumino/widgets";
-import type { Action } from "../setting";
+import type { Action } from "../data/host";
 import { Channel, overhear } from "./channel";
 import { Frame } from "./frame";
 import { icon } from "./look";

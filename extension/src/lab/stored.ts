@@ -1,7 +1,6 @@
 // What an output keeps in its notebook. explorer/ui/stored.py writes it. Every version so far must stay readable.
-import type { Host } from "../documents";
-import type { About } from "../setting";
-import { unpack } from "../transport";
+import type { About, Host } from "../data/host";
+import { unpack } from "../data/transport";
 import type { Channel } from "./channel";
 import { BUILD, ownFile } from "./scripts";
 

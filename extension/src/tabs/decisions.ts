@@ -1,11 +1,11 @@
 // What the compiler chose, and why.
-import { type Child, h } from "../dom";
-import { askWhy } from "../kernels";
-import type { Session } from "../session";
-import { shortTarget } from "../strip";
+import { type Child, h } from "../common/dom";
+import { askWhy } from "../common/kernel-facts";
+import { duration, shortTarget } from "../common/units";
+import type { Session } from "../data/session";
 import { nothing, remark, type Tab } from "./tab";
 import { type Row, table } from "./table";
-import { duration, type Peak, type Timing } from "./timing-data";
+import type { Peak, Timing } from "./timing/data";
 
 /** What it would take to copy as many bytes, where a run has measured that. */
 function atLeast(count: number, peak: Peak | null | undefined): string {

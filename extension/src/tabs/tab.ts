@@ -1,7 +1,7 @@
 // What a tab is, and the little that all of them need.
-import { type Child, h, refill } from "../dom";
-import type { Panes } from "../panes";
-import type { Change, Session } from "../session";
+import { type Child, h, refill } from "../common/dom";
+import type { Change, Session } from "../data/session";
+import type { Panes } from "../frame/panes";
 
 /** A tab while it is open. */
 export class Sheet {

@@ -1,6 +1,6 @@
 // A table whose rows select their instruction.
-import { type Child, h, plural } from "../dom";
-import type { Session } from "../session";
+import { type Child, h, plural } from "../common/dom";
+import type { Session } from "../data/session";
 
 /** Rows beyond this are reached by selecting an instruction. */
 const MOST_ROWS = 300;

@@ -1,0 +1,85 @@
+// What the Kernels tab says of each kernel on each target.
+import type { KernelInfo, Resources } from "../data/documents";
+import { chip, inWords } from "../data/heat";
+import type { Session } from "../data/session";
+import { type Child, h, plural } from "./dom";
+import { shortTarget } from "./units";
+
+function onTarget(target: string, choice: Child, reason: string | undefined, ...facts: Child[]): Child[] {
+  const about = h("div", {}, choice, reason && h("div", { class: "muted" }, reason), ...facts);
+  return [h("span", { class: "muted" }, shortTarget(target)), about];
+}
+
+function resourcesInWords(used: Resources, isOneOfMany: boolean): string {
+  const bytes = (count: number) => `${count.toLocaleString("en")} B`;
+  const { spill_stores: stores, spill_loads: loads } = used;
+  const facts = [
+    plural(used.registers, "register"),
+    used.shared ? `${bytes(used.shared)} shared` : "no shared memory",
+    used.stack > 0 && `${bytes(used.stack)} stack`,
+    stores || loads ? `spills: ${bytes(stores)} stored, ${bytes(loads)} loaded` : "no spills",
+    `occupancy ${Math.round(100 * used.occupancy)}%${used.occupancy < 1 ? `, limited by ${used.limited_by}` : ""}`,
+  ];
+  return (isOneOfMany ? `${used.function}: ` : "") + facts.filter(Boolean).join(" · ");
+}
+
+/** One function of a kernel, from explorer/trace/launches.py. */
+export interface Launch {
+  kernel: string;
+  function: string;
+  lanes: number | null;
+  tasks: number | string | null;
+  threads: number | null;
+  reason: string;
+}
+
+/** By target, and then by kernel. */
+export type Launches = Map<string, Map<string, Launch[]>>;
+
+export function widths(launches: Launches | undefined, target: string, name: string): HTMLElement[] {
+  const own = launches?.get(target)?.get(name) ?? [];
+  return own.map(({ function: part, lanes, tasks, threads, reason }) => {
+    const unit = threads === null && target.startsWith("cpu") ? "task" : "block";
+    const count = typeof tasks === "number" ? plural(tasks, unit) : tasks && `${tasks} ${unit}s`;
+    const launch = threads ? `${count ?? "blocks"} of ${plural(threads, "thread")}` : count;
+    const vector = lanes !== null && (lanes > 1 ? `vectors of ${lanes}` : "no vectors");
+    const facts = (own.length > 1 ? `${part}: ` : "") + [vector, launch].filter(Boolean).join(" · ");
+    return h("div", { class: "launch" }, facts, reason && h("span", { class: "muted" }, `: ${reason}`));
+  });
+}
+
+export function schedules(
+  session: Session,
+  { name, lineage, schedules }: KernelInfo,
+  launches?: Launches,
+): HTMLElement {
+  const { resources } = session;
+  const heat = session.counters;
+  const parts = Object.entries(schedules).flatMap(([target, summary]) => {
+    const reason = session.schedulesOf(lineage).find((decision) => decision.target === target)?.reason;
+    const functions = (typeof resources === "object" && resources[target]?.filter((r) => r.kernel === name)) || [];
+    const lines = functions.map((used) => h("div", {}, resourcesInWords(used, functions.length > 1)));
+    return onTarget(target, summary, reason, ...widths(launches, target, name), ...lines);
+  });
+  const figures = heat?.counts.ops[lineage];
+  const reading = session.heat === heat && session.heatOfOp(lineage);
+  const words = heat && (figures ? inWords(figures) + heat.sample(name) : "the run did not reach it");
+  const counted = words && h("span", {}, reading && chip(reading), words);
+  return h("div", { class: "by-target" }, ...parts, ...(counted ? onTarget("simulated", counted, undefined) : []));
+}
+
+export function noIr({ library }: KernelInfo): string {
+  return `${library} call, no IR`;
+}
+
+export function hostSteps(session: Session, lineage: number): HTMLElement {
+  const parts = session.schedulesOf(lineage).flatMap((d) => onTarget(d.target ?? "", d.choice, d.reason));
+  return h("div", { class: "by-target" }, ...parts);
+}
+
+/** The button that gets XLA's reasons for not fusing, or why they are not here. */
+export function askWhy(session: Session): Child {
+  const title = "For a function, XLA compiles it again and logs its reasons. This can take minutes.";
+  if (!session.canAskWhy) return session.unfusedMissing;
+  return h("button", { class: "link", title, click: () => session.fetchUnfused() }, "Why not fused?");
+}

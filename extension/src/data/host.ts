@@ -1,0 +1,52 @@
+// What the viewer needs from the page that it is in.
+import type { RunnerState } from "./documents";
+
+export interface Runner {
+  run(): void;
+  simulate(): void;
+  /** Asks for another module of a dump or, with none, for the other compiler. Rejects with a message for the user. */
+  open(module?: string): Promise<unknown>;
+  watch(listener: (state: RunnerState) => void, until: AbortSignal): void;
+}
+
+/** Where the viewer lives: a notebook with a kernel behind it, or a report. */
+export interface Host {
+  /** Rejects with a message for the user where the document cannot be made. */
+  read(key: string): Promise<string>;
+  /** Tells one build of our scripts from another, since two kernels may run different versions. */
+  build: string;
+  /** The viewer has the whole window to itself. */
+  fillsPage: boolean;
+  runner?: Runner;
+  offersReport: boolean;
+}
+
+/** explorer/ui/snapshot.py writes this. */
+export interface About {
+  date: string;
+  machine: string;
+  versions: Record<string, string>;
+  /** Those that differ from their defaults. */
+  options: Record<string, string>;
+  privacy: string[];
+  leftOut: string[];
+}
+
+export interface Action {
+  label: string;
+  title: string;
+  run(): void;
+}
+
+/** What a host adds to the viewer, beyond its documents. */
+export interface Setting {
+  /** Of a view that has left its kernel. */
+  about?: About;
+  /** The licences of the libraries in our scripts. */
+  notices?(): Promise<string>;
+  /** Shows Run disabled, with this as the reason. */
+  whyNoRun?: string;
+  actions?: Action[];
+  /** The page's URL follows the view, and the view the URL. */
+  ownsAddress?: boolean;
+}

@@ -1,0 +1,125 @@
+// What is selected, in two lines. Further ones say why it was not fused, and what was counted or measured for it.
+
+import { type Child, h, plural, refill } from "../common/dom";
+import { noIr } from "../common/kernel-facts";
+import { placesOf } from "../common/source-lines";
+import type { SourceLine, Unfused } from "../data/documents";
+import { Times } from "../data/heat";
+import type { Selection } from "../data/lineages";
+import type { Session } from "../data/session";
+import { whyInferred } from "../text/text-view";
+
+const MOST_NAMES = 4;
+
+function some(names: string[]): string {
+  const rest = names.length - MOST_NAMES;
+  return names.slice(0, MOST_NAMES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+function labelled(label: string, text: string): HTMLElement {
+  return h("div", { class: "long", title: `${label}: ${text}` }, h("span", { class: "muted" }, `${label}: `), text);
+}
+
+function counted({ heat, pythonLines }: Session, { choice }: Selection): Child {
+  if (typeof choice === "number") return heat && labelled(heat.label, heat.inWords(choice));
+  const line = pythonLines.indexOf(choice) + 1;
+  return heat instanceof Times && line > 0 && labelled(heat.label, heat.lineInWords(line));
+}
+
+function ends({ lineages }: Session, { producer, consumer }: Unfused): string {
+  return `${lineages.get(producer).name} → ${lineages.get(consumer).name}`;
+}
+
+/** The costliest edge into or out of the selection's kernels. */
+function notFused(session: Session, selection: Selection): Child {
+  const edge = session.unfused.find(({ producer, consumer }) => selection.has(producer) || selection.has(consumer));
+  if (!edge) return undefined;
+  const { bytes, meaning, reason } = edge;
+  return labelled("Not fused", `${ends(session, edge)}, ${bytes}. ${meaning}${reason && ` XLA: ${reason}`}`);
+}
+
+function ofEdge(session: Session, edge: Unfused): Child[] {
+  const cost = h("span", {}, `${edge.bytes} written and read again`);
+  return [
+    h("div", { class: "facts" }, h("b", {}, ends(session, edge)), cost),
+    labelled("Not fused", edge.meaning),
+    edge.reason && labelled("XLA", edge.reason),
+  ];
+}
+
+function ofInstruction(session: Session, selection: Selection, id: number): [facts: Child[], sentence: string] {
+  const { lineages, overview } = session;
+  const { opcode, shape, flops, source, rule, says } = lineages.get(id);
+  const kernels = session.selectedKernels().filter(({ lineage }) => lineage !== id);
+  const origins = [...selection.ancestors].map((id) => lineages.get(id)).filter(({ parents }) => !parents.length);
+  const made = rule && `Made by ${rule.replaceAll("_", " ")} from ${some(origins.map((origin) => origin.name))}.`;
+  const places = placesOf(session, id);
+  const isWhole = places && (lineages.isFusion(id) || session.isKernel(id));
+  const place = !isWhole && (places || source);
+  const facts = [
+    opcode && h("code", { class: "token-op" }, opcode),
+    shape && h("code", { class: "token-type long", title: shape }, shape),
+    place && h("span", { class: "muted long", title: place }, place),
+    kernels.length > 0 && h("span", { class: "long" }, `in ${some(kernels.map((kernel) => kernel.name))}`),
+    flops && h("span", { title: "Counted from the shapes, not measured" }, flops),
+  ];
+  const sentences = isWhole
+    ? [`Python lines inside it: ${places}`]
+    : [says ?? (opcode && Object.hasOwn(overview.help, opcode) && overview.help[opcode]), made];
+  return [facts, sentences.filter(Boolean).join(" ")];
+}
+
+function ofSource(session: Session, line: SourceLine): [facts: Child[], sentence: string] {
+  const members = [...line.members, ...(line.shared ?? [])];
+  const kernels = session.selectedKernels().map(({ name }) => name);
+  const opcodes = Map.groupBy(members, (id) => session.lineages.get(id).opcode);
+  const counts = [...opcodes].map(([opcode, { length }]) => (length > 1 ? `${length} × ${opcode}` : opcode));
+  const where = kernels.length ? `in ${plural(kernels.length, "kernel")}: ${some(kernels)}` : "in no kernel";
+  return [
+    [h("span", {}, plural(members.length, "op")), h("span", { class: "long", title: where }, where)],
+    counts.join(", "),
+  ];
+}
+
+export function statusLine(session: Session, explain: () => void): HTMLElement {
+  const element = h("div", { class: "status", role: "status" });
+  const render = () => {
+    const { selection, overview } = session;
+    // Room for every line that may come, so that a click does not move the page.
+    element.style.setProperty(
+      "--lines",
+      String(2 + Number(session.heat !== null) + Number(session.unfused.length > 0)),
+    );
+    if (!selection) {
+      return refill(element, h("div", { class: "muted" }, "Click a node or a line to light it up in every stage."));
+    }
+    if (session.edge) return refill(element, ...ofEdge(session, session.edge));
+    const { choice } = selection;
+    const [facts, sentence] =
+      typeof choice === "number" ? ofInstruction(session, selection, choice) : ofSource(session, choice);
+    const kernels = session.selectedKernels();
+    const isLibrary = kernels.length > 0 && kernels.every(({ library }) => library);
+    const edge = notFused(session, selection);
+    refill(
+      element,
+      h(
+        "div",
+        { class: "facts" },
+        h("b", {}, selection.name),
+        ...facts,
+        isLibrary && h("span", { class: "flag" }, noIr(kernels[0])),
+        session.hosted.some((id) => selection.has(id)) &&
+          h("span", { class: "flag" }, "on a GPU it goes by way of the host"),
+        session.isInferred && h("span", { class: "flag", title: whyInferred(session) }, "≈ inferred link"),
+        (edge || overview.decisions.some(({ subject }) => selection.has(subject))) &&
+          h("button", { class: "link", click: explain }, "why here?"),
+      ),
+      h("div", { class: "muted long", title: sentence }, sentence),
+      edge,
+      counted(session, selection),
+    );
+  };
+  session.listen(({ what }) => ["selection", "heat", "unfused", "loaded"].includes(what) && render());
+  render();
+  return element;
+}

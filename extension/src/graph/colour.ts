@@ -1,0 +1,113 @@
+// What a graph's colours stand for, with each node's figure as text and a legend.
+import { type Child, fill, h } from "../common/dom";
+import { type Counter, METRICS } from "../data/heat";
+import type { Session } from "../data/session";
+import type { Item } from "./tree";
+
+export type Colouring = "origin" | "time" | "counter" | "bytes" | "flops";
+type Figure = { text: string; level: number };
+
+const UNITS = {
+  time: ["ns", "µs", "ms", "s"],
+  bytes: ["B", "kB", "MB", "GB", "TB", "PB"],
+  flops: ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"],
+};
+const LEGENDS = {
+  time: "Time of the kernels that hold it, measured",
+  bytes: "Bytes read and written in one run, estimated",
+  flops: "Arithmetic in one run, estimated",
+};
+
+/** As explorer/ui/units.py writes it. */
+export function inUnits(amount: number, of: keyof typeof UNITS): string {
+  let [scaled, unit] = [amount, 0];
+  for (; scaled >= 999.5 && unit < UNITS[of].length - 1; unit++) scaled /= 1000;
+  return `${Number(scaled.toPrecision(3))} ${UNITS[of][unit]}`;
+}
+
+/** Nothing if it is zero or not known. */
+export function counted(item: Item, of: "flops" | "bytes"): string {
+  const amount = item[of];
+  return amount ? `${item.partial[of] ? "≥ " : ""}${inUnits(amount, of)}` : "";
+}
+
+export class Colours {
+  readonly chooser = h("select", { "aria-label": "Colour by", title: "Colour by" });
+  readonly legend = h("div", { class: "legend" });
+  by: Colouring = "origin";
+
+  /** `isFused`: the members of a kernel would only repeat its time. */
+  constructor(
+    private readonly session: Session,
+    private readonly isFused: boolean,
+    changed: () => void,
+  ) {
+    this.followHeat();
+    this.chooser.addEventListener("change", () => {
+      this.by = this.chooser.value as Colouring;
+      if (this.by === "time") session.showHeat("time");
+      else changed();
+    });
+  }
+
+  /** Heat that was just measured, simulated or switched off is what the user wants to see. */
+  followHeat(): void {
+    const { heat, metric } = this.session;
+    if (heat && metric) this.by = metric === "time" ? "time" : "counter";
+    else if (this.by === "time" || this.by === "counter") this.by = "origin";
+  }
+
+  /** The figures of the drawn nodes and groups. The hottest node has the level 1. */
+  read(nodes: Item[], groups: Item[]): Map<Item, Figure | undefined> {
+    const { by, session } = this;
+    this.offer();
+    fill(this.legend);
+    if (by === "origin") return new Map();
+    if (by === "counter") {
+      fill(this.legend, ...scale("low", "high", `${METRICS[session.metric as Counter].label}, simulated`));
+      return new Map([...nodes, ...groups].map((item) => [item, session.heatOfOp(item.lineage ?? null)]));
+    }
+    const amounts = [...nodes, ...groups].map(
+      (item) => [item, by === "time" ? this.nanoseconds(item) : item[by]] as const,
+    );
+    const most = Math.max(0, ...amounts.slice(0, nodes.length).map(([, amount]) => amount ?? 0));
+    fill(
+      this.legend,
+      ...(most ? scale("0", inUnits(most, by), LEGENDS[by]) : [`${LEGENDS[by]}: none for these nodes`]),
+    );
+    const figure = (item: Item, amount: number) => ({
+      text: by === "time" ? inUnits(amount, by) : `${counted(item, by)}${item.isPerStep ? " a step" : ""}`,
+      level: Math.min(amount / most, 1),
+    });
+    return new Map(amounts.map(([item, amount]) => [item, amount ? figure(item, amount) : undefined]));
+  }
+
+  /** Only whole kernels are timed, so a group has the time of all that hold a part of it. */
+  nanoseconds(item: Item): number | null {
+    const { times, lineages } = this.session;
+    if (!times || (this.isFused && item.kernel !== item)) return null;
+    const own = item.lineage !== undefined && (!item.isGroup || item.opcode === "fusion") ? [item.lineage] : undefined;
+    const held = own ?? [...lineages.descendants(item.lineages())].filter((id) => this.session.isKernel(id));
+    return 1e9 * held.reduce((sum, id) => sum + (times.measured.ops[id]?.[0] ?? 0), 0);
+  }
+
+  private offer(): void {
+    const { times, canRun, metric } = this.session;
+    const option = (value: Colouring, text: string, disabled = false) =>
+      h("option", { value, disabled: disabled || undefined }, text);
+    const hasCounter = this.session.counters !== null && metric !== null && metric !== "time";
+    fill(
+      this.chooser,
+      option("origin", "Colour: origin"),
+      option("time", times ? "Colour: time" : `Time: ${canRun ? "Run measures it" : "not measured"}`, !times),
+      hasCounter && option("counter", "Colour: simulated"),
+      option("bytes", "Colour: bytes"),
+      option("flops", "Colour: FLOPs"),
+    );
+    this.chooser.value = this.by;
+  }
+}
+
+function scale(low: string, high: string, meaning: string): Child[] {
+  return [low, h("i", { class: "ramp" }), h("b", {}, high), h("span", { class: "long", title: meaning }, meaning)];
+}

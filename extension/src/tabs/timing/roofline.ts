@@ -1,0 +1,105 @@
+// Each kernel's rate of arithmetic against its arithmetic per byte, under the most that the machine can do.
+import { type Child, h, plural, svg } from "../../common/dom";
+import { byteRate, duration, flopRate, percent } from "../../common/units";
+import type { KernelTime, Peak, Profile } from "./data";
+import { axis, type Place, Plot, plain } from "./plot";
+
+const MOST_POINTS = 200;
+const LONGEST_NAME = 24;
+
+export interface Link {
+  isLit(kernel: KernelTime): boolean;
+  select(kernel: KernelTime): void;
+}
+
+interface Point {
+  kernel: KernelTime;
+  intensity: number;
+  rate: number;
+}
+
+const placeOf = ({ intensity, rate }: Point): Place => [intensity, rate];
+
+function roofs(plot: Plot, { flops, bandwidth, copies }: Peak, [left, right]: number[], bottom: number, top: number) {
+  const ceiling = flops ?? top;
+  const slope = (kind: string, rate: number) => {
+    const [from, to] = [Math.max(left, bottom / rate), Math.min(right, ceiling / rate)];
+    return plot.line(kind, [from, from * rate], [to, to * rate]);
+  };
+  const fastest = copies[0][1];
+  return [
+    slope("roof", bandwidth),
+    fastest > bandwidth && slope("roof cache", fastest),
+    flops !== null && plot.line("roof cache", [flops / fastest, flops], [flops / bandwidth, flops]),
+    flops !== null && plot.line("roof", [flops / bandwidth, flops], [right, flops]),
+  ];
+}
+
+function key({ flops, bandwidth, copies, measured }: Peak): Child[] {
+  const entry = (kind: string, text: string) => h("span", {}, h("i", { class: kind }), text);
+  return [
+    entry("roof", `memory ${byteRate(bandwidth)}`),
+    copies[0][1] > bandwidth && entry("roof cache", `cache ${byteRate(copies[0][1])}`),
+    h("span", {}, flops ? `top ${flopRate(flops)} in f32` : "top not known"),
+    h("span", {}, measured ? "(measured)" : "(calculated)"),
+  ];
+}
+
+function mark(plot: Plot, { kernel, intensity, rate }: Point, total: number, link: Link): SVGElement {
+  const { name, seconds, share_of_peak: share } = kernel;
+  const ofPeak = share === null ? "" : `, ${percent(share)} of peak`;
+  const words = `${name}: ${duration(seconds)}, ${flopRate(rate)}, ${Number(intensity.toPrecision(3))} FLOP a byte${ofPeak}`;
+  const place = { cx: plot.x(intensity), cy: plot.y(rate), r: 3 + 5 * Math.sqrt(seconds / total) };
+  const kind = link.isLit(kernel) ? "point lit" : "point";
+  const point = svg("circle", { class: kind, ...place, "data-kernel": name }, svg("title", {}, words));
+  point.addEventListener("click", () => link.select(kernel));
+  return point;
+}
+
+export function roofline({ kernels, peak }: Profile, link: Link): HTMLElement {
+  const all = kernels.flatMap((kernel): Point[] => {
+    const { flops, bytes, seconds } = kernel;
+    return flops && bytes && seconds ? [{ kernel, intensity: flops / bytes, rate: flops / seconds }] : [];
+  });
+  const points = all.filter(({ kernel }, index) => index < MOST_POINTS || link.isLit(kernel));
+  if (!points.length) {
+    return h("figure", { class: "muted" }, "There is no roofline, since no kernel has arithmetic that was counted.");
+  }
+  const ridges = peak?.flops ? [peak.flops / peak.copies[0][1], peak.flops / peak.bandwidth] : [];
+  const intensities = [...points.map(({ intensity }) => intensity), ...ridges];
+  const range = [Math.min(...intensities) / 3, Math.max(...intensities) * 3];
+  const roof = peak ? [range[0] * 3 * peak.bandwidth, peak.flops ?? range[1] * peak.bandwidth] : [];
+  const rates = [...points.map(({ rate }) => rate), ...roof];
+  const [bottom, top] = [Math.min(...rates) / 4, Math.max(...rates) * 2];
+  const plot = new Plot(
+    axis("FLOP for each byte", range[0], range[1], plain),
+    axis("GFLOP/s", bottom, top, (tick) => plain(tick / 1e9)),
+  );
+  const total = kernels.reduce((sum, { seconds }) => sum + seconds, 0);
+  const lit = points.filter(({ kernel }) => link.isLit(kernel));
+  const named = lit[0] ?? points[0];
+  const { name } = named.kernel;
+  const left = kernels.length - points.length;
+  return h(
+    "figure",
+    {},
+    plot.draw(
+      "roofline",
+      "Roofline. The table has the same kernels.",
+      ...(peak ? roofs(plot, peak, range, bottom, top) : []),
+      // Small and selected points stand in front.
+      ...[...points.filter((point) => !lit.includes(point)), ...lit].map((point) => mark(plot, point, total, link)),
+      plot.label(
+        placeOf(named),
+        name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name,
+        points.map(placeOf),
+      ),
+    ),
+    h(
+      "figcaption",
+      {},
+      ...(peak ? key(peak) : []),
+      left > 0 && h("span", {}, `Not drawn: ${plural(left, "kernel")} with no counted arithmetic or little time.`),
+    ),
+  );
+}
