@@ -13,11 +13,11 @@ from itertools import chain
 import numpy as np
 
 import explorer
-from explorer.dtypes import BF16, F16, F32, F64
-from explorer.loops.prims import MATHS
-from explorer.options import Options
-from tests.loops.maths.judge import compiled, samples, ulp_errors
-from tests.loops.maths.programs import OPCODES, every_value, program_of
+from explorer.base.dtypes import BF16, F16, F32, F64
+from explorer.base.options import Options
+from explorer.compiler.loops.prims import MATHS
+from tests.compiler.loops.maths.judge import compiled, samples, ulp_errors
+from tests.compiler.loops.maths.programs import OPCODES, every_value, program_of
 
 BATCH = 1 << 16
 SYMMETRIC = {"asin", "asinh", "atanh", "cbrt", "cos", "cosh", "erf", "sin", "sinh", "tan", "tanh"}  # computed from |x|

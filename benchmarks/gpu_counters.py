@@ -10,10 +10,10 @@ import argparse
 from pathlib import Path
 
 import explorer
-from explorer.analysis.counters import count
-from explorer.options import Options
-from explorer.pipeline import Compilation
-from explorer.targets.cuda import toolkit
+from explorer.answers.counters import count
+from explorer.base.options import Options
+from explorer.compiler.pipeline import Compilation
+from explorer.runtime.cuda import toolkit
 
 WORKLOADS = Path(__file__).with_name("workloads")
 HEADINGS = ("Workload", "Sector efficiency", "Bank conflicts", "Registers", "Spilled bytes", "Blocks simulated")

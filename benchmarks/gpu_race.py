@@ -25,13 +25,13 @@ import llvmlite  # noqa: E402
 
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from explorer import HloError, load  # noqa: E402
-from explorer.analysis.agreement import compare_values  # noqa: E402
-from explorer.analysis.gpu_timing import Stopwatch, time_on_gpu  # noqa: E402
-from explorer.options import Options  # noqa: E402
-from explorer.outside import Outside, arrays_of  # noqa: E402
-from explorer.pipeline import Compilation  # noqa: E402
-from explorer.targets.cuda.drivers import open_device  # noqa: E402
-from explorer.targets.machines import machine_for, options_for, why_no_gpu  # noqa: E402
+from explorer.answers.agreement import compare_values  # noqa: E402
+from explorer.answers.gpu_timing import Stopwatch, time_on_gpu  # noqa: E402
+from explorer.base.options import Options  # noqa: E402
+from explorer.compiler.pipeline import Compilation  # noqa: E402
+from explorer.reference.host_io import Outside, arrays_of  # noqa: E402
+from explorer.runtime.cuda.drivers import open_device  # noqa: E402
+from explorer.runtime.machines import machine_for, options_for, why_no_gpu  # noqa: E402
 from explorer.xla import jaxlib_api  # noqa: E402
 from explorer.xla.peer import compile_hlo  # noqa: E402
 

@@ -16,13 +16,13 @@ from pathlib import Path
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import explorer
-import explorer.ui.widget  # as `%load_ext explorer` does, before any cell
-from explorer.ui.answers import QUESTIONS
-from explorer.ui.asking import Question
+import explorer.jupyter.widget  # as `%load_ext explorer` does, before any cell
+from explorer.view.questions import Question
+from explorer.view.tabs import QUESTIONS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.browser.live import Kernel
-from tests.ui.layers import INSTRUCTIONS_IN_LAYER, layers
+from tests.view.layers import INSTRUCTIONS_IN_LAYER, layers
 
 CLICK_MS = 100
 CLICKS = 9

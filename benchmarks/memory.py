@@ -18,8 +18,8 @@ from pathlib import Path
 from workloads import WORKLOADS
 
 import explorer
-from explorer.options import Options
-from explorer.pipeline import Compilation
+from explorer.base.options import Options
+from explorer.compiler.pipeline import Compilation
 from explorer.xla import jaxlib_api
 
 

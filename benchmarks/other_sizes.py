@@ -16,7 +16,7 @@ from jax import lax, nn
 from race import race
 
 import explorer
-from explorer.analysis.agreement import compare_values
+from explorer.answers.agreement import compare_values
 from explorer.xla.peer import compile_hlo
 
 WIDE, NARROW, IMAGES = (96, 50257), (200000, 10), (24, 57, 57, 48)

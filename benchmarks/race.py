@@ -19,14 +19,14 @@ import jax
 from workloads import WORKLOADS
 
 import explorer
-from explorer.analysis.agreement import Verdict, compare_values
-from explorer.analysis.peak import cpu_peak
+from explorer.answers.agreement import Verdict, compare_values
+from explorer.answers.peak import cpu_peak
+from explorer.base.options import Options
+from explorer.compiler.llvm.compiler import usable_cores
+from explorer.compiler.llvm.native import host_machine
+from explorer.compiler.pipeline import run_passes
 from explorer.hlo.costs import Costs
-from explorer.llvm.compiler import usable_cores
-from explorer.llvm.native import host_machine
-from explorer.options import Options
-from explorer.outside import arrays_of
-from explorer.pipeline import run_passes
+from explorer.reference.host_io import arrays_of
 from explorer.xla.peer import compile_hlo
 
 CALLS_A_TURN = 5

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 
 FOLDER = Path(__file__).with_name("workloads")
 

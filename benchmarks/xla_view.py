@@ -17,7 +17,7 @@ if hasattr(os, "sched_setaffinity"):  # XLA takes its number of threads from thi
 import jax  # noqa: E402
 
 from explorer import explore  # noqa: E402
-from explorer.analysis import xla_compilation  # noqa: E402
+from explorer.xla import compilation as xla_compilation  # noqa: E402
 from tests.xla.transformer import forward_and_gradient, share_that_reaches_python  # noqa: E402
 
 SHAPE = (8, 128, 256)

@@ -3,23 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from explorer.errors import HloError
-from explorer.loading import load
+from explorer.base.errors import HloError
+from explorer.sources.text import load
 
 if TYPE_CHECKING:
-    from explorer.api import compile
+    from explorer.api.comparison import compare
+    from explorer.api.explore import explore
+    from explorer.api.program import compile
+    from explorer.jupyter.magics import load_ipython_extension
     from explorer.simulator import simulate
-    from explorer.ui.compare import compare
-    from explorer.ui.explore import explore
-    from explorer.ui.magics import load_ipython_extension
 
 __all__ = ["HloError", "compare", "compile", "explore", "load", "load_ipython_extension", "simulate"]
 
 _LAZY = {
-    "compare": "explorer.ui.compare",
-    "compile": "explorer.api",
-    "explore": "explorer.ui.explore",
-    "load_ipython_extension": "explorer.ui.magics",
+    "compare": "explorer.api.comparison",
+    "compile": "explorer.api.program",
+    "explore": "explorer.api.explore",
+    "load_ipython_extension": "explorer.jupyter.magics",
     "simulate": "explorer.simulator",
 }
 

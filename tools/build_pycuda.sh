@@ -16,7 +16,7 @@ cache=${HLO_EXPLORER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hlo-explorer}/pycuda
 if ! ls "$cache"/pycuda-*.whl >/dev/null 2>&1; then
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
-    headers=$("$python" "$root/tests/targets/cuda/stand_in/library.py" "$work/driver")
+    headers=$("$python" "$root/tests/runtime/cuda/stand_in/library.py" "$work/driver")
     ln -s libcuda.so.1 "$work/driver/libcuda.so"
     # PyCUDA includes the profiler's header, which the wheel that has cuda.h lacks.
     cat >"$work/driver/cudaProfiler.h" <<HEADER

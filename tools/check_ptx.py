@@ -14,12 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import explorer
-from explorer.analysis.counters import count
-from explorer.llvm.compiler import usable_cores
-from explorer.options import Options
-from explorer.pipeline import Compilation
-from explorer.targets.cuda import toolkit
-from explorer.targets.machines import ARCHITECTURES
+from explorer.answers.counters import count
+from explorer.base.options import Options
+from explorer.compiler.llvm.compiler import usable_cores
+from explorer.compiler.pipeline import Compilation
+from explorer.runtime.cuda import toolkit
+from explorer.runtime.machines import ARCHITECTURES
 
 LEAST_EFFICIENCY = 0.9
 

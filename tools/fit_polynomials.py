@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 mp.mp.dps = 70
-OUTPUT = Path(__file__).parent.parent / "explorer" / "loops" / "maths" / "coefficients.py"
+OUTPUT = Path(__file__).parent.parent / "explorer" / "compiler" / "loops" / "maths" / "coefficients.py"
 POINTS = 400
 FLOATS = {"F32": np.float32, "F64": np.float64}
 
@@ -205,7 +205,7 @@ def wrapped(words, indent):
 
 def main():
     lines = ['"""Written by tools/fit_polynomials.py. Coefficients start at the lowest power."""', ""]
-    lines += ["from explorer.dtypes import F32, F64", "", "# fmt: off"]
+    lines += ["from explorer.base.dtypes import F32, F64", "", "# fmt: off"]
     for name, fit in FITS.items():
         rows = {}
         for dtype, count in fit.terms.items():

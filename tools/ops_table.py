@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from explorer import reference
+from explorer.compiler.passes.expanders import COLLECTIVES
+from explorer.compiler.plan.heroes.table import HEROES
+from explorer.compiler.plan.roles import ELEMENTAL, HOST, STRUCTURE
+from explorer.compiler.plan.support import COMPILED
 from explorer.hlo.ops import OPS
-from explorer.passes.expanders import COLLECTIVES
-from explorer.plan.heroes.table import HEROES
-from explorer.plan.roles import ELEMENTAL, HOST, STRUCTURE
-from explorer.plan.support import COMPILED
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 HEAD = """\

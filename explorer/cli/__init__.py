@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from explorer.base.errors import HloError
 from explorer.cli.flags import make_parser
 from explorer.cli.terminal import complain, say_json
-from explorer.errors import HloError
 
 _BAD_INPUT, _INTERRUPTED, _READER_GONE = 2, 130, 141
 

@@ -8,16 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from explorer.api.comparison import compare
+from explorer.api.explore import explore, names_stored
+from explorer.api.trace import Trace
+from explorer.base import units
+from explorer.base.errors import HloError, showable
+from explorer.base.files import check_output, path_in, read_stream
 from explorer.cli.terminal import complain, say, say_json, working
-from explorer.errors import HloError, showable
-from explorer.files import check_output, path_in, read_stream
 from explorer.hlo.scanner import did_you_mean
-from explorer.loading import load, load_text
-from explorer.trace.stage import Stage
-from explorer.ui import units
-from explorer.ui.compare import compare
-from explorer.ui.explore import explore, names_stored
-from explorer.ui.trace import Trace
+from explorer.record.stage import Stage
+from explorer.sources.text import load, load_text
 from explorer.xla.dump.optimised import is_optimised
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

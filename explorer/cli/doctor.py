@@ -9,15 +9,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.api import compile
+from explorer.api.program import compile
+from explorer.base.errors import HloError
+from explorer.base.options import Options
 from explorer.cli.terminal import say, say_json, working
-from explorer.errors import HloError
-from explorer.llvm import cache
-from explorer.options import Options
-from explorer.targets.cuda import toolkit
-from explorer.targets.machines import machine_for, why_no_gpu
-from explorer.trace.circumstances import Circumstances
-from explorer.ui import assets
+from explorer.compiler.llvm import cache
+from explorer.record.circumstances import Circumstances
+from explorer.runtime.cuda import toolkit
+from explorer.runtime.machines import machine_for, why_no_gpu
+from explorer.view import assets
 
 
 class _Part(NamedTuple):

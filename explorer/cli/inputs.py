@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from explorer.array_files import as_type, read_arrays
-from explorer.dtypes import TOKEN, Array
-from explorer.errors import HloError
+from explorer.base.dtypes import TOKEN, Array
+from explorer.base.errors import HloError
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.outside import token
+from explorer.reference.host_io import token
+from explorer.runtime.array_files import as_type, read_arrays
 
 
 def arguments_from(paths: Sequence[Path], module: Module) -> list[Any]:

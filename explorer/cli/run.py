@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from explorer.analysis import racing
-from explorer.analysis.checking import check
-from explorer.analysis.timing import Run, simulated_run, timed_run
-from explorer.array_files import npz_of
+from explorer.answers import racing
+from explorer.answers.checking import check
+from explorer.answers.timing import Run, simulated_run, timed_run
+from explorer.base import units
+from explorer.base.dtypes import TOKEN, Array
+from explorer.base.errors import HloError
+from explorer.base.files import replacing
 from explorer.cli.commands import check_output_of, open_trace
 from explorer.cli.inputs import arguments_from
 from explorer.cli.terminal import say, say_json, working
-from explorer.dtypes import TOKEN, Array
-from explorer.errors import HloError
-from explorer.files import replacing
-from explorer.outside import arrays_of, describe
-from explorer.pipeline import Compilation
-from explorer.ui import units
+from explorer.compiler.pipeline import Compilation
+from explorer.reference.host_io import arrays_of, describe
+from explorer.runtime.array_files import npz_of
 
 _MOST_ELEMENTS_SHOWN = 64
 _STATUS = {True: 0, False: 1, None: 3}
@@ -33,8 +33,8 @@ def run(given: Namespace) -> int:
     check_output_of(given.outputs, given.file, *given.inputs)
     if given.compiler is None and not any(name.startswith("xla_") for name, _ in given.set or ()):
         given.compiler = "explorer"  # also for a dump or a saved trace, which hold no program
-    subject, target = open_trace(given.file, given)._subject, given.target[0]
-    compilation = subject.compilation
+    exploration, target = open_trace(given.file, given)._exploration, given.target[0]
+    compilation = exploration.compilation
     if problems := compilation.record.problems:
         raise problems[0]
     arguments = arguments_from(given.inputs, compilation.module) if given.inputs else []

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from explorer.errors import showable
+from explorer.base.errors import showable
 
 
 class _Console(Console):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
+from explorer.base.symbolic import Dim
 from explorer.hlo.ir import ConvolutionDimensions, Text, WindowDimension
 from explorer.hlo.scanner import STRING, did_you_mean, quote, unquote
 from explorer.hlo.shape_syntax import size_text
-from explorer.symbolic import Dim
 
 if TYPE_CHECKING:
     from explorer.hlo.parser import Parser

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import DType
+from explorer.base.dtypes import DType
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.places import located
 from explorer.hlo.rules.check import Fault, Sizes
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.provenance import Lineage
-from explorer.symbolic import Dim
 
 _SIZES = Sizes()
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.\-]|^(?![A-Za-z_])")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, SupportsIndex
 
-from explorer.dtypes import DType
-from explorer.errors import HloError, Source, Span
+from explorer.base.dtypes import DType
+from explorer.base.errors import HloError, Source, Span
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
-from explorer.provenance import Lineage
-from explorer.symbolic import Dim
 
 
 class Text(str):

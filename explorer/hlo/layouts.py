@@ -6,9 +6,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from explorer.base.symbolic import Dim, ceil_div, product
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
-from explorer.symbolic import Dim, ceil_div, product
 
 HOST_SPACE = 5
 _TILES = re.compile(r"T((?:\([0-9*, ]+\))+)")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from explorer.errors import HloError, Span
+from explorer.base.errors import HloError, Span
+from explorer.base.provenance import Lineage
 from explorer.hlo.builder import Names
 from explorer.hlo.ir import Computation, Instruction, Module, Undefined
 from explorer.hlo.ops import OPS, kind_of, suggest
@@ -14,7 +15,6 @@ from explorer.hlo.rules.check import Check, Fault, Sizes
 from explorer.hlo.scanner import MAX_NESTING, did_you_mean
 from explorer.hlo.shapes import ArrayShape, Shape, Size, TupleShape, map_leaves
 from explorer.hlo.unification import resolve_sizes
-from explorer.provenance import Lineage
 
 UNKNOWN_SHAPE = TupleShape(())  # told from the empty tuple by identity
 _MAX_TUPLE_PARTS = 1_000_000

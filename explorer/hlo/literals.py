@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import Array, DType
-from explorer.errors import HloError
+from explorer.base.dtypes import Array, DType
+from explorer.base.errors import HloError
 from explorer.hlo.scanner import COMMENT
 from explorer.hlo.shape_syntax import ShapeReader
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from explorer.dtypes import S32
+from explorer.base.dtypes import S32
+from explorer.base.symbolic import provably_less
 from explorer.hlo import attributes as kinds
 from explorer.hlo.attributes import Kind, choice
 from explorer.hlo.ir import Computation, Instruction, Text
@@ -16,7 +17,6 @@ from explorer.hlo.rules.check import Check
 from explorer.hlo.rules.elementwise import ANY, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, alike, real_valued
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
-from explorer.symbolic import provably_less
 
 OPS: dict[str, Op] = {}
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from explorer.errors import HloError, Source, Span
+from explorer.base.errors import HloError, Source, Span
+from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Computation, Instruction, Module, Text
 from explorer.hlo.linking import UNKNOWN_SHAPE, Scope, link, placeholder
 from explorer.hlo.literals import read_literal
@@ -18,7 +19,6 @@ from explorer.hlo.ops import kind_of
 from explorer.hlo.scanner import BLANK, MAX_NESTING, NAME, STRING, one_line
 from explorer.hlo.shape_syntax import STARTS_SHAPE, ShapeReader
 from explorer.hlo.shapes import Shape, TupleShape, is_static
-from explorer.provenance import Lineage
 
 _LINE = re.compile(
     rf"\s*+(ROOT )?(%?({NAME})) = "

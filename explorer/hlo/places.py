@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from explorer.errors import HloError, Span
+from explorer.base.errors import HloError, Span
 from explorer.hlo.ir import Instruction
 from explorer.hlo.rules.check import Fault
 from explorer.hlo.scanner import Scanner

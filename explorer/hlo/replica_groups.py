@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from explorer.errors import HloError, Source, Span
+from explorer.base.errors import HloError, Source, Span
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from explorer.base.symbolic import Dim, product
 from explorer.hlo.ir import Computation, Instruction, Text, WindowDimension
 from explorer.hlo.ops import OPS, branches, is_total_order
 from explorer.hlo.rules.check import count
 from explorer.hlo.shapes import leaves
-from explorer.symbolic import Dim, product
 
 Writer = Callable[[Instruction], str]
 _WRITERS: dict[str, Writer] = {}

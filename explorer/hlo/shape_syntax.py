@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 
-from explorer.dtypes import BY_NAME
-from explorer.errors import Source
+from explorer.base.dtypes import BY_NAME
+from explorer.base.errors import Source
+from explorer.base.symbolic import Dim, Expr, bounds, floor_div, maximum, minimum, modulo, variables
+from explorer.base.symbolic.expr import show
 from explorer.hlo.scanner import Scanner, did_you_mean, one_line
 from explorer.hlo.shapes import ArrayShape, Layout, Shape, Size, TupleShape
 from explorer.hlo.size_limits import check_product
-from explorer.symbolic import Dim, Expr, bounds, floor_div, maximum, minimum, modulo, variables
-from explorer.symbolic.expr import show
 
 MAX_RANK = 64
 _MAX_SIZE_TEXT = 400

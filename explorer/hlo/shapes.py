@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from explorer.dtypes import DType
-from explorer.errors import Span
-from explorer.symbolic import Dim, Var, product, variables
+from explorer.base.dtypes import DType
+from explorer.base.errors import Span
+from explorer.base.symbolic import Dim, Var, product, variables
 
 
 @dataclass(frozen=True, slots=True)

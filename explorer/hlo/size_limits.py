@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from explorer.errors import HloError, Span
-from explorer.symbolic import Atom, Dim, Expr, Var, variables
+from explorer.base.errors import HloError, Span
+from explorer.base.symbolic import Atom, Dim, Expr, Var, variables
 
 MAX_PARTS = 4000
 MAX_SIZES = 256  # code for a concatenation grows with the square of this

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Dim, Var, evaluate, substitute, variables
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.places import place
 from explorer.hlo.rules.check import count
 from explorer.hlo.shapes import ArrayShape, Condition, Shape, Size, leaves
 from explorer.hlo.unification import SIZED_BY_DATA, split_linear
-from explorer.symbolic import Dim, Var, evaluate, substitute, variables
 
 
 def _variables_in(shape: Shape) -> list[Var]:

@@ -13,7 +13,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from explorer.errors import HloError, Span
+from explorer.base.errors import HloError, Span
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim, Expr, Var, bounds, floor_div, substitute, variables
+from explorer.base.symbolic.expr import polynomial, terms_of
 from explorer.hlo import attributes as kinds
 from explorer.hlo.builder import Names
 from explorer.hlo.ir import Computation, Instruction, Module
@@ -23,9 +26,6 @@ from explorer.hlo.places import place
 from explorer.hlo.rules.check import Fault, Sizes
 from explorer.hlo.shapes import Condition, Size, leaves, map_leaves
 from explorer.hlo.size_limits import check_dimension, check_product
-from explorer.provenance import Lineage
-from explorer.symbolic import Dim, Expr, Var, bounds, floor_div, substitute, variables
-from explorer.symbolic.expr import polynomial, terms_of
 
 _MAX_COPIED_INSTRUCTIONS = 200_000
 SIZED_BY_DATA = ("set-dimension-size", "dynamic-reshape", "custom-call", "infeed")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from explorer.dtypes import BF16, F32
-from explorer.errors import HloError
+from explorer.base.dtypes import BF16, F32
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Binary, Dim, Expr, product
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.literals import Literal
 from explorer.hlo.ops import OPS, unknown_attributes
@@ -14,7 +15,6 @@ from explorer.hlo.rules.check import Fault, Sizes
 from explorer.hlo.rules.movement import MAX_EXTENT
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Condition, Shape, TupleShape, leaves
-from explorer.symbolic import Binary, Dim, Expr, product
 
 MAX_CALL_DEPTH = 100
 _MAX_PROBLEMS = 100

@@ -10,13 +10,13 @@ from importlib import import_module
 
 import numpy as np
 
-from explorer.errors import HloError
-from explorer.free_memory import check_memory
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
-from explorer.outside import Outside, Value, arrays_of, map_arrays
+from explorer.reference.host_io import Outside, Value, arrays_of, map_arrays
 from explorer.reference.machine import Machine, supports
-from explorer.symbolic import Var
+from explorer.system.free_memory import check_memory
 
 __all__ = ["Value", "evaluate", "evaluate_instruction", "run", "supports"]
 

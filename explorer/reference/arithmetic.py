@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import F64, Array
+from explorer.base.dtypes import F64, Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import is_total_order
 from explorer.reference.machine import elementwise

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import topk_of
 from explorer.hlo.replica_groups import replica_groups, replica_sources
 from explorer.hlo.shapes import TupleShape
-from explorer.outside import Value, arrays_of, token
+from explorer.reference.host_io import Value, arrays_of, token
 from explorer.reference.machine import Machine, semantics
 from explorer.reference.reduction import one_or_all
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
-from explorer.outside import Value, token
+from explorer.reference.host_io import Value, token
 from explorer.reference.machine import Machine, semantics
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import Array, DType
+from explorer.base.dtypes import Array, DType
 from explorer.hlo.ir import Instruction
 from explorer.reference.machine import elementwise
 from explorer.reference.numbers import bits_of, native, rounded

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
 from explorer.reference.machine import Machine, semantics
 from explorer.reference.reduction import one_or_all, plain_ufunc

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.free_memory import check_memory
+from explorer.base.dtypes import Array
+from explorer.system.free_memory import check_memory
 
 LARGE = 1 << 20  # elements
 _BLOCK = 1 << 15  # elements

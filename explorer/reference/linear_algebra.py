@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.reference.conversion import converted
 from explorer.reference.large import product

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from explorer import symbolic
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.free_memory import check_memory
+from explorer.base import symbolic
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Var
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
-from explorer.interrupts import interruptibly
-from explorer.outside import Outside, Value, arrays_of
+from explorer.reference.host_io import Outside, Value, arrays_of
 from explorer.reference.large import LARGE, by_blocks
-from explorer.symbolic import Var
+from explorer.system.free_memory import check_memory
+from explorer.system.interrupts import interruptibly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.reference.machine import elementwise
 from explorer.reference.numbers import complex_from, native, rounded, widened

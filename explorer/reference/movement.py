@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import S64, Array
-from explorer.errors import HloError
+from explorer.base.dtypes import S64, Array
+from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 from explorer.reference.conversion import converted

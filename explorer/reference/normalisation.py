@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 from explorer.reference.machine import Machine, semantics

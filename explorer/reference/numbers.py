@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from explorer.dtypes import C64, C128, F32, F64, Array, DType
+from explorer.base.dtypes import C64, C128, F32, F64, Array, DType
 
 
 def bits_of(x: Array) -> Array:

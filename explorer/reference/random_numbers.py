@@ -11,8 +11,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import F32, F64, Array, DType
-from explorer.errors import HloError
+from explorer.base.dtypes import F32, F64, Array, DType
+from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 from explorer.reference.machine import Machine, semantics

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction, WindowDimension
 from explorer.hlo.shapes import TupleShape, leaves
 from explorer.reference.machine import Machine, semantics

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
 from explorer.reference.arithmetic import comparison_key
 from explorer.reference.machine import Machine, semantics

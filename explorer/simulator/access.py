@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.counters import count_bank_conflicts, count_runs, count_sectors
 from explorer.simulator.memory import GLOBAL_SHIFT, WINDOW_SHIFT, WINDOW_SPACES, WINDOWS, Region
 from explorer.simulator.races import shadow_of

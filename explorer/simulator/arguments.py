@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.simulator.kernel import Kernel
 from explorer.simulator.syntax import Variable
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.simulator.access import Access
 from explorer.simulator.decoder import Decoder, Reader, Writer
 from explorer.simulator.scope import Scope, Symbol

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 
 SECTOR_BYTES = 32
 BANK_BYTES = 4

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.errors import HloError, Span
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError, Span
 from explorer.simulator.memory import GLOBAL_SHIFT, WINDOWS
 from explorer.simulator.scope import Scope, Symbol
 from explorer.simulator.syntax import TYPES, Address, Group, Instruction, Name, Number, Operand, Type

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from explorer.errors import HloError, Span
+from explorer.base.errors import HloError, Span
 
 Dim3 = tuple[int, int, int]
 FaultKind = Literal["out of bounds", "misaligned", "unwritten", "race", "deadlock", "trap", "budget"]

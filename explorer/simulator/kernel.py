@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
 from explorer.simulator import instructions
 from explorer.simulator.calls import Passing
 from explorer.simulator.decoder import PRED, U32, Decoder, Reader, Run

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.free_memory import check_memory
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.system.free_memory import check_memory
 
 GLOBAL_SHIFT = 36
 WINDOW_SHIFT = 20

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from explorer.errors import HloError, Source, Span
+from explorer.base.errors import HloError, Source, Span
 from explorer.simulator.syntax import (
     TYPES,
     Address,

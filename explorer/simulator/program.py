@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.decoder import literal
 from explorer.simulator.faults import Dim3

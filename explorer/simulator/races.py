@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.memory import Region
 from explorer.simulator.threads import Threads
 

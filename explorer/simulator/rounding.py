@@ -13,7 +13,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 
 MODES = ("rn", "rz", "rm", "rp")
 TO_INTEGER: dict[str, Callable[[Array], Array]] = {

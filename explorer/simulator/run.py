@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.files import path_in, plain_text, read_text
-from explorer.interrupts import entrance
-from explorer.outside import as_array
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.base.files import path_in, plain_text, read_text
+from explorer.reference.host_io import as_array
 from explorer.simulator.arguments import encode_arguments
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.memory import GlobalMemory
 from explorer.simulator.program import MAX_STEPS, Program, Settings, Size, launch
+from explorer.system.interrupts import public_call
 
 _VERSION = re.compile(r"^(?:(?!//|/\*)[^\n])*?(?=\.version[ \t]++[0-9])", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*+(?:```|~~~)|```[ \t]*+$", re.MULTILINE)
@@ -37,7 +37,7 @@ class Simulation:
     """Only `simulated_blocks` of the blocks ran: the counters cover those, and the arrays are incomplete."""
 
 
-@entrance
+@public_call
 def simulate(
     ptx: str | Path,
     *args: Any,

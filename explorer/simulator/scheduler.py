@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.counters import count_runs
 from explorer.simulator.faults import SimulationError, ThreadFault
 from explorer.simulator.flow import Block, Step

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.simulator.syntax import TYPES, Name, Variable
 from explorer.simulator.threads import WARP, Register, Wave, coordinates
 

@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from explorer.errors import Source, Span
+from explorer.base.errors import Source, Span
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.counters import LineCounters, count_runs
 from explorer.simulator.faults import Dim3, FaultKind, ThreadFault
 from explorer.simulator.memory import GlobalMemory, Region, padded

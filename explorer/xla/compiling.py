@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.xla import gpu_targets, jaxlib_api, options
 from explorer.xla.pass_times import PassTime, pass_times
 from explorer.xla.running import Loaded, Runs

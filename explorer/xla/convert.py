@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import HloError, Source
+from explorer.base.errors import HloError, Source
 from explorer.hlo.parser import parse
 from explorer.xla import jaxlib_api
 from explorer.xla.remote import convert_in_worker

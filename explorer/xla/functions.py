@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.xla import jaxlib_api, libraries
 from explorer.xla.plain_functions import trace_plain
 from explorer.xla.signatures import Call as Call

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 from typing import NamedTuple
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 
 
 class _Gpu(NamedTuple):

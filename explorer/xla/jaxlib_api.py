@@ -13,9 +13,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.forking import new_lock
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.system.forking import new_lock
 
 READ_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions().executable_build_options.debug_options"
 """A program that makes XLA read XLA_FLAGS."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import BY_NAME, Array, DType
-from explorer.errors import HloError
+from explorer.base.dtypes import BY_NAME, Array, DType
+from explorer.base.errors import HloError
 from explorer.hlo.ir import ConvolutionDimensions, WindowDimension
 from explorer.xla import jaxlib_api
 

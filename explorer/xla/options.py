@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.hlo.scanner import did_you_mean
-from explorer.scratch import Scratch
+from explorer.system.scratch import Scratch
 from explorer.xla import jaxlib_api
 
 Compile = Callable[[dict[str, Any]], Any]

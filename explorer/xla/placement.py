@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.hlo.ir import Module
-from explorer.interrupts import interruptibly
-from explorer.outside import ANNOTATION_TARGETS, as_array
-from explorer.targets.timer import MEASUREMENT, Budget
+from explorer.reference.host_io import ANNOTATION_TARGETS, as_array
+from explorer.runtime.timer import MEASUREMENT, Budget
+from explorer.system.interrupts import interruptibly
 from explorer.xla import compiling, jaxlib_api
 from explorer.xla.compiling import Built
 from explorer.xla.profiler import KernelTimes

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from explorer.dtypes import S32
-from explorer.errors import HloError, Source
+from explorer.base.dtypes import S32
+from explorer.base.errors import HloError, Source
+from explorer.base.symbolic import Dim
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.parser import parse
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
-from explorer.symbolic import Dim
 from explorer.xla import jaxlib_api
 from explorer.xla.mlir_attributes import TRANSLATED, Attributes, dtype_of, literal_of, window
 from explorer.xla.size_values import SizeValues

@@ -10,12 +10,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.forking import new_lock
-from explorer.scratch import Scratch
-from explorer.targets.timer import MEASUREMENT, Budget
-from explorer.workers import Died, Worker
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.runtime.timer import MEASUREMENT, Budget
+from explorer.system.forking import new_lock
+from explorer.system.scratch import Scratch
+from explorer.system.workers import Died, Worker
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import Built
 from explorer.xla.pass_times import PassTime

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from explorer.dtypes import Array
-from explorer.errors import HloError
-from explorer.free_memory import check_memory
-from explorer.targets.timer import MEASUREMENT, Budget, Sample, Timer, seconds_of
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.runtime.timer import MEASUREMENT, Budget, Sample, Timer, seconds_of
+from explorer.system.free_memory import check_memory
 from explorer.xla import jaxlib_api, profiler
 from explorer.xla.profiler import KernelTimes
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Module, count_instructions
-from explorer.provenance import Lineage
-from explorer.scratch import Scratch
-from explorer.trace.record import Record, Unfused
-from explorer.trace.stage import Line, Stage
+from explorer.record.record import Record, Unfused
+from explorer.record.stage import Line, Stage
+from explorer.system.scratch import Scratch
 from explorer.xla.dump import read_dump
 from explorer.xla.remote import dump_in_worker
 

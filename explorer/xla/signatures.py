@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from explorer.outside import as_array, in_native_order, is_tensor
+from explorer.reference.host_io import as_array, in_native_order, is_tensor
 from explorer.xla import jaxlib_api, libraries
 
 _MOST_GUESSES = 1000  # at which of a Lowered's arguments were static

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
+from explorer.base.symbolic import bounds, floor_div, maximum, minimum, modulo
 from explorer.hlo.ir import Instruction
-from explorer.symbolic import bounds, floor_div, maximum, minimum, modulo
 
 _EXACT: dict[str, Callable[..., Any]] = {
     "add": operator.add,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from explorer.hlo import metadata
 from explorer.hlo.ir import Instruction, Module
-from explorer.trace.stage import Line, Stage
+from explorer.record.stage import Line, Stage
 
 _Key = tuple[str, str, int]  # the function, the op's name in JAX, and the innermost Python line
 _ALIAS = re.compile(r"^(#loc[0-9]*) = loc\((.*)\)$", re.MULTILINE)

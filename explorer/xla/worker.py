@@ -7,8 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from explorer.errors import HloError
-from explorer.workers import serve
+from explorer.base.errors import HloError
+from explorer.system.workers import serve
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import build_text
 from explorer.xla.convert import stablehlo_as_hlo

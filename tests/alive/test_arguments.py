@@ -69,7 +69,7 @@ def through_the_other_doors(x, wanted):
     trace = explorer.explore(f"{head} b = f32[] parameter(1) c = compare(a, b), direction=GT }}", x, target="cpu")
     assert trace.reads("y", (0, 0)).elements["x"] == [(0, 5)]
     if "jax" in sys.modules:
-        (kept,) = explorer.explore(lambda x: -x, x, compiler="explorer", target="interpreter")._subject.arguments
+        (kept,) = explorer.explore(lambda x: -x, x, compiler="explorer", target="interpreter")._exploration.arguments
         np.testing.assert_array_equal(negation(target="interpreter")(kept), -wanted)
 
 

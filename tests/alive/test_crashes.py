@@ -14,8 +14,8 @@ import pytest
 
 import explorer
 from explorer import HloError
-from explorer.llvm import cache, compiler
-from explorer.targets.cuda import toolkit
+from explorer.compiler.llvm import cache, compiler
+from explorer.runtime.cuda import toolkit
 from explorer.xla import remote
 from tests.alive.processes import ROOT, alone, children, command_of, only_linux, soon
 from tests.programs import module
@@ -153,7 +153,7 @@ def test_a_worker_that_was_killed_while_idle_is_replaced():
 def test_a_busy_worker_and_its_children_end_with_a_killed_parent_that_has_forked():
     script = """
         import os, sys
-        from explorer.workers import Worker
+        from explorer.system.workers import Worker
         worker = Worker(["sh", "-c", "sleep 600; sleep 600"])
         if os.fork():
             print(worker.process.pid, flush=True)

@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.forking import new_lock
-from explorer.interrupts import interruptibly
-from explorer.llvm import compiler
-from explorer.llvm.compiler import Job, compile_all
-from explorer.llvm.native import host_machine
+from explorer.compiler.llvm import compiler
+from explorer.compiler.llvm.compiler import Job, compile_all
+from explorer.compiler.llvm.native import host_machine
 from explorer.reference import large
-from explorer.targets.cuda import toolkit
-from explorer.workers import _running
+from explorer.runtime.cuda import toolkit
+from explorer.system.forking import new_lock
+from explorer.system.interrupts import interruptibly
+from explorer.system.workers import _running
 from tests.alive.processes import soon
 from tests.programs import loop, module
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer import HloError, free_memory
+from explorer import HloError
 from explorer.reference.made_up import made_up_arguments
+from explorer.system import free_memory
 from tests.alive.processes import alone, only_linux
 from tests.programs import module
 
@@ -111,8 +112,8 @@ def test_compiles_and_runs_leave_the_process_flat():
 @only_linux
 def test_the_linker_does_not_grow_with_the_libraries_that_are_dropped():
     grown = alone("""
-        from explorer.llvm.compiler import Job, compile_all
-        from explorer.llvm.native import Library, host_machine
+        from explorer.compiler.llvm.compiler import Job, compile_all
+        from explorer.compiler.llvm.native import Library, host_machine
         from tests.alive.endurance import holdings
         (code,) = compile_all([Job.of("define i32 @f() { ret i32 42 }", host_machine(), "short", "object")])
         resident = [all(Library(code, {}, ["f"]) for _ in range(n)) and holdings()["resident KiB"] for n in (100, 600)]

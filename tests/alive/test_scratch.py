@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from explorer.errors import HloError
-from explorer.scratch import Scratch
+from explorer.base.errors import HloError
+from explorer.system.scratch import Scratch
 from tests.alive.processes import alone, children, only_linux, soon
 
 pytestmark = pytest.mark.slow
 
 HOLDER = """
 import sys
-from explorer.scratch import Scratch
+from explorer.system.scratch import Scratch
 kept = Scratch()
 open(kept.path + "/weights", "w").close()
 print(kept.path, flush=True)
@@ -74,7 +74,7 @@ def test_another_users_folder_stays(temporary, monkeypatch):
 def test_a_forked_child_removes_its_own_folders_and_not_its_parents(temporary):
     script = """
         import os, sys
-        from explorer.scratch import Scratch
+        from explorer.system.scratch import Scratch
         kept = Scratch()
         if not os.fork():
             own = Scratch()

@@ -37,10 +37,10 @@ def test_calls_of_one_program_at_once_share_no_buffer():
 def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
     script = """
         import os, signal, threading, numpy as np, explorer
-        from explorer import interrupts
-        from explorer.llvm import compiler
-        from explorer.pipeline import Compilation
-        from explorer.targets.cpu import threads
+        from explorer.system import interrupts
+        from explorer.compiler.llvm import compiler
+        from explorer.compiler.pipeline import Compilation
+        from explorer.runtime.cpu import threads
 
         def make(rows):
             return explorer.compile(f"x = f32[{rows},4000] parameter(0)\\ny = tanh(x)")

@@ -5,7 +5,7 @@ import json
 
 from playwright.sync_api import expect
 
-from explorer.ui import assets
+from explorer.view import assets
 
 _START = """async ([code, state, width]) => {
   const listeners = {};

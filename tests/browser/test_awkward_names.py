@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import explorer
-from explorer.ui import stored
+from explorer.view import stored
 from tests.browser.live import open_tab
 from tests.inputs import awkward
 from tests.inputs.trials import saved_text

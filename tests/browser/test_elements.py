@@ -2,7 +2,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 import explorer
-from tests.analysis.test_elements import ADD, ROWS
+from tests.answers.test_elements import ADD, ROWS
 from tests.browser.live import open_tab
 
 POOL = f"""{ADD}

@@ -7,9 +7,9 @@ import numpy as np
 from playwright.sync_api import expect
 
 import explorer
-from explorer.ui import first_look
-from tests.ui.layers import layers
-from tests.ui.test_graph import LOOP
+from explorer.view import first_look
+from tests.view.layers import layers
+from tests.view.test_graph import LOOP
 
 # The page's first large layout never ends, and its time limit comes at once.
 STALL = """() => {

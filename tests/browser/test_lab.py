@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 import explorer
-from explorer.options import Options
-from explorer.targets.machines import why_no_gpu
-from explorer.ui import stored
+from explorer.base.options import Options
+from explorer.runtime.machines import why_no_gpu
+from explorer.view import stored
 from tests.browser.lab import Lab, close_all, command, open_with_no_kernel, run_cells, set_cell, wait_for_kernel
 
 TANH = "x = f32[4,8] parameter(0)\ny = tanh(x)\nROOT z = add(y, x)\n"
@@ -255,9 +255,9 @@ def test_run_all_ends_with_the_view_drawn_and_stored(page, lab):
 
 
 def test_a_view_is_live_while_a_cell_awaits_and_tells_of_a_lost_answer(page, lab):
-    lose = "from explorer.ui import channel; channel._Channel.send = lambda *_: None"
+    lose = "from explorer.view import channel; channel._Channel.send = lambda *_: None"
     shown = f"import asyncio, explorer; display(explorer.explore({TANH!r})); stop = asyncio.Event()"
-    opened = "from explorer.ui.widget import Explorer; Explorer.open = lambda *_: stop.set()"
+    opened = "from explorer.jupyter.widget import Explorer; Explorer.open = lambda *_: stop.set()"
     lab.write_notebook("awaits.ipynb", f"{shown}\n{opened}\nawait stop.wait()\n{lose}\nprint('went', 'on')")
     command(page, "docmanager:open", path="awaits.ipynb")
     wait_for_kernel(page)

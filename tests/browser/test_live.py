@@ -10,8 +10,8 @@ SUM = "x = f32[8,16] parameter(0)\ny = tanh(x)\nz = add(y, x)"
 
 def test_a_view_that_is_replaced_keeps_its_panes_tab_and_selection(page, live):
     trace = explorer.explore(SUM, target="cpu")
-    unfused = explorer.explore(SUM, target="cpu", fusion=False)._subject
-    trace._subject.switched = lambda: dataclasses.replace(unfused, other=trace._subject.other)
+    unfused = explorer.explore(SUM, target="cpu", fusion=False)._exploration
+    trace._exploration.switched = lambda: dataclasses.replace(unfused, other=trace._exploration.other)
     live(trace)
     page.locator(".node[data-opcode=tanh]").click()
     page.get_by_role("button", name="Loops").click()

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 import explorer
-from tests.analysis.test_memory import CHAIN
+from tests.answers.test_memory import CHAIN
 from tests.browser.live import open_tab
 
 

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 import explorer
-from explorer.ui.answers import passes
-from tests.analysis.test_passes import PROGRAM
+from explorer.view.tabs import passes
+from tests.answers.test_passes import PROGRAM
 from tests.browser.live import open_tab
 
 

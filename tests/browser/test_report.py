@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import explorer
-from explorer.targets.cuda import toolkit
-from tests.ui.simulated import STRIDED, faulty, simulated
+from explorer.runtime.cuda import toolkit
+from tests.view.simulated import STRIDED, faulty, simulated
 
 SOFTMAX = """
 HloModule softmax

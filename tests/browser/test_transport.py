@@ -1,6 +1,6 @@
 """The widget's own script, on a model that notes what it is given to send."""
 
-from explorer.ui import assets
+from explorer.view import assets
 
 # The kernel serves a viewer that does nothing but ask for a document with so long a key.
 _ASK = """async ([code, length]) => {

@@ -2,7 +2,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 import explorer
-from tests.analysis.values.modules import DRIFT, FAST_MATH, MASKED, masked_arguments
+from tests.answers.values.modules import DRIFT, FAST_MATH, MASKED, masked_arguments
 from tests.browser.live import open_tab
 
 

@@ -24,7 +24,7 @@ def test_a_control_compiles_again_in_place_and_reset_goes_back(page, live):
 
 
 def test_a_refused_change_says_why_and_leaves_the_view(page, live, monkeypatch):
-    monkeypatch.setattr("explorer.targets.cuda.toolkit.find_libdevice", lambda: None)
+    monkeypatch.setattr("explorer.runtime.cuda.toolkit.find_libdevice", lambda: None)
     live(explorer.explore(SUM, target="cpu", math="libdevice"))
     sheet = open_tab(page, "What if")
     sheet.get_by_label("GPU").select_option("sm_80")

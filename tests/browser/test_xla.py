@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import explorer
-from explorer.ui import snapshot
+from explorer.view import snapshot
 from tests.xla.transformer import forward_and_gradient
 
 SHAPE = (2, 16, 32)

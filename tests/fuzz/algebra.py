@@ -1,6 +1,6 @@
 """Steps of linear algebra and the other library ops."""
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from tests.fuzz.combining import window
 from tests.fuzz.graph import UNSPECIFIED, Array, braces, listed, step, tuple_shape
 from tests.fuzz.values import COMPLEX, FLOATS, INTEGERS, NUMBERS

@@ -1,6 +1,6 @@
 """Steps that work on each element alone."""
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from tests.fuzz.graph import braces, listed, step
 from tests.fuzz.values import COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, TYPES
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from tests.fuzz.algebra import product
 from tests.fuzz.combining import argmax, monoid, normalise, reduce, reduce_window, scan, topk, window
 from tests.fuzz.control import State

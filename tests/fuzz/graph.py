@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.dtypes import BY_NAME
-from explorer.symbolic import Var, evaluate
+from explorer.base.dtypes import BY_NAME
+from explorer.base.symbolic import Var, evaluate
 from tests.fuzz.values import COMPLEX, FLOATS, INTEGERS, TYPES, data, literal
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 257, 1031, 5000]

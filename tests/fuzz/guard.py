@@ -6,13 +6,13 @@ from unittest import mock
 import numpy as np
 
 import explorer
-from explorer.lower.host import RESULT_ALIGNMENT
-from explorer.options import Options
-from explorer.pipeline import Compilation
-from explorer.plan.buffers import ALIGNMENT
-from explorer.symbolic import ceil_div, evaluate, variables
-from explorer.targets.cpu.guard_pages import Fenced, protect
-from explorer.targets.cpu.memory import Recycler
+from explorer.base.options import Options
+from explorer.base.symbolic import ceil_div, evaluate, variables
+from explorer.compiler.lower.host import RESULT_ALIGNMENT
+from explorer.compiler.pipeline import Compilation
+from explorer.compiler.plan.buffers import ALIGNMENT
+from explorer.runtime.cpu.guard_pages import Fenced, protect
+from explorer.runtime.cpu.memory import Recycler
 
 _GUARD = 16 * mmap.PAGESIZE
 _POISON = 0xA5  # shows an element that was never written

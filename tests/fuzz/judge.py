@@ -10,10 +10,10 @@ import ml_dtypes
 import numpy as np
 
 import explorer
+from explorer.base.options import Options
+from explorer.compiler.pipeline import Compilation
 from explorer.hlo.shapes import leaves
-from explorer.options import Options
-from explorer.outside import Outside, arrays_of, describe
-from explorer.pipeline import Compilation
+from explorer.reference.host_io import Outside, arrays_of, describe
 from explorer.reference.made_up import made_up_arguments
 from tests.fuzz.apart import Apart, Died
 from tests.fuzz.elementwise import COMPLEX_MATHS, MATHS

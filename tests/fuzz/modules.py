@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from tests.fuzz.graph import STEPS, Draft, Graph
 
 for _family in ("elementwise", "movement", "combining", "algebra", "control", "large", "fast_paths"):

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 import explorer
-from explorer.dtypes import RUNNABLE
+from explorer.base.dtypes import RUNNABLE
+from explorer.compiler.passes import simplify
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import leaves
-from explorer.passes import simplify
 from tests.fuzz.apart import Apart, Died
 from tests.fuzz.graph import STEPS
 from tests.fuzz.guard import overrun_a_temporary, stray

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 
 INTEGERS = ("s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64")
 FLOATS = ("f8e4m3fn", "f8e5m2", "f16", "bf16", "f32", "f64")

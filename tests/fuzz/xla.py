@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 
-from explorer.outside import Outside, arrays_of
+from explorer.reference.host_io import Outside, arrays_of
 from explorer.reference.machine import Machine
 from tests.fuzz.graph import UNSPECIFIED
 

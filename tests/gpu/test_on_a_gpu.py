@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.options import Options
-from explorer.targets.cuda import toolkit
-from explorer.targets.cuda.drivers import open_device
-from explorer.targets.machines import why_no_gpu
+from explorer.base.options import Options
+from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.drivers import open_device
+from explorer.runtime.machines import why_no_gpu
 from tests.cases import CASES, FAMILIES
-from tests.targets.cuda import maths, scenarios, whole_programs
+from tests.runtime.cuda import maths, scenarios, whole_programs
 
 
 @pytest.fixture(params=["pycuda", "cuda-bindings"])

@@ -1,7 +1,7 @@
 import pytest
 
 import explorer
-from explorer.dtypes import F32, S32
+from explorer.base.dtypes import F32, S32
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.printer import instruction_text
 from explorer.hlo.shapes import ArrayShape

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from explorer.errors import Source
+from explorer.base.errors import Source
 from explorer.hlo.costs import Costs
 from explorer.hlo.layouts import stored_bytes
 from explorer.hlo.parser import parse

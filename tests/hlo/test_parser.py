@@ -7,7 +7,7 @@ import pytest
 
 import explorer
 from explorer import HloError
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.metadata import Frame, frames, op_name
 from explorer.hlo.printer import module_lines

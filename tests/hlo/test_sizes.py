@@ -2,10 +2,10 @@ import pytest
 
 import explorer
 from explorer import HloError
+from explorer.base.symbolic import variables
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.shapes import leaves
 from explorer.hlo.sizes import bind_sizes, size_variables
-from explorer.symbolic import variables
 
 SUM = "sum { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }\n"
 

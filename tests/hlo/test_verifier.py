@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import explorer
-from explorer.dtypes import F32
+from explorer.base.dtypes import F32
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.verifier import verify

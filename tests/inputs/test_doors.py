@@ -14,11 +14,13 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import explorer
-from explorer import HloError, files
+from explorer import HloError
+from explorer.base import files
 from explorer.cli import commands, main
-from explorer.targets.executable import Executable
-from explorer.ui import graph, magics, stored
-from explorer.ui.magic_line import uses
+from explorer.jupyter import magics
+from explorer.jupyter.magic_line import uses
+from explorer.runtime.executable import Executable
+from explorer.view import graph, stored
 from tests.inputs import awkward
 from tests.simulator.test_input import SCALE, X
 from tests.xla.test_dump import DUMP, write, zipped

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer import HloError, free_memory
-from explorer.analysis.elements.maps import ElementMap
-from explorer.files import read_stream
+from explorer import HloError
+from explorer.answers.elements.maps import ElementMap
+from explorer.base.files import read_stream
+from explorer.base.symbolic import variables
 from explorer.hlo import metadata, unification
-from explorer.symbolic import variables
-from explorer.trace import kernels
-from explorer.trace.sharing import without_literals
-from explorer.ui.magic_line import uses
+from explorer.jupyter.magic_line import uses
+from explorer.record import kernels
+from explorer.record.sharing import without_literals
+from explorer.system import free_memory
 from explorer.xla.dump import files
 from tests.inputs.past_limits import PAST_LIMITS, X, concatenation, groups, hollow, lines, prepared
 from tests.inputs.trials import TRIALS, attempt, look_at, patience, saved_text

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 
 import explorer
 from explorer import HloError
-from explorer.trace.sharing import for_sharing
-from explorer.ui import assets, stored
+from explorer.record.sharing import for_sharing
+from explorer.view import assets, stored
 from tests.cases import CASES
 from tests.inputs.mutations import mutated, mutated_json, stretched
+from tests.record.test_saved import SOFTMAX
 from tests.simulator.test_input import SCALE, X
-from tests.trace.test_saved import SOFTMAX
 from tests.xla.test_dump import DUMP, LAST, write, zipped
 
 EVERY_OP = (Path(__file__).parents[1] / "hlo/every_op.hlo").read_text()

@@ -8,7 +8,7 @@ import pytest
 
 import explorer
 from explorer.hlo.devices import partition_count
-from explorer.outside import arrays_of, as_array
+from explorer.reference.host_io import arrays_of, as_array
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some donated buffers")]
 
@@ -52,11 +52,11 @@ def test_the_module_is_the_librarys_own(program):
 
     # The trace runs as the program does, even once the program has changed or used up its arguments.
     function = program.function if hasattr(program.function, "lower") else jax.jit(program.function)
-    rebound = [np.array(argument) for argument in trace._subject.bound(program.arguments)]
+    rebound = [np.array(argument) for argument in trace._exploration.bound(program.arguments)]
     returned = arrays_in(function(*program.arguments))
-    assert all(map(np.array_equal, rebound, trace._subject.arguments))
-    results = arrays_of(trace._compilation.executable("cpu")(*trace._subject.arguments))
-    names = trace._subject.given.staged.results.names
+    assert all(map(np.array_equal, rebound, trace._exploration.arguments))
+    results = arrays_of(trace._compilation.executable("cpu")(*trace._exploration.arguments))
+    names = trace._exploration.source.staged.results.names
     explored = [array for array, name in zip(results, names, strict=True) if name.role == "returned"]
     for got, want in zip(explored, returned, strict=True):
         np.testing.assert_array_equal(got, want)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.analysis.checking import check_results
-from explorer.analysis.values.case import instructions, rebuilt
-from explorer.outside import arrays_of, map_arrays
+from explorer.answers.checking import check_results
+from explorer.answers.values.case import instructions, rebuilt
+from explorer.reference.host_io import arrays_of, map_arrays
 
 pytestmark = pytest.mark.slow
 
@@ -16,8 +16,12 @@ MISTAKES = {"add": "subtract", "subtract": "add", "multiply": "add"}
 
 
 def results_of(program, compiler):
-    subject = explorer.explore(program.function, *program.arguments, compiler=compiler, target="cpu")._subject
-    return subject.compilation, subject.arguments, subject.compilation.executable("cpu")(*subject.arguments)
+    exploration = explorer.explore(program.function, *program.arguments, compiler=compiler, target="cpu")._exploration
+    return (
+        exploration.compilation,
+        exploration.arguments,
+        exploration.compilation.executable("cpu")(*exploration.arguments),
+    )
 
 
 def test_xlas_result_is_right_and_one_wrong_element_is_not(program):

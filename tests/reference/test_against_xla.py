@@ -5,7 +5,7 @@ import pytest
 
 from explorer import reference
 from explorer.hlo.ops import OPS
-from explorer.loading import load
+from explorer.sources.text import load
 from explorer.xla.peer import compile_hlo
 from tests.cases import CASES
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from explorer import reference
-from explorer.errors import HloError
-from explorer.loading import load
+from explorer.base.errors import HloError
+from explorer.sources.text import load
 from tests.cases import CASES
 
 

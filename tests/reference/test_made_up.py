@@ -7,10 +7,10 @@ import pytest
 from jax import lax
 
 import explorer
-from explorer.outside import arrays_of
+from explorer.reference.host_io import arrays_of
 from explorer.reference.made_up import complete_arguments, made_up_arguments
 from explorer.reference.made_up.flow import Flow
-from explorer.targets.values import conform
+from explorer.runtime.values import conform
 from tests.cases import CASES
 from tests.fuzz.graph import STEPS
 from tests.fuzz.modules import build

@@ -8,8 +8,8 @@ import pytest
 from scipy import special
 
 import explorer
+from explorer.runtime.cuda import toolkit
 from explorer.simulator import SimulationError
-from explorer.targets.cuda import toolkit
 
 FUNCTIONS = {"exp": np.exp, "log1p": np.log1p, "sin": np.sin, "tanh": np.tanh, "erf": special.erf, "cbrt": np.cbrt}
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from explorer.dtypes import BY_NAME
+from explorer.base.dtypes import BY_NAME
 from tests.fuzz.graph import STEPS
 from tests.fuzz.judge import Judge
 from tests.fuzz.modules import Example, build

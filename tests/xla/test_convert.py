@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from explorer import reference
-from explorer.analysis.agreement import compare_values
-from explorer.errors import HloError
+from explorer.answers.agreement import compare_values
+from explorer.base.errors import HloError
 from explorer.hlo.sizes import bind_sizes
-from explorer.loading import load
+from explorer.sources.text import load
 from explorer.xla import jaxlib_api
 from explorer.xla.convert import to_hlo_text
 from explorer.xla.peer import compile_hlo

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from explorer.errors import HloError
-from explorer.loading import load
+from explorer.base.errors import HloError
+from explorer.sources.text import load
 from explorer.xla.dump import files, is_dump, read_dump
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import explorer
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from tests.xla.test_dump import DUMP, LLVM, write
 from tests.xla.test_dump_runs import START, as_it_is, dump_at, zipped
 

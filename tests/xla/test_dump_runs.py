@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer.base.errors import HloError
 from explorer.cli import main
-from explorer.errors import HloError
 from explorer.xla.dump import read_dump
 from tests.xla.test_dump import DUMP, FIRST, LAST, LLVM, MIDDLE, PREFIX, PTX, SMALL, code, outline, without, write
 

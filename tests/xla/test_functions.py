@@ -41,7 +41,7 @@ def opcodes(trace, names):
 
 
 def result(trace):
-    return trace._compilation.executable("cpu")(*trace._subject.arguments)
+    return trace._compilation.executable("cpu")(*trace._exploration.arguments)
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +92,12 @@ def test_the_switch_keeps_the_python_lines_and_the_arguments(trace):
     assert stage(ours, "python").text == stage(trace, "python").text
     assert any(kernel.origins & origins_of(stage(ours, "python"), "jnp.exp") for kernel in ours.kernels)
     np.testing.assert_allclose(result(ours), layer(X, W), rtol=1e-5)
-    assert ours._subject.switched().compilation.record.compiler == "xla"
-    assert trace._subject.switched().compilation.record.stages[0] is trace.stages[0]
+    assert ours._exploration.switched().compilation.record.compiler == "xla"
+    assert trace._exploration.switched().compilation.record.stages[0] is trace.stages[0]
 
 
 def test_the_profiler_times_each_kernel(trace):
-    times = trace._compilation.profile(trace._subject.arguments)
+    times = trace._compilation.profile(trace._exploration.arguments)
     assert set(times.seconds) == {kernel.name for kernel in trace.kernels}
     assert all(seconds > 0 for seconds in (*times.seconds.values(), times.total))
 
@@ -109,11 +109,11 @@ def calling_back(x):
 
 def test_a_users_profiler_is_left_running(trace, tmp_path):
     with jax.profiler.trace(tmp_path):
-        assert trace._compilation.profile(trace._subject.arguments).seconds
+        assert trace._compilation.profile(trace._exploration.arguments).seconds
         here = explore(calling_back, X)
         assert here.kernels
         with pytest.raises(HloError, match="running already"):
-            here._compilation.profile(here._subject.arguments)
+            here._compilation.profile(here._exploration.arguments)
     assert list(tmp_path.rglob("*.xplane.pb"))
 
 
@@ -158,7 +158,7 @@ def test_keys_and_arrays_that_are_closed_over(compiler):
 def test_a_donated_argument_stays_the_users():
     x = jnp.asarray(X)
     trace = explore(jax.jit(lambda x: x + 1, donate_argnums=0), x)
-    assert len(trace._compilation.time(trace._subject.arguments)) > 1
+    assert len(trace._compilation.time(trace._exploration.arguments)) > 1
     np.testing.assert_array_equal(result(trace), X + 1)
     np.testing.assert_array_equal(x, X)
 
@@ -175,8 +175,8 @@ def test_an_ordered_effect_runs(capfd):
 
 def test_arguments_with_only_a_shape_are_made_up():
     trace = explore(layer, X, jax.ShapeDtypeStruct(W.shape, W.dtype))
-    assert len(trace._subject.arguments) == 1
-    assert trace._compilation.profile(trace._subject.arguments).seconds
+    assert len(trace._exploration.arguments) == 1
+    assert trace._compilation.profile(trace._exploration.arguments).seconds
 
 
 def test_the_weights_of_a_flax_module_are_parameters():
@@ -189,7 +189,7 @@ def test_the_weights_of_a_flax_module_are_parameters():
         assert len(trace.module.entry.parameters) == 3
         np.testing.assert_allclose(result(trace), wanted, atol=1e-5)
     trace = explore(dense, X)
-    assert (len(trace.module.entry.parameters), len(trace._subject.arguments)) == (3, 1)
+    assert (len(trace.module.entry.parameters), len(trace._exploration.arguments)) == (3, 1)
     assert "dot_general" in stage(trace, "python").text  # with no frame of the user's, the library's are shown
 
 
@@ -225,7 +225,7 @@ def test_a_lowered_and_a_compiled():
         trace = explore(source, X, W)
         assert ".lower(" not in stage(trace, "python").text
         assert any(kernel.origins & origins_of(stage(trace, "python"), "jnp.tanh") for kernel in trace.kernels)
-        assert trace._compilation.profile(trace._subject.arguments).seconds
+        assert trace._compilation.profile(trace._exploration.arguments).seconds
         np.testing.assert_allclose(result(trace), layer(X, W), rtol=1e-5)
     with pytest.raises(HloError, match="XLA has finished"):
         explore(lowered.compile(), xla_cpu_enable_fast_math=True)
@@ -290,7 +290,7 @@ def test_the_dump_lives_as_long_as_the_trace_and_opens_without_jax(tmp_path, mon
         for path in sys.argv[1:]:
             trace = explore(path)
             assert trace.kernels and trace.stages[0].name == "input", trace.stages
-            assert trace._subject.switched().compilation.record.stages[0].name == "input"
+            assert trace._exploration.switched().compilation.record.stages[0].name == "input"
     """
     run_alone(script, tmp_path / "dump", tmp_path / "dump.zip")
 
@@ -325,7 +325,7 @@ def test_a_linen_module_in_training():
     variables = model.init(jax.random.key(0), x := jnp.ones((4, 3)))
     for source in model, model.bind(variables):
         trace = explore(source, x)
-        assert [name.path[-1] for name in trace._subject.given.staged.results.names] == ["0", "mean", "var"]
+        assert [name.path[-1] for name in trace._exploration.source.staged.results.names] == ["0", "mean", "var"]
         assert trace._record.module.entry.parameters[-1].name.startswith("key")
     with pytest.raises(HloError, match=r"model\.apply\(v, x, mutable="):
         explore(model, variables, x)

@@ -11,10 +11,10 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import explorer
 from explorer import HloError
-from explorer.analysis.xla_inputs import JaxInput
-from explorer.outside import arrays_of
-from explorer.pipeline import Compilation
-from explorer.ui.explore import explore
+from explorer.api.explore import explore
+from explorer.compiler.pipeline import Compilation
+from explorer.reference.host_io import arrays_of
+from explorer.sources.inputs import JaxInput
 from explorer.xla import functions
 from explorer.xla.functions import Call
 
@@ -29,7 +29,7 @@ def read(function, *args, **kwargs):
 
 
 def results(given, *arguments):
-    compilation = Compilation(given.module, ["interpreter"], explorer.options.Options())
+    compilation = Compilation(given.module, ["interpreter"], explorer.base.options.Options())
     return arrays_of(compilation.executable("interpreter")(*(given.bound(arguments) if arguments else given.arguments)))
 
 
@@ -142,7 +142,7 @@ def test_an_nnx_step_takes_another_model(nnx):
 def test_the_compiled_nnx_step_opens_and_runs(nnx):
     lowered = nnx.jit(descend).lower(model := linear(nnx), X)
     trace = explore(lowered.compile(), model, X)
-    assert holds(trace._compilation.executable("cpu")(*trace._subject.arguments), after_a_step(nnx))
+    assert holds(trace._compilation.executable("cpu")(*trace._exploration.arguments), after_a_step(nnx))
     assert len(explorer.load(lowered).entry.parameters) == 3
 
 
@@ -218,8 +218,8 @@ def test_the_weights_of_a_jitted_equinox_model_and_of_its_method_are_parameters(
 def test_a_pmap_keeps_its_donation(function):
     x = jnp.asarray(X[None])
     trace = explore(function, x, 3)
-    assert is_donating(trace._subject.given) and not x.is_deleted()
-    assert holds(arrays_of(trace._compilation.executable("cpu")(*trace._subject.bound((-x, 3)))), -3 * X[None])
+    assert is_donating(trace._exploration.source) and not x.is_deleted()
+    assert holds(arrays_of(trace._compilation.executable("cpu")(*trace._exploration.bound((-x, 3)))), -3 * X[None])
 
 
 def test_a_partial_keeps_the_donation_of_a_jit():
@@ -242,7 +242,7 @@ def test_a_magic_never_makes_the_call(nnx, shell):
     step, model = nnx.jit(descend, donate_argnums=0), linear(nnx)
     shell.user_ns.update(step=step, model=model, x=X, logged=logged, ready=functools.partial(step, model, X))
     for call in ("step(model, x)", "ready()", "step.lower(model, x)", "step.trace(model, x)"):
-        assert is_donating(shell.run_line_magic("hlo", f"{call} --target interpreter")._subject.given)
+        assert is_donating(shell.run_line_magic("hlo", f"{call} --target interpreter")._exploration.source)
     with pytest.raises(HloError, match="JAX cannot trace logged"):
         shell.run_line_magic("hlo", "logged(model, x)")
     np.testing.assert_array_equal(model.kernel[...], linear(nnx).kernel[...])

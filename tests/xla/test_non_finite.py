@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.analysis.checking import check
-from explorer.analysis.timing import timed_run
+from explorer.answers.checking import check
+from explorer.answers.timing import timed_run
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -22,7 +22,7 @@ def test_a_nan_that_only_xla_makes_by_flushing():
     assert "jnp.log" in found["nan"]["code"] and "flushes" in found["nan"]["cause"]
     assert np.isneginf(trace.value(found["inf"]["name"])["array"][0])
     assert trace.first_departure()["departure"]["opcode"] == "log"
-    compilation = trace._subject.compilation
+    compilation = trace._exploration.compilation
     assert "flushes subnormal" in check(compilation, timed_run(compilation, "cpu", [logits])).summary
     assert explorer.explore(entropy, logits, compiler="explorer").first_nan()["nan"] is None
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from explorer.errors import Source
+from explorer.base.errors import Source
+from explorer.base.symbolic import Dim, bounds, ceil_div, maximum, product
 from explorer.hlo import attributes
 from explorer.hlo.ir import ConvolutionDimensions, Instruction, WindowDimension
 from explorer.hlo.ops import OPS
 from explorer.hlo.parser import Parser
 from explorer.hlo.shapes import ArrayShape, leaves
-from explorer.symbolic import Dim, bounds, ceil_div, maximum, product
 
 _LONGEST_SEARCH = 1 << 20
 _XLA_BLOCK = 16  # XLA cuts a running sum into blocks this long, and then folds each window of a block by itself

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Dim, evaluate, minimum, variables
 from explorer.hlo.asynchronous import as_synchronous, is_waiting
 from explorer.hlo.costs import arithmetic, custom_calls
 from explorer.hlo.costs.arithmetic import UnknownCount
@@ -18,7 +19,6 @@ from explorer.hlo.layouts import bytes_of_elements, is_scheduled, stored_bytes
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.trip_counts import counted_trips
-from explorer.symbolic import Dim, evaluate, minimum, variables
 
 _FREE = frozenset(
     {"parameter", "constant", "bitcast", "tuple", "get-tuple-element"}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
+from explorer.base.symbolic import Dim, maximum, minimum, product
 from explorer.hlo.costs.arithmetic import UnknownCount, comparisons, convolution_operations, product_operations
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.symbolic import Dim, maximum, minimum, product
 
 _FREE = re.compile(
     r"Sharding|SPMD(FullToShard|ShardToFull)Shape|xla\.sdy\.(FuncResultSharding|GlobalToLocalShape|LocalToGlobalShape)"

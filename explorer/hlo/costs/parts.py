@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from explorer.base.symbolic import Dim, minimum
 from explorer.hlo.costs.arithmetic import is_elementwise
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
-from explorer.symbolic import Dim, minimum
 
 _SLICES = ("slice", "dynamic-slice", "gather")
 _RENAMING = ("bitcast", "reshape")

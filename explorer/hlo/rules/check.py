@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from explorer.dtypes import DType
+from explorer.base.dtypes import DType
+from explorer.base.symbolic import Dim, provably_less
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
-from explorer.symbolic import Dim, provably_less
 
 
 class Fault(Exception):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.dtypes import PRED, S32, TOKEN
+from explorer.base.dtypes import PRED, S32, TOKEN
 from explorer.hlo.rules.check import Check, count
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 

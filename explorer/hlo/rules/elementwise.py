@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from explorer.dtypes import BY_NAME, F32, F64, PRED
+from explorer.base.dtypes import BY_NAME, F32, F64, PRED
 from explorer.hlo.rules.check import Check
 from explorer.hlo.shapes import ArrayShape, Shape
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from explorer.base.symbolic import Dim
 from explorer.hlo.rules.check import Check, braces, count, one_or_tuple
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.symbolic import Dim
 
 
 def _batch_dims(check: Check, k: int, index_map: str, operand_batching: str, index_batching: str) -> list[Dim]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.dtypes import BY_NAME, F32, F64, U32, U64
+from explorer.base.dtypes import BY_NAME, F32, F64, U32, U64
 from explorer.hlo.rules.check import Check, braces
 from explorer.hlo.rules.elementwise import FLOATS, INEXACT
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape

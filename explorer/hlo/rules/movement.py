@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from explorer.dtypes import S32
+from explorer.base.dtypes import S32
+from explorer.base.symbolic import Dim, ceil_div
+from explorer.base.symbolic.expr import polynomial, terms_of
 from explorer.hlo.ir import Instruction
 from explorer.hlo.rules.check import Check, braces, count
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.symbolic import Dim, ceil_div
-from explorer.symbolic.expr import polynomial, terms_of
 
 MAX_EXTENT = 2**60  # so that sums of a few positions still fit in 64 bits
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from explorer.dtypes import U32
+from explorer.base.dtypes import U32
+from explorer.base.symbolic import floor_div
 from explorer.hlo.attributes import ShorthandGroups
 from explorer.hlo.rules.check import Check, one_or_tuple
 from explorer.hlo.rules.control import TOKEN_SHAPE, require_token
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
-from explorer.symbolic import floor_div
 
 
 def infeed(check: Check) -> Shape:

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.free_memory import check_memory
+from explorer.base.symbolic import Var, evaluate, variables
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import Shape, TupleShape, leaves
-from explorer.outside import Value
+from explorer.reference.host_io import Value
 from explorer.reference.made_up.drawing import draw
 from explorer.reference.made_up.needs import Need, needs_of
-from explorer.symbolic import Var, evaluate, variables
+from explorer.system.free_memory import check_memory
 
 SEED = 0
 _USUAL_SIZE = 12  # small, and divisible by what reshapes commonly split off

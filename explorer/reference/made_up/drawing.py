@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from explorer.dtypes import Array, DType
+from explorer.base.dtypes import Array, DType
 from explorer.reference.made_up.estimates import INF, limits_of
 from explorer.reference.made_up.needs import Need
 

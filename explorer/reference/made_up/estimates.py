@@ -10,7 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from explorer.dtypes import DType
+from explorer.base.dtypes import DType
 from explorer.reference.made_up.flow import Flow, Node
 
 INF = math.inf

@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from explorer.base.symbolic import Dim, Var, bounds, evaluate, variables
 from explorer.hlo.ir import Computation, Instruction, Module, count_instructions
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
-from explorer.symbolic import Dim, Var, bounds, evaluate, variables
 
 # A computation is written out for each of its calls until the graph is this many times the module. Later calls share.
 _MOST_GROWTH = 8

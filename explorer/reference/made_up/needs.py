@@ -7,12 +7,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.ops import branches
 from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, limits_of, summed
 from explorer.reference.made_up.flow import Flow, Node
 from explorer.reference.made_up.inverses import operand_ranges, operand_sizes
-from explorer.symbolic import Var
 
 _SWEEPS = 3  # each carries the needs once more around the loops
 _LARGEST_SIZE = 1e8

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.decoder import B32, U32, Decoder, Run, instruction, pack
 from explorer.simulator.instructions.integer import INTEGERS
 

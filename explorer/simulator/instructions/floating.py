@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator import rounding
 from explorer.simulator.decoder import PRED, Decoder, Run, instruction
 from explorer.simulator.rounding import MODES, float_info, flush, narrow

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.decoder import S32, U32, Decoder, Run, instruction, unpack
 from explorer.simulator.syntax import TYPES, Type
 from explorer.simulator.threads import Threads

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.access import Access
 from explorer.simulator.decoder import B32, Decoder, Reader, Run, instruction, pack
 from explorer.simulator.instructions.convert import state_space

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.access import Access, Part
 from explorer.simulator.decoder import PRED, U32, Decoder, Run, instruction, pack, unpack
 from explorer.simulator.instructions.bits import BITS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from explorer.dtypes import Array
+from explorer.base.dtypes import Array
 from explorer.simulator.decoder import B32, PRED, Decoder, Reader, Run, instruction
 from explorer.simulator.instructions.bits import LOGIC
 from explorer.simulator.threads import WARP, Threads

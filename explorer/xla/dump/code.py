@@ -11,7 +11,7 @@ from typing import NamedTuple
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.metadata import fields
 from explorer.hlo.shape_syntax import shape_text
-from explorer.trace.stage import Line, Stage, StageKind
+from explorer.record.stage import Line, Stage, StageKind
 from explorer.xla.dump import listings
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.files import File, check_size

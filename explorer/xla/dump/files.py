@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 
 MAX_BYTES = 512 << 20  # for all that one stage reads
 MAX_FILES = 500_000

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.xla.dump.files import File, check_size, files_inside
 
 _NAME = re.compile(r"\|%?([\w.\-]+)\|")

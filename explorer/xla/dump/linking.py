@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from functools import cached_property
 
+from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Instruction, Module
-from explorer.provenance import Lineage
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.matching import Match, match
 

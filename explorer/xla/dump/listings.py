@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.xla.dump.files import File
 
 _DEFINE = re.compile(r'define [^@]*@(?:"([^"]+)"|([\w.$\-]+))')

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from explorer.compiler.plan.sequence import Home
 from explorer.hlo import layouts
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.plan.sequence import Home
-from explorer.trace.memory import Buffer, Memory, Step, over_steps
-from explorer.trace.memory_estimate import estimate_memory
+from explorer.record.memory import Buffer, Memory, Step, over_steps
+from explorer.record.memory_estimate import estimate_memory
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.kernels import find_kernels

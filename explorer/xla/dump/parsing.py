@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from explorer.errors import HloError, Source
+from explorer.base.errors import HloError, Source
 from explorer.hlo.ir import Module
 from explorer.hlo.parser import Parser
 from explorer.hlo.verifier import verify

@@ -8,16 +8,16 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.printer import module_lines
-from explorer.provenance import Lineage
-from explorer.trace.kernels import counted_kernel
-from explorer.trace.record import Record, Unfused
-from explorer.trace.stage import Line, Stage
+from explorer.record.kernels import counted_kernel
+from explorer.record.record import Record, Unfused
+from explorer.record.stage import Line, Stage
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
 from explorer.xla.dump.code import FORMS, Code, buffer_lines

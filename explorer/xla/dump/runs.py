@@ -14,7 +14,7 @@ from functools import cache
 from itertools import pairwise
 from statistics import median
 
-from explorer.errors import HloError
+from explorer.base.errors import HloError
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.files import File
 

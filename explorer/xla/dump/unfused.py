@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from explorer.base.provenance import Lineage
+from explorer.compiler.plan.sizes import estimate
 from explorer.hlo.ir import Instruction
 from explorer.hlo.layouts import stored_bytes
-from explorer.plan.sizes import estimate
-from explorer.provenance import Lineage
-from explorer.trace.record import Unfused
+from explorer.record.record import Unfused
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.fusion_log import FusionLog
 from explorer.xla.dump.kernels import VIEWS

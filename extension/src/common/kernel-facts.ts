@@ -23,7 +23,7 @@ function resourcesInWords(used: Resources, isOneOfMany: boolean): string {
   return (isOneOfMany ? `${used.function}: ` : "") + facts.filter(Boolean).join(" · ");
 }
 
-/** One function of a kernel, from explorer/trace/launches.py. */
+/** One function of a kernel, from explorer/record/launches.py. */
 export interface Launch {
   kernel: string;
   function: string;

@@ -1,4 +1,4 @@
-// What Python sends. documents.py, graph.py, heat.py and measured.py in explorer/ui write these.
+// What Python sends. documents.py, graph.py, heat.py and measured.py in explorer/view write these.
 
 export type StageKind = "python" | "hlo" | "buffers" | "loops" | "mlir" | "llvm" | "asm" | "ptx" | "sass";
 

@@ -21,7 +21,7 @@ export interface Host {
   offersReport: boolean;
 }
 
-/** explorer/ui/snapshot.py writes this. */
+/** explorer/view/snapshot.py writes this. */
 export interface About {
   date: string;
   machine: string;

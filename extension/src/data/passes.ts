@@ -1,4 +1,4 @@
-// What explorer/ui/answers/passes.py answers, each asked once.
+// What explorer/view/tabs/passes.py answers, each asked once.
 import type { DiffLine, Gap } from "../text/diff";
 import type { Duration } from "./documents";
 import type { Session } from "./session";

@@ -251,7 +251,7 @@ export class Session {
     return this.host.runner !== undefined;
   }
 
-  /** Puts one of the questions of explorer/ui/answers. Rejects with a message for the user. */
+  /** Puts one of the questions of explorer/view/tabs. Rejects with a message for the user. */
   async ask<T>(question: string, keywords: Record<string, unknown> = {}): Promise<T> {
     const sorted = Object.entries(keywords).sort(([a], [b]) => (a < b ? -1 : 1));
     const key = `ask/${question}/${JSON.stringify(Object.fromEntries(sorted))}`;

@@ -18,7 +18,7 @@ const LEGENDS = {
   flops: "Arithmetic in one run, estimated",
 };
 
-/** As explorer/ui/units.py writes it. */
+/** As explorer/base/units.py writes it. */
 export function inUnits(amount: number, of: keyof typeof UNITS): string {
   let [scaled, unit] = [amount, 0];
   for (; scaled >= 999.5 && unit < UNITS[of].length - 1; unit++) scaled /= 1000;

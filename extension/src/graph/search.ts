@@ -1,4 +1,4 @@
-// Finding ops in a stage by name, op, shape, scope or source line. explorer/analysis/finding.py reads a query alike.
+// Finding ops in a stage by name, op, shape, scope or source line. explorer/answers/search.py reads a query alike.
 
 import { fill, h, iconButton } from "../common/dom";
 import { placeIn } from "../common/source-lines";

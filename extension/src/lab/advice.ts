@@ -1,8 +1,8 @@
-// Questions about the text in an editor, for explorer/ui/server.py. Python counts code points, and editors UTF-16 units.
+// Questions about the text in an editor, for explorer/jupyter/server.py. Python counts code points, and editors UTF-16 units.
 import { URLExt } from "@jupyterlab/coreutils";
 import { type Kernel, ServerConnection } from "@jupyterlab/services";
 
-/** As explorer/ui/editing.py has it. */
+/** As explorer/view/editor.py has it. */
 export const LONGEST_TEXT = 2_000_000;
 const KERNEL_PATIENCE_MS = 1000;
 

@@ -1,4 +1,4 @@
-// A comm to one view in a kernel. The other end is explorer/ui/channel.py.
+// A comm to one view in a kernel. The other end is explorer/jupyter/channel.py.
 import type { Kernel, KernelMessage } from "@jupyterlab/services";
 import type { RunnerState } from "../data/documents";
 import type { Host } from "../data/host";

@@ -1,7 +1,7 @@
 // The extension's own copy of the viewer, which needs no kernel.
 import { PageConfig, URLExt } from "@jupyterlab/coreutils";
 
-/** build.js fills this in, as explorer/ui/assets.py reckons it. */
+/** build.js fills this in, as explorer/view/assets.py reckons it. */
 declare const VIEWER_BUILD: string;
 export const BUILD = VIEWER_BUILD;
 

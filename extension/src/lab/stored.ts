@@ -1,4 +1,4 @@
-// What an output keeps in its notebook. explorer/ui/stored.py writes it. Every version so far must stay readable.
+// What an output keeps in its notebook. explorer/view/stored.py writes it. Every version so far must stay readable.
 import type { About, Host } from "../data/host";
 import { unpack } from "../data/transport";
 import type { Channel } from "./channel";

@@ -1,4 +1,4 @@
-// What changed between another compilation, a, and this one, b. explorer/ui/answers/changes.py answers.
+// What changed between another compilation, a, and this one, b. explorer/view/tabs/changes.py answers.
 
 import { type Child, fill, h, icon, plural } from "../../common/dom";
 import type { StageKind } from "../../data/documents";

@@ -1,4 +1,4 @@
-// Which element goes where, for the selected op or fusion. explorer/ui/answers/elements.py answers.
+// Which element goes where, for the selected op or fusion. explorer/view/tabs/elements.py answers.
 import { type Child, fill, h } from "../../common/dom";
 import type { Session } from "../../data/session";
 import { remark, type Sheet, type Tab } from "../tab";

@@ -1,4 +1,4 @@
-// Index maps as data, and their evaluation. explorer/analysis/elements/ makes them.
+// Index maps as data, and their evaluation. explorer/answers/elements/ makes them.
 
 export type Term = number | ["var", number] | ["at", number, Term] | [keyof typeof OPERATIONS, Term, Term];
 
@@ -149,7 +149,7 @@ export interface Step {
   extent: number;
 }
 
-/** The step of each loop in which the element at a position is stored, as explorer/analysis/elements/owners.py. */
+/** The step of each loop in which the element at a position is stored, as explorer/answers/elements/owners.py. */
 export function stepsOf(sites: Site[], position: number): Step[] | undefined {
   for (const { counters, offset, conditions } of sites) {
     const values = counters.map(({ value }) => evaluate(value, [position]));

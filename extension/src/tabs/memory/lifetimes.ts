@@ -1,4 +1,4 @@
-// Buffer lifetimes, as explorer/ui/answers/memory.py gives them.
+// Buffer lifetimes, as explorer/view/tabs/memory.py gives them.
 
 export type Role = "argument" | "constant" | "result" | "temporary";
 

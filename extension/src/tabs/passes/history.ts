@@ -5,7 +5,7 @@ import type { Session } from "../../data/session";
 
 const MOST_NAMES = 4;
 
-/** As `history` in explorer/analysis/passes.py picks them. */
+/** As `history` in explorer/answers/passes.py picks them. */
 export function ofSelection({ selection }: Session, rewrites: Rewrite[]): Rewrite[] {
   const isRelated = ([, , lineage]: Op) => selection?.has(lineage);
   return rewrites.flatMap(([stage, action, rule, old, made]): Rewrite[] => {

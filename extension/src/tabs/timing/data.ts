@@ -1,4 +1,4 @@
-// The answer to "timing" (explorer/analysis/profile.py and sweep.py), and its figures as a person reads them.
+// The answer to "timing" (explorer/answers/profile.py and sweep.py), and its figures as a person reads them.
 
 export interface KernelTime {
   name: string;

@@ -1,4 +1,4 @@
-// What explorer/ui/answers/values_tab.py answers. Elements of arrays are text, and absent where they were not kept.
+// What explorer/view/tabs/values_tab.py answers. Elements of arrays are text, and absent where they were not kept.
 
 export interface Named {
   name: string;

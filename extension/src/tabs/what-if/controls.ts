@@ -1,4 +1,4 @@
-// The switches of the compiler. explorer/ui/variants.py describes them.
+// The switches of the compiler. explorer/answers/variants.py describes them.
 import { type Child, fill, h } from "../../common/dom";
 import type { Session } from "../../data/session";
 

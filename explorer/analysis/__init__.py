@@ -1,1 +1,0 @@
-"""What can be learnt from running a program: made-up inputs, agreement, timing."""

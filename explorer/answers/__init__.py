@@ -1,0 +1,1 @@
+"""One question a file or a folder, each with a typed result and no user interface."""

@@ -1,0 +1,234 @@
+"""Two compilations side by side. docs/answers/compare.md describes the data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+from explorer.answers import pairing
+from explorer.answers.agreement import Verdict
+from explorer.answers.checking import compare_runs
+from explorer.answers.matching import match_kernels
+from explorer.answers.memory import find_memory
+from explorer.answers.paired_times import Contestant, compare_times
+from explorer.answers.passes import Row, diff_rows
+from explorer.answers.timing import AnyCompilation, Run, first_run, simulated_run, what_is_made_up
+from explorer.base.errors import HloError
+from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
+from explorer.compiler.pipeline import Compilation
+from explorer.compiler.plan.nests import counted
+from explorer.record.diff import hidden_constants
+from explorer.record.record import Kernel, Record
+from explorer.record.stage import Line, Stage
+from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
+from explorer.runtime.machines import why_no_gpu
+from explorer.sources.arguments import same_values
+from explorer.sources.inputs import TextInput, partitions_made
+from explorer.xla.compilation import XlaCompilation
+
+NAMES = ("a", "b")
+
+
+class Side(Protocol):
+    compilation: AnyCompilation
+    arguments: Sequence[Any]
+    source: TextInput | None
+    measurements: dict[str, Any]
+
+
+class Pair:
+    def __init__(self, a: Side, b: Side) -> None:
+        self.sides = a, b
+        self.records = a.compilation.record, b.compilation.record
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each side's name, and whatever sets it apart from the other."""
+        first, second = map(_traits, self.records)
+        differing = [key for key in first | second if key == "name" or first.get(key) != second.get(key)]
+        return [" · ".join(traits[key] for key in differing if key in traits) for traits in (first, second)]
+
+    @cached_property
+    def kernels(self) -> list[tuple[list[Kernel], list[Kernel]]]:
+        return match_kernels(*self.records)
+
+    @cached_property
+    def targets(self) -> list[tuple[str, str]]:
+        """Those that both have or, with none, the first of each."""
+        first, second = (record.targets for record in self.records)
+        return [(target, target) for target in first if target in second] or [(first[0], second[0])]
+
+    @cached_property
+    def stages(self) -> dict[str, tuple[Stage, Stage]]:
+        """By name. Those of a second target are named like "loops for cuda:sm_90"."""
+        first, second = self.records
+        partner: dict[str | None, str | None] = dict([(None, None), *self.targets])
+        theirs = {(stage.name, stage.target): stage for stage in second.stages}
+        found: dict[str, tuple[Stage, Stage]] = {}
+        for stage in first.stages:
+            if stage.target in partner and (other := theirs.get((stage.name, partner[stage.target]))):
+                found[f"{stage.name} for {stage.target}" if stage.name in found else stage.name] = stage, other
+        return found
+
+    def diff(self, stage: str, context: int, group: int | None = None) -> list[Row]:
+        """A line is a's if it was removed, and else b's. `group` narrows it to one of `kernels`."""
+        before, after = self._listings(stage, group)
+        return diff_rows(before, after, self.stages[stage][0].kind, False, context)
+
+    def not_compared(self, stage: str, group: int | None = None) -> str:
+        """What `diff` cannot see, as a sentence. Empty if it sees all."""
+        listings, kind = self._listings(stage, group), self.stages[stage][0].kind
+        counts = [len(hidden_constants(lines, kind)) for lines in listings]
+        if kind not in ("hlo", "python") and not any(counts):  # code has no one form for a constant
+            counts = [len(left_out_constants(record.module)) for record in self.records]
+        if not any(counts):
+            return ""
+        sides = " and ".join(name for name, count in zip(NAMES, counts) if count)
+        return f"Not compared: the data of {counted(max(counts), 'constant')}, left out of {sides}."
+
+    def _listings(self, stage: str, group: int | None) -> list[Sequence[Line]]:
+        if stage not in self.stages:
+            raise HloError(f"a and b have no stage {stage!r} in common", hint=f"Both have {', '.join(self.stages)}.")
+        listings = [each.lines for each in self.stages[stage]]
+        if group is not None and any(line.kernel for lines in listings for line in lines):
+            wanted = [{kernel.name for kernel in kernels} for kernels in self.kernels[group]]
+            listings = [[line for line in lines if line.kernel in names] for lines, names in zip(listings, wanted)]
+        return listings
+
+    def memory(self) -> dict[str, Any]:
+        found = [find_memory(record, target) for record, target in zip(self.records, self.targets[0])]
+        return {name: {"peak": each.peak, "is_estimated": each.is_estimated} for name, each in zip(NAMES, found)}
+
+    @property
+    def can_run(self) -> bool:
+        return any(self._why_no_run(k) is None for k in range(2))
+
+    @property
+    def has_run(self) -> bool:
+        return "_runs" in vars(self)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        return self._verdict()._asdict()
+
+    @cached_property
+    def times(self) -> dict[str, Any]:
+        """A side that cannot run stands on the times that were saved with it."""
+        sides = zip(NAMES, self.sides, self._runs)
+        return compare_times(
+            [Contestant(name, x.compilation, run, x.measurements.get("timing")) for name, x, run in sides]
+        )
+
+    def _verdict(self) -> Verdict:
+        a, b = self._runs
+        for name, run in zip(NAMES, self._runs):
+            if isinstance(run, HloError):
+                return _not_compared(f"{name} did not run: {run.cause}")
+        assert isinstance(a, Run) and isinstance(b, Run)
+        shared, (first, second) = self._shared, map(pairing.result_types, self._programs)
+        is_same = shared is not None and all(same_values(a.arguments[j], b.arguments[k]) for k, j in shared.items())
+        is_unrelated = shared is None and (a.made_up or b.made_up)
+        if is_unrelated or (not is_same and Counter(first) != Counter(second)):
+            return _not_compared("a and b take different arguments")
+        pairs, doubt, gap = pairing.paired_results(*self._programs)
+        if pairs is None:
+            return Verdict.of(
+                "departs", f"b differs from a: it returns {counted(len(second), 'array')}, not {len(first)}"
+            )
+        verdict = compare_runs([side.compilation for side in self.sides], [a, b], pairs)
+        if why := (doubt or self._why_other_constants() if verdict.agrees is False else gap if verdict.agrees else ""):
+            return _not_compared(why)
+        return verdict if is_same else verdict.framed(after=". Each ran on its own arguments, which are not the same")
+
+    def _why_other_constants(self) -> str:
+        """Data that a text or a saved trace leaves out are made up for each program by itself."""
+        first, second = (tuple(made_up_constants(side.compilation.module).values()) for side in self.sides)
+        if len(first) == len(second) and same_values(first, second):
+            return ""
+        return "made-up constants stand for different data in a and b. A trace keeps its own if saved with values=True"
+
+    @cached_property
+    def _programs(self) -> list[pairing.Program]:
+        return [pairing.Program(x.compilation.module, x.source.staged if x.source else None) for x in self.sides]
+
+    @cached_property
+    def _shared(self) -> dict[int, int] | None:
+        is_alike = len({side.compilation.options.replicas for side in self.sides}) == 1
+        return pairing.shared_parameters(*self._programs) if is_alike else None
+
+    def _why_no_run(self, k: int) -> HloError | None:
+        compilation = self.sides[k].compilation
+        if isinstance(compilation, XlaCompilation):
+            return compilation.why_no_run
+        return next(iter(compilation.module.problems), None)
+
+    @cached_property
+    def _runs(self) -> list[Run | HloError]:
+        """Each keeps its own arguments. What one lacks it takes from the other, be that given or made up."""
+        (a, b), shared = self.sides, self._shared or {}
+        first = self._run(
+            0,
+            _filled(a, {j: k for k, j in shared.items()}, b.arguments),
+            Partner(b.compilation.module, shared) if shared else None,
+        )
+        given = _filled(b, shared, a.arguments)
+        if self._shared is None or not isinstance(first, Run):
+            return [first, self._run(1, given)]
+        arguments, module = _filled(b, shared, first.arguments), b.compilation.module
+        # With a's seed, an argument that only b reads could equal one that only a reads.
+        only_its_own = [op for op, argument in zip(module.entry.parameters, arguments) if argument is None]
+        for op, value in zip(only_its_own, MadeUpData(module).arguments(only_its_own, SEED + 1)):
+            arguments[op["number"]] = value
+        second = self._run(1, arguments)
+        made_up = what_is_made_up(b.compilation, given)
+        return [first, replace(second, made_up=made_up) if isinstance(second, Run) else second]
+
+    def _run(self, k: int, given: Sequence[Any], partner: Partner | None = None) -> Run | HloError:
+        """What is made up suits the `partner` too."""
+        compilation, target = self.sides[k].compilation, self.targets[0][k]
+        if why := self._why_no_run(k):
+            return why
+        try:
+            arguments = complete_arguments(compilation.module, given, compilation.options.replicas, partner)
+            if isinstance(compilation, Compilation) and _needs_simulator(compilation, target):
+                run = simulated_run(compilation, arguments, lambda *_: None)
+            else:
+                run = first_run(compilation, target, arguments)
+            return replace(run, made_up=what_is_made_up(compilation, given))
+        except HloError as error:
+            return error
+
+
+def _filled(side: Side, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
+    """Its own arguments, then those of `others` that `sources` names for its parameters, and None for the rest."""
+    own, available = dict(enumerate(side.arguments)), dict(enumerate(others))
+    return [
+        available.get(sources.get(number, -1)) if own.get(number) is None else own[number]
+        for number in range(len(side.compilation.module.entry.parameters))
+    ]
+
+
+def _not_compared(why: str) -> Verdict:
+    return Verdict.of("unchecked", f"not compared, since {why}")
+
+
+def _needs_simulator(compilation: Compilation, target: str) -> bool:
+    return target == "sim" or (target.startswith("cuda") and why_no_gpu(compilation.options) is not None)
+
+
+def _traits(record: Record) -> dict[str, str]:
+    made = record.circumstances
+    maker = "jaxlib" if record.compiler == "xla" else "hlo-explorer"
+    devices = partitions_made(record)
+    return {
+        "name": record.module.name,
+        "compiler": f"{record.compiler} {made.versions.get(maker, '')}".strip(),
+        "target": ", ".join(record.targets),
+        **({"devices": f"one of {devices} devices"} if devices > 1 else {}),
+        **{f"option {name}": f"{name}={value}" for name, value in made.options.items()},
+        "machine": made.machine,
+        **({"date": f"saved {made.date}"} if record.saved_in else {}),
+    }

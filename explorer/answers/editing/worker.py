@@ -1,0 +1,161 @@
+"""The process in which edited code runs. It compiles the program for itself, answers one request and ends."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from explorer.answers import racing
+from explorer.answers.editing.code import EDITED, KernelCode
+from explorer.answers.editing.exposed_code import ExposedCode
+from explorer.answers.editing.guarding import GUARDS, ApartBackend, GuardedRunner
+from explorer.answers.editing.messages import Reply, Request, Side, Step, same_bits
+from explorer.answers.gpu_timing import gpu_turn
+from explorer.base.errors import HloError, Source
+from explorer.compiler.llvm.emit import plain_symbol
+from explorer.compiler.pipeline import Backend, Compilation
+from explorer.reference.host_io import Outside
+from explorer.runtime.cpu.runner import NativeRunner
+from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
+from explorer.runtime.cuda.runner import DeviceRunner
+from explorer.runtime.executable import Executable, Runner
+from explorer.runtime.machines import is_cpu, why_no_gpu
+from explorer.runtime.timer import Budget, Timer, seconds_of
+from explorer.simulator import LineCounters
+from explorer.sources.text import load
+from explorer.system.workers import serve
+
+_PATIENCE = 10  # times the original's run, which an edit has on top of the time limit
+_LONGEST_BRIEF_RACE = 10  # seconds; that of slow programs is a few of their runs, which the limit allows for
+
+
+class Trial:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
+        fused = Compilation(self._module, [request.target], options).fused
+        self._backend = Backend(fused, request.target, options)
+        self._code = KernelCode(self._backend, request.kernel)
+        self._apart = KernelCode(ApartBackend(fused, request.target, options), request.kernel)
+        self._is_simulated = request.target == "sim" or (not is_cpu(request.target) and bool(why_no_gpu(options)))
+
+    def run(self) -> Iterator[Step | Reply]:
+        request = self._request
+        # The original takes the same way as the edit, so that nothing else differs.
+        text = self._code.text(request.language)
+        original, guarded_original = self._runner(self._code, text), self._guarded(text)
+        yield Step("compiling the edit", request.time_limit)
+        edited = self._runner(self._code, request.text)  # first, so that an error quotes the user's own text
+        yield Step("compiling the edit", request.time_limit)
+        guarded = self._guarded(request.text)
+        yield Step("running the original")
+        start = time.perf_counter()
+        before = self._call(guarded_original)
+        limit = request.time_limit + _PATIENCE * (time.perf_counter() - start)
+        results = []
+        for guard in GUARDS:
+            yield Step("running the edit", limit)
+            start, guarded.guard = time.perf_counter(), guard
+            results.append(self._call(guarded))
+        if self._is_simulated:
+            edit = Side(results[0], [], [], self._counters(guarded, len(GUARDS)), _unlike(results[0], results))
+            yield Reply(SimulatedDevice.name, Side(before, [], [], self._counters(guarded_original, 1)), edit)
+            return
+        limit += _PATIENCE * (time.perf_counter() - start)
+        yield Step("running the edit", limit)
+        before, after = self._call(original), self._call(edited)
+        yield Step("timing the edit against the original", limit + _LONGEST_BRIEF_RACE)
+        sides = Side(before, [], [], {}), Side(after, [], [], {}, _unlike(after, results))
+        turns = [self._turn(runner, side) for runner, side in zip((original, edited), sides)]
+        for side, seconds in zip(sides, racing.take_turns(turns)):
+            side.seconds.extend(seconds)
+        yield Reply(edited.device.name if isinstance(edited, DeviceRunner) else request.target, *sides)
+
+    def _runner(self, code: KernelCode, text: str) -> NativeRunner | DeviceRunner:
+        if is_cpu(self._request.target):
+            return code.on_cpu(text)
+        device = SimulatedDevice if self._is_simulated else partial(open_device, self._backend.options.driver)
+        return code.on_device(text, self._request.language, device)
+
+    def _guarded(self, text: str) -> GuardedRunner:
+        if not is_cpu(self._request.target):
+            return GuardedRunner(self._runner(self._apart, text))
+        code = ExposedCode(text)
+        return GuardedRunner(self._apart.on_cpu(code.text, code.imports), code)
+
+    def _program(self, runner: Runner) -> Executable:
+        program: Executable = Executable(self._module, runner, self._backend.options, lambda: program)
+        return program
+
+    def _call(self, runner: Runner) -> Any:
+        return self._program(runner)(*self._request.arguments, outfeed=lambda _: None)
+
+    def _counters(self, guarded: GuardedRunner, runs: int) -> dict[str, int]:
+        """The kernel's, for one of the runs so far."""
+        runner = guarded.runner
+        assert isinstance(runner, DeviceRunner) and isinstance(runner.device, SimulatedDevice)
+        profiles, symbols = runner.device.profiles, map(plain_symbol, self._code.functions)
+        total = sum((profiles[symbol].total for symbol in symbols if symbol in profiles), LineCounters())
+        return {name: count // runs for name, count in asdict(total).items()}
+
+    def _turn(self, runner: NativeRunner | DeviceRunner, side: Side) -> racing.Turn:
+        """On a CPU it adds the kernel's cycles to `side`."""
+        program = self._program(runner)
+        if isinstance(runner, DeviceRunner):
+            return gpu_turn(program, self._request.arguments, by_events=True)
+        call = partial(runner.run, *program.prepare(self._request.arguments), Outside(None, lambda _: None, {}))
+        timer = Timer(has_run=True)
+
+        def turn(budget: Budget) -> Sequence[float]:
+            cycles = []
+
+            def sample() -> float:
+                seconds = seconds_of(call)
+                cycles.append(runner.cycles.get(self._request.kernel, 0))
+                return seconds
+
+            seconds = timer.repeat(sample, budget)
+            side.cycles.extend(filter(None, cycles[-len(seconds) :]))
+            return seconds
+
+        return turn
+
+
+def _unlike(result: Any, others: Sequence[Any]) -> list[Any]:
+    return [other for other in others if not same_bits(other, result)]
+
+
+def _plain(error: HloError, request: Request) -> HloError:
+    """Its place is in the user's text only if that is what the simulator or ptxas read."""
+    span = error.span
+    if span:
+        is_own = span.source.text == request.text
+        span = replace(span, source=Source(span.source.text, EDITED if is_own else "the PTX that LLVM made"))
+    return HloError(error.cause, span, error.hint)
+
+
+def _messages(request: Request) -> Iterator[Step | Reply]:
+    try:
+        yield Step("compiling the original")
+        yield from Trial(request).run()
+    except HloError as error:
+        raise _plain(error, request) from None
+
+
+def main() -> None:
+    """The first request is the edit. Each later one lets it go on to its next step."""
+    trials: list[Iterator[Step | Reply]] = []
+
+    def answer(request: Request | None) -> Step | Reply:
+        if request:
+            trials.append(_messages(request))
+        return next(trials[0])
+
+    serve(answer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Finds an op in a trace, and puts together all that is known of its elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from explorer.answers.elements.indices import Indices
+from explorer.answers.elements.maps import ElementMap
+from explorer.answers.elements.owners import Site, store_sites
+from explorer.answers.elements.picture import Picture
+from explorer.answers.memory import sizes_from
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
+from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.scanner import did_you_mean
+from explorer.hlo.shapes import leaves
+from explorer.record.record import Record
+from explorer.reference.made_up import made_up_sizes
+
+_ORIGINS = {
+    "given": "come from the arguments that were given",
+    "made up": "come from made-up arguments (seeded)",
+    "module": "follow from the module alone",
+}
+
+
+class Catalogue:
+    """A record's instructions. Of those with one name or one lineage, the one of the earliest stage counts."""
+
+    def __init__(self, record: Record, arguments: Sequence[Any]) -> None:
+        self.record, self._arguments = record, arguments
+        self.told_sizes = sizes_from(record.module, arguments, {})
+        self._indices: dict[Module, Indices] = {}
+        modules = [record.module, *(stage.module for stage in record.stages if not stage.is_lazy and stage.module)]
+        self.homes = {
+            op: module for module in modules[::-1] for each in module.computations for op in each.instructions
+        }
+        self.by_lineage = {op.lineage: op for module in modules[::-1] for op in _instructions(module)}
+        self._by_name = {op.name: op for module in modules[::-1] for op in _instructions(module)}
+        self._last = modules[-1]
+
+    def named(self, name: str) -> Instruction:
+        if not (op := self._by_name.get(str(name).removeprefix("%"))):
+            raise HloError(f"this trace has no instruction {name!r}", hint=did_you_mean(str(name), self._by_name))
+        return op
+
+    def bearing(self, lineage: Lineage) -> Instruction:
+        """Or else its nearest ancestor that is an instruction."""
+        if not (op := next(filter(None, map(self.by_lineage.get, lineage.ancestors())), None)):
+            raise HloError(f"{lineage.name} is in none of the stages that are loaded")
+        return op
+
+    def indices_around(self, op: Instruction) -> Indices:
+        if (module := self.homes[op]) not in self._indices:
+            typical = made_up_sizes(each.shape for each in _instructions(module))
+            sizes = {var: self.told_sizes.get(var.name, size) for var, size in typical.items()}
+            self._indices[module] = Indices(module, self._arguments, sizes)
+        return self._indices[module]
+
+    def in_kernel(self, op: Instruction) -> tuple[Instruction, Instruction] | None:
+        """The kernel that computes an op's value, and the op as it stands there."""
+        if not (found := self._in_kernels.get(op.lineage)):
+            return None
+        dims = [leaf.dims for leaf in leaves(op.shape)]
+        alike = [pair for pair in found if [leaf.dims for leaf in leaves(pair[1].shape)] == dims]
+        return next((pair for pair in found if pair[1].lineage is op.lineage), (alike or found)[-1])
+
+    @cached_property
+    def _in_kernels(self) -> dict[Lineage, list[tuple[Instruction, Instruction]]]:
+        lineages, found = {kernel.lineage for kernel in self.record.kernels}, dict[Lineage, list[Any]]()
+        for kernel in (op for op in _instructions(self._last) if op.lineage in lineages):
+            for member in kernel.called[0].instructions if kernel.opcode == "fusion" and kernel.called else [kernel]:
+                for lineage in member.lineage.ancestors() if member.opcode != "parameter" else ():
+                    found.setdefault(lineage, []).append((kernel, member))
+            found[kernel.lineage] = [(kernel, kernel)]
+        return found
+
+
+def _instructions(module: Module) -> Iterator[Instruction]:
+    return (op for computation in module.computations for op in computation.instructions)
+
+
+class Owners(NamedTuple):
+    kernel: Instruction | None
+    sites: dict[str, list[Site] | str]  # by target. A string says why there are none
+
+
+class Inquiry:
+    """About one array of one op's result."""
+
+    def __init__(self, catalogue: Catalogue, op: Instruction, result: int) -> None:
+        if not (isinstance(result, int) and 0 <= result < len(leaves(op.shape))):
+            raise HloError(f"{op.name} has no result {result!r}: it gives {op.shape}")
+        self._catalogue, self.op, self._result = catalogue, op, result
+        self.indices = catalogue.indices_around(op)
+        self.sizes = self.indices.sizes
+        self.map = ElementMap(op, result)
+        self.picture = Picture(self.map, self.sizes)
+        self._tables: dict[int, Array] = {}
+
+    def table(self, number: int) -> Array:
+        if number not in self._tables:
+            self._tables[number] = self.indices.of(self.picture.tables[number])
+        return self._tables[number]
+
+    def notes(self) -> Iterator[str]:
+        for table in self.picture.tables:
+            what = f"The places that {table.op.name} sorts to" if table.is_order else f"The values of {table.op.name}"
+            when = ", in the loop's first round" * self.indices.is_in_loop(table)
+            yield f"{what} {_ORIGINS[self.indices.origin(table)]}{when}."
+            if table.is_order:
+                yield "To find each place, it compares the whole row."
+        if self.map.unknown:
+            yield f"With no index map for {', '.join(self.map.unknown)}, all of its operands count as read."
+        if sizes := sorted({f"{var.name} = {size}" for var, size in self.sizes.items()}):
+            yield f"Run-time sizes are {'' if self._catalogue.told_sizes else 'assumed to be '}{', '.join(sizes)}."
+
+    def owners(self) -> Owners:
+        record = self._catalogue.record
+        targets = [target for target in record.targets if target != "interpreter"]
+        kernel, member = self._catalogue.in_kernel(self.op) or (None, None)
+        try:
+            if not record.kernels:
+                raise HloError("this module has no kernels")
+            if not (kernel and member):
+                raise HloError("no kernel computes it")
+            if record.compiler == "xla":
+                raise HloError("XLA's dump does not say how a kernel shares out its elements")
+            if not record.loops:
+                raise HloError("a saved trace has its loops only as text")
+            output = self._output_of(kernel, member)
+        except HloError as why:
+            return Owners(kernel, dict.fromkeys(targets, why.cause))
+        sites: dict[str, list[Site] | str] = {}
+        for target in targets:
+            try:
+                sites[target] = store_sites(record.loops[target](), kernel.name, output, self.sizes)
+            except HloError as why:
+                sites[target] = why.cause
+        return Owners(kernel, sites)
+
+    def _output_of(self, kernel: Instruction, member: Instruction) -> int:
+        """The array of the kernel's result whose every element is, or is made from, the op's at that position."""
+        if member is kernel:
+            return self._result
+        if [leaf.dims for leaf in leaves(member.shape)] == [leaf.dims for leaf in leaves(self.op.shape)]:
+            arrays = range(len(leaves(kernel.shape)))
+            steps = [(ElementMap(kernel, k).aligned.get((member, self._result)), k) for k in arrays]
+            if found := [step for step in steps if step[0] is not None]:
+                return min(found)[1]
+        raise HloError("it is never stored, but computed wherever its kernel reads it")

@@ -1,0 +1,99 @@
+"""One compilation with its arguments and its measurements. Every answer starts from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from explorer.answers.timing import AnyCompilation
+from explorer.base.errors import HloError
+from explorer.hlo.ir import count_instructions
+from explorer.record.record import Unfused
+from explorer.sources.arguments import for_text, lasting
+from explorer.sources.inputs import TextInput
+from explorer.xla.compilation import XlaCompilation
+from explorer.xla.dump.unfused import EdgesWithoutReasons
+from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
+
+if TYPE_CHECKING:
+    from explorer.answers.comparison import Pair
+    from explorer.view.documents import Documents
+
+
+@dataclass(eq=False)
+class Exploration:
+    compilation: AnyCompilation
+    arguments: Sequence[Any] = ()  # for a run; those left out are made up
+    other: Callable[[], AnyCompilation] | None = None  # the same input by the other compiler
+    choose: Callable[[str], Exploration] | None = None  # another module of the dump, by its name in `record.choices`
+    source: TextInput | None = None  # the input, to compile it again
+    xla_options: Mapping[str, Any] = field(default_factory=dict)
+    original: Exploration | None = None  # the one of which this is a variant
+    variants: list[Exploration] = field(default_factory=list)  # the latest of its own, so that going back costs nothing
+    tab: str | None = None  # the one that the view opens on
+    measurements: dict[str, Any] = field(
+        default_factory=dict
+    )  # measurements by name, as JSON holds them; saved with a trace
+    comparison: Pair | None = None  # what the Compare tab shows
+    _switched: Exploration | None = None
+    _has_reasons: bool = field(default=False, init=False)
+
+    @cached_property
+    def documents(self) -> Documents:
+        from explorer.view.documents import Documents
+
+        return Documents(self)
+
+    @property
+    def why_no_run(self) -> HloError | None:
+        return self.compilation.why_no_run if isinstance(self.compilation, XlaCompilation) else None
+
+    @property
+    def reasons_wait(self) -> bool:
+        """XLA's reasons for not fusing would keep the notebook busy, so they are fetched only when the user asks."""
+        record = self.compilation.record
+        has_no_reasons = record.unfused is tuple or isinstance(record.unfused, EdgesWithoutReasons)
+        is_free = self._has_reasons or record.compiler != "xla" or has_no_reasons
+        return not is_free and count_instructions(record.module) > MOST_FOR_CHEAP_REASONS
+
+    @property
+    def static_numbers(self) -> tuple[float, ...]:
+        return self.source.staged.static_numbers if self.source and self.source.staged else ()
+
+    def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """The module's arguments for those that a user passed to a call. With none, they are the trace's own."""
+        if not arguments:
+            return self.arguments
+        return self.source.bound(arguments) if self.source else for_text(self.compilation.module, arguments)
+
+    def with_arguments(self, arguments: Sequence[Any]) -> Exploration:
+        """The same compilation on a user's other arguments, with nothing that was found on its own."""
+        taken = self.measurements if self.why_no_run else {}
+        own = lasting(self.bound(arguments))
+        return replace(self, arguments=own, measurements=taken, original=None, variants=[], _switched=None)
+
+    def unfused(self) -> list[Unfused]:
+        """The costliest first."""
+        edges = sorted(self.compilation.record.unfused(), key=lambda edge: -edge.bytes)
+        self._has_reasons = True
+        return edges
+
+    def switched(self) -> Exploration:
+        """The same input in the other compiler. It is made once, and leads back here."""
+        if self.other is None:
+            raise HloError("this input cannot be given to the other compiler")
+        if self._switched is None:
+            self._switched = Exploration(
+                self.other(), self.arguments, lambda: self.compilation, self.choose, self.source, _switched=self
+            )
+        return self._switched
+
+    def chosen(self, module: str) -> Exploration:
+        """Another module of the same dump."""
+        if self.choose is None:
+            raise HloError("this trace has no other modules", hint="To see one, pass module= to explore.")
+        exploration = self.choose(module)
+        exploration.documents.chosen = module
+        return exploration

@@ -1,0 +1,54 @@
+"""What there is to say of an instruction without running it. Equal layers are worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from explorer.base.symbolic import Dim
+from explorer.hlo import metadata
+from explorer.hlo.costs import Cost, Costs
+from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.layouts import is_scheduled
+from explorer.hlo.sentences import sentence
+
+_UNSOUND = Cost(None, None, "the module has problems")
+
+
+class Work(NamedTuple):
+    """The costs are of one execution, which for a loop is all its steps. They are None where they are not known."""
+
+    shape: str
+    sentence: str
+    flops: Dim | None
+    bytes: Dim | None  # read and written, were it a kernel of its own
+    note: str  # why a cost is None, or else what was assumed
+
+
+class Facts:
+    """Work can be counted only in a sound module. What XLA has scheduled is sound, whatever our verifier says."""
+
+    def __init__(self, module: Module, is_sound: bool = True, is_ours: bool = False) -> None:
+        """`is_ours` is for a stage of our compiler's."""
+        self._is_sound = (is_sound and not module.problems) or is_scheduled(module)
+        self.costs = Costs(module, is_ours=is_ours)
+        self._work: dict[Hashable, Work] = {}
+
+    def work(self, op: Instruction) -> Work:
+        # The parser gives equal shapes and equal attributes one object, and the module keeps them alive.
+        shapes = [id(operand.shape) for operand in op.operands]
+        key = (op.opcode, id(op.attributes or None), id(op.shape), len(set(op.operands)), *shapes)
+        if (work := self._work.get(key)) is None:
+            cost = self.costs.of(op) if self._is_sound else _UNSOUND
+            work = Work(str(op.shape), sentence(op), *cost)
+            if op.opcode != "while" and op.name not in cost.note:  # those hold for this one alone
+                self._work[key] = work
+        return work
+
+
+def scope_of(op: Instruction) -> tuple[str, ...]:
+    """A fusion that has none stands in the scope of its last member that has one."""
+    if (own := metadata.scope(op)) or op.opcode != "fusion":
+        return own
+    members = (member for body in op.called for member in reversed(body.instructions))
+    return next(filter(None, map(metadata.scope, members)), ())

@@ -1,0 +1,72 @@
+"""Which kernels of two compilations do the same work, though the programs, names and fusions may differ."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from explorer.hlo import metadata
+from explorer.record.record import Kernel, Record
+
+Features = Counter[Hashable]
+_SHARED_BY_ALL = ("parameter", "constant", "broadcast", "reshape", "tuple", "get-tuple-element")
+_LEAST_LIKENESS = 0.2  # the same ops under other names and of other shapes come to a quarter
+_MOST_CANDIDATES = 32  # for each feature, around the same place in the program, so that the work stays linear
+
+
+def match_kernels(a: Record, b: Record) -> list[tuple[list[Kernel], list[Kernel]]]:
+    """Groups that hold every kernel and copy once. One kernel may face several, or none."""
+    first, second = _features(a), _features(b)
+    kernels, offset = [*a.launched, *b.launched], len(first)
+    pairs = [(i, offset + j) for i, j in _best(first, second)] + [(offset + j, i) for j, i in _best(second, first)]
+    linked: defaultdict[int, list[int]] = defaultdict(list)
+    for one, other in pairs:
+        linked[one].append(other)
+        linked[other].append(one)
+    groups, seen = [], set()
+    for start in range(len(kernels)):
+        if start not in seen:
+            seen.add(start)
+            members = [start]
+            for member in members:
+                members += (new := {other for other in linked[member] if other not in seen})
+                seen |= new
+            members.sort()
+            groups.append(([kernels[k] for k in members if k < offset], [kernels[k] for k in members if k >= offset]))
+    return groups
+
+
+def _features(record: Record) -> list[Features]:
+    """Of the input's instructions that each kernel was made from."""
+    ops = {op.lineage: op for computation in record.module.computations for op in computation.instructions}
+    found = []
+    for kernel in record.launched:
+        origins = [ops[lineage] for lineage in kernel.lineage.ancestors() if lineage in ops]
+        features: Features = Counter()
+        for op in [op for op in origins if op.opcode not in _SHARED_BY_ALL] or origins:
+            traits = (None, op.name, str(op.shape), metadata.op_name(op))
+            features.update((op.opcode, number, trait) for number, trait in enumerate(traits) if trait != "")
+        found.append(features)
+    return found
+
+
+def _best(these: Sequence[Features], those: Sequence[Features]) -> list[tuple[int, int]]:
+    """For each of these, the one of those that holds most of it."""
+    holders: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for j, features in enumerate(those):
+        for feature in features:
+            holders[feature].append(j)
+    sizes = [features.total() for features in those]
+    pairs = []
+    for i, features in enumerate(these):
+        place = i * len(those) / len(these)
+        shared: Counter[int] = Counter()
+        for feature, count in features.items():
+            start = max(0, bisect_left(holders[feature], place) - _MOST_CANDIDATES // 2)
+            for j in holders[feature][start : start + _MOST_CANDIDATES]:
+                shared[j] += min(count, those[j][feature])
+        ranked = max(((count, -sizes[j], -abs(j - place), j) for j, count in shared.items()), default=None)
+        if ranked and ranked[0] >= _LEAST_LIKENESS * features.total():
+            pairs.append((i, ranked[-1]))
+    return pairs

@@ -1,0 +1,134 @@
+"""Finding ops by name, op, shape, scope or source line. extension/src/graph-search.ts reads a query alike."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from explorer.answers.facts import Facts, scope_of
+from explorer.base.errors import HloError
+from explorer.base.symbolic import Dim
+from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ops import OPS, suggest
+from explorer.hlo.scanner import did_you_mean
+from explorer.record.user_lines import UserLines
+
+_ASYNCHRONOUS = ("async", "copy", "all-gather", "all-reduce", "collective-permute")
+OPCODES = (
+    *OPS,
+    *(f"{op}-{part}" for op in _ASYNCHRONOUS for part in ("start", "done")),
+    *("async-update", "collective-broadcast", "domain", "ragged-all-to-all", "ragged-dot", "scaled-dot", "scan"),
+    *("send", "send-done", "recv", "recv-done", "stochastic-convert"),
+)
+"""Those that can be searched for: ours, and those that only XLA knows."""
+
+_FIELDS = ("name", "op", "shape", "scope", "line")
+_WORD = re.compile(rf"%?(?:({'|'.join(_FIELDS)}):)?((?:\S| \([0-9]+\):)*)")
+_WORDS = re.compile(r"(?:\S| \([0-9]+\):)+")  # "cell (2):3" is one
+_LIKE_A_FIELD = re.compile(r"(?!cell:)([a-z_]+):.*")
+_LINE = re.compile(r".*:[0-9]+")
+_Word = tuple[str, str]  # its field, if it names one, and its text
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """One instruction. Its costs are counted from the shapes, and are None where they cannot be."""
+
+    name: str
+    op: str
+    shape: str
+    computation: str
+    scope: str  # from its op_name, such as "jit(f)/layer_3/attention"
+    source: str  # the user's line, such as "model.py:14"
+    operands: tuple[str, ...]
+    flops: Dim | None
+    bytes: Dim | None  # read and written
+    sentence: str  # what it does
+    distance: int = 0  # in edges from the op whose neighbour it is
+    sources: tuple[str, ...] = ()  # for an op of a jitted helper that is not inlined yet, the line of each call
+    runs: int | None = 1  # how often one run executes it, or None where the data decides
+
+
+class Finder:
+    """`lines` are those of the input that the module descends from."""
+
+    def __init__(self, module: Module, lines: UserLines, is_sound: bool = True, is_ours: bool = False) -> None:
+        self._facts, self._lines = Facts(module, is_sound, is_ours), lines
+        self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
+
+    def find(self, query: str) -> list[Found]:
+        """An op whose name is the query comes first."""
+        words = [_WORD.findall(word)[0] for word in _WORDS.findall(re.sub(r",\s+", ",", query.lower()))]
+        for word in words:
+            self._check(*word)
+        matching = ((op, home) for op, home in self._ops() if all(self._matches(op, *word) for word in words))
+        found = [self._found(op, home, words=words) for op, home in matching]
+        return sorted(found, key=lambda op: [("", op.name.lower())] != words)
+
+    def neighbours(self, name: str, radius: int) -> list[Found]:
+        """Nearest first, within the op's own computation."""
+        named = next(((op, home) for op, home in self._ops() if op.name == name), None)
+        if not named:
+            raise HloError(
+                f"no instruction is named {name}", hint=did_you_mean(name, [op.name for op, _ in self._ops()])
+            )
+        centre, home = named
+        users: defaultdict[Instruction, list[Instruction]] = defaultdict(list)
+        for op in home.instructions:
+            for operand in op.operands:
+                users[operand].append(op)
+        distances, reached = {centre: 0}, [centre]
+        for op in reached:
+            # A constant that two ops share does not make them neighbours.
+            if distances[op] < radius and (op is centre or op.opcode != "constant"):
+                new = dict.fromkeys((n for n in (*op.operands, *users[op]) if n not in distances), distances[op] + 1)
+                distances |= new
+                reached += new
+        return [self._found(op, home, distance) for op, distance in distances.items()]
+
+    def _ops(self) -> Iterator[tuple[Instruction, Computation]]:
+        return ((op, computation) for computation in self._computations for op in computation.instructions)
+
+    def _check(self, field: str, text: str) -> None:
+        """A word that could match in no module is a slip. One that merely does not match here is an answer."""
+        like_a_field = None if field else _LIKE_A_FIELD.fullmatch(text)
+        is_suspect = like_a_field or (field == "op" and text not in OPCODES)
+        if not is_suspect or any(self._matches(op, field, text) for op, _ in self._ops()):
+            return
+        if like_a_field:
+            known = [f"{each}:" for each in _FIELDS]
+            hint = f"{did_you_mean(f'{like_a_field[1]}:', known)} The fields are {', '.join(known)}"
+            raise HloError(f"a search has no field {like_a_field[1]}:", hint=hint.strip())
+        here = sorted({op.opcode for op, _ in self._ops()})
+        spelled, known = text.replace("_", "-"), [*OPCODES, *here]
+        meant = spelled if spelled in known else spelled.partition("-")[0]  # as in JAX's dot_general or reduce_sum
+        close = did_you_mean(spelled, known, 0.9) or did_you_mean(meant, known, 1) or suggest(text)
+        hint = close or f"This stage has {', '.join(here)}."
+        raise HloError(f"HLO has no op {text!r}", hint=hint)
+
+    def _matches(self, op: Instruction, field: str, text: str) -> bool:
+        if field == "op":
+            return op.opcode == text
+        if any(_is_at(place, field, text) for place in self._lines.of(op.lineage).places):
+            return True
+        texts = {"name": op.name, "shape": self._facts.work(op).shape, "scope": f"/{'/'.join(scope_of(op))}/"}
+        target = str(op.attributes.get("custom_call_target", ""))
+        searched = [texts.get(field, "")] if field else [*texts.values(), op.opcode, target]
+        return any(text in whole.lower() for whole in searched)
+
+    def _found(self, op: Instruction, home: Computation, distance: int = 0, words: Sequence[_Word] = ()) -> Found:
+        work, sources = self._facts.work(op), self._lines.of(op.lineage).sources
+        source = max(sources, key=lambda place: sum(_is_at(place, *word) for word in words), default="")
+        where = home.name, "/".join(scope_of(op)), source
+        operands = tuple(operand.name for operand in op.operands)
+        cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
+        return Found(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
+
+
+def _is_at(place: str, field: str, text: str) -> bool:
+    if field not in ("", "line"):
+        return False
+    line = f":{text}" if field and text.isdigit() else text
+    return place.lower().endswith(line) if _LINE.fullmatch(line) else text in place.lower()

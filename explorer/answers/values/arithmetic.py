@@ -1,0 +1,103 @@
+"""Where a compiler's arithmetic on a device is coarser than the module's types say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import ml_dtypes
+import numpy as np
+
+from explorer.base import dtypes
+from explorer.base.dtypes import Array, DType
+from explorer.base.symbolic import Var
+from explorer.hlo.ir import Instruction
+from explorer.hlo.ops import OPS
+from explorer.reference.host_io import Outside, Value, map_arrays
+from explorer.reference.machine import Machine
+
+# Bits of significand, with the hidden one.
+_TF32, _BF16, _BF16_IN_THREE_PASSES = 11, 8, 16
+_BITS_IN_AN_ALGORITHM = {"f8": 3, "bf16": _BF16, "f16": 11, "tf32": _TF32, "f32": 24, "f64": 53}
+_FIRST_WITH_TF32 = 80
+# f16 is computed in f32, where its subnormals are ordinary numbers.
+_FLUSHED = frozenset(each.numpy for each in (dtypes.BF16, dtypes.F32, dtypes.F64))
+_ONLY_BITS = frozenset(["select", "bitcast-convert", "abs", "negate", "real", "imag", "complex"])
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The defaults are our compiler's and the reference's."""
+
+    flushes: bool = False  # subnormals become zero
+    sums_narrowly: bool = False  # a reduce of bf16 or f16 may round each partial sum
+    shuffles_ties: bool = False  # in a sort that is not marked as stable
+    product_bits: tuple[int, int] | None = None  # of a dot's or convolution's f32 operands, by default and at `high`
+
+    @classmethod
+    def of_xla(cls, target: str) -> Arithmetic:
+        if target.startswith("cpu"):
+            return cls(flushes=True, sums_narrowly=True, shuffles_ties=True)
+        if target.startswith("tpu"):
+            return cls(
+                flushes=True, sums_narrowly=True, shuffles_ties=True, product_bits=(_BF16, _BF16_IN_THREE_PASSES)
+            )
+        named = re.search(r"sm_([0-9]+)", target)
+        has_tf32 = not named or int(named[1]) >= _FIRST_WITH_TF32
+        return cls(sums_narrowly=True, shuffles_ties=True, product_bits=(_TF32, _TF32) if has_tf32 else None)
+
+    def operand_bits(self, product: Instruction, k: int) -> int | None:
+        """To how many bits a dot or a convolution cuts an operand, if it does."""
+        dtype, bits = product.operands[k].dtype.part, None
+        if not dtype.is_float:
+            return None
+        if named := re.match(r"dot_(?:any_)?(\w+?)_.*?(?:_x([0-9]))?$", str(product.attributes.get("algorithm", ""))):
+            bits = _BITS_IN_AN_ALGORITHM.get(named[1], 24) * {None: 1, "3": 2}.get(named[2], 3)
+        elif self.product_bits and dtype is dtypes.F32:
+            asked = re.findall(r"\w+", str(product.attributes.get("operand_precision", "")).lower())
+            bits = dict(zip(("default", "high"), self.product_bits)).get(asked[k] if k < len(asked) else "default")
+        return bits if bits and bits < significand_bits(dtype) else None
+
+
+@cache
+def significand_bits(dtype: DType) -> int:
+    return int(ml_dtypes.finfo(dtype.part.numpy).nmant) + 1  # type: ignore[no-untyped-call]
+
+
+@cache
+def least_normal(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype.part.numpy).tiny)  # type: ignore[no-untyped-call]
+
+
+def computes(op: Instruction) -> bool:
+    """Whether its floats pass through the processor's arithmetic, and are not only moved."""
+    kinds = ("elementwise", "reduction", "contraction", "library")
+    return op.opcode == "scatter" or (OPS[op.opcode].category in kinds and op.opcode not in _ONLY_BITS)
+
+
+def flushed(array: Array, least: float) -> Array:
+    """The array itself if it has no subnormal."""
+    tiny = (np.abs(array) < least) & (array != 0)
+    return np.where(tiny, array * np.zeros((), array.dtype), array) if tiny.any() else array
+
+
+class FlushingMachine(Machine):
+    """Reads and writes subnormals as zeros, as XLA does on a CPU or a TPU."""
+
+    def __init__(self, outside: Outside, sizes: Mapping[Var, int]) -> None:
+        super().__init__(outside, sizes)
+        self.has_flushed = False
+
+    def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
+        if op.opcode not in OPS or not computes(op):
+            return super().execute(op, operands)
+        return map_arrays(self._flush, super().execute(op, [map_arrays(self._flush, x) for x in operands]))
+
+    def _flush(self, array: Array) -> Array:
+        if array.dtype not in _FLUSHED:
+            return array
+        result = flushed(array, least_normal(dtypes.F64 if array.itemsize == 8 else dtypes.F32))
+        self.has_flushed |= result is not array
+        return result

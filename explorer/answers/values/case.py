@@ -1,0 +1,150 @@
+"""A module together with the arguments that it is examined on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile, zip_longest
+from typing import Any
+
+from explorer import reference
+from explorer.answers.timing import AnyCompilation, what_is_made_up
+from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
+from explorer.base.dtypes import TOKEN
+from explorer.base.errors import HloError
+from explorer.base.options import Options
+from explorer.base.symbolic import Var
+from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
+from explorer.compiler.plan.support import check_support
+from explorer.hlo.builder import make_module
+from explorer.hlo.devices import is_partitioned
+from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ops import topk_of
+from explorer.hlo.order import callees, needs_first
+from explorer.hlo.shapes import Shape, TupleShape, leaves
+from explorer.hlo.sizes import bind_sizes
+from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside, Value, arrays_of, token
+from explorer.reference.machine import Machine
+from explorer.reference.made_up import complete_arguments
+from explorer.runtime.values import conform, nest
+from explorer.system.free_memory import check_memory
+from explorer.xla.compilation import XlaCompilation
+
+_SEED = 0
+_A_PART = "one device's part of a sharded program, which the reference cannot run alone"
+_ENTERS_A_SHARD_MAP = frozenset(["xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape"])
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    module: Module
+    arguments: Sequence[Value]
+    options: Options
+    made_up: str = ""  # what the user did not give, in words
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)  # of the code that is examined
+
+    @cached_property
+    def sizes(self) -> dict[Var, int]:
+        return bind_sizes(self.module, [array.shape for array in arrays_of(tuple(self.arguments))])
+
+    def outside(self) -> Outside:
+        """Every run draws the same random numbers, so that two looks at a value show the same one."""
+        return Outside(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
+
+    def machine(self, as_compiled: bool = False) -> Machine:
+        """`as_compiled` treats subnormals as the examined code does."""
+        check_runnable(self.module, self.options)
+        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Machine)(self.outside(), self.sizes)
+
+    def evaluate(self) -> Value:
+        return reference.evaluate(self.module, self.arguments, self.outside(), self.sizes)
+
+    def at(self, later: Module, original: Module) -> Case:
+        """The same run in a later stage of `original`. XLA takes tuples apart there, and prints no large constant."""
+        if later is original:
+            return self
+        if is_partitioned(later):
+            raise HloError(f"this stage is {_A_PART}", hint="Pick a stage before XLA's partitioner, such as input.")
+        shape = TupleShape(tuple(op.shape for op in later.entry.parameters))
+        # What a function closes over is a constant of the input, and a leading parameter for XLA.
+        closed = {op.name: op["literal"] for op in self.module.entry.instructions if op.opcode == "constant"}
+        hoisted = [closed[op.name] for op in takewhile(lambda op: op.name in closed, later.entry.parameters)]
+        arrays = [array for array in arrays_of((*hoisted, *self.arguments)) if array.dtype != TOKEN.numpy]
+        if (wanted := sum(leaf.dtype is not TOKEN for leaf in leaves(shape))) != len(arrays):
+            raise HloError(f"this stage takes {wanted} arrays and the input {len(arrays)}, so only the input can run")
+        waiting = iter(arrays)
+        arguments = nest(shape, (token() if leaf.dtype is TOKEN else next(waiting) for leaf in leaves(shape)))
+        known = {op.lineage: op for op in instructions(self.module) if op.opcode == "constant"}
+        literals = {}
+        for op in left_out_constants(later):
+            if op.lineage not in known or known[op.lineage].shape != op.shape:
+                hint = "Pick an earlier stage, or keep it: xla_dump_large_constants=True, and values=True to save."
+                raise HloError(f"this stage leaves out the data of {op.name}, which the input does not have", hint=hint)
+            literals[op] = known[op.lineage]["literal"]
+        return replace(self, module=_with_literals(later, literals), arguments=conform(later, list(arguments)))
+
+
+def check_runnable(module: Module, options: Options) -> None:
+    """Refuses at once what would fail only after arguments are made up and much has run."""
+    if module.problems:
+        raise module.problems[0]
+    if is_partitioned(module):
+        raise HloError(f"this module is {_A_PART}", hint="Explore the function or its Lowered.")
+    if any(op.attributes.get("custom_call_target") in _ENTERS_A_SHARD_MAP for op in instructions(module)):
+        raise HloError("the reference does not run the body of a shard_map or a pmap, which is written for one device")
+    check_support(module, reference.supports)
+    known = {*options.custom_calls, *ANNOTATION_TARGETS, EXCHANGE_TARGET}
+    for op in module.entry.instructions:
+        if op.opcode == "custom-call" and (target := op["custom_call_target"]) not in known and topk_of(op) is None:
+            raise HloError(
+                f"no function was given for the custom call {target!r}, so the reference cannot run", op.span
+            )
+    check_memory(max(_bytes(op.shape) for op in instructions(module)))
+
+
+def case_of(compilation: AnyCompilation, given: Sequence[Any]) -> Case:
+    """What is not given is made up, just as for a timed run."""
+    module = compilation.module
+    if compilation.options.replicas > 1:
+        raise HloError("values are examined on one replica only", hint="Leave out replicas=.")
+    missing = [op for op, value in zip_longest(module.entry.parameters, given) if op and value is None]
+    check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
+    arguments, literals = complete_arguments(module, given), made_up_constants(module)
+    made_up = what_is_made_up(compilation, given)
+    is_xlas = isinstance(compilation, XlaCompilation) and compilation.record.compiler == "xla"
+    arithmetic = Arithmetic.of_xla(compilation.targets[0]) if is_xlas else Arithmetic()
+    return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic)
+
+
+def instructions(module: Module) -> list[Instruction]:
+    return [op for computation in module.computations for op in computation.instructions]
+
+
+def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:
+    """A copy in which `change` has seen each instruction, with its old operands. Names and lineages stay."""
+    new: dict[Computation, Computation] = {}
+
+    def relink(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(relink, value))
+        return new[value] if isinstance(value, Computation) else value
+
+    for old in needs_first([module.entry], callees):
+        ops: dict[Instruction, Instruction] = {}
+        for op in old.instructions:
+            changed = change(op)
+            attributes = {name: relink(value) for name, value in changed.attributes.items()}
+            ops[op] = replace(changed, operands=tuple(ops[x] for x in op.operands), attributes=attributes)
+        new[old] = Computation(old.name, list(ops.values()), ops[old.root], [ops[op] for op in old.parameters])
+    return make_module(module.name, new[module.entry], module.attributes)
+
+
+def _with_literals(module: Module, literals: Mapping[Instruction, Value]) -> Module:
+    if not literals:
+        return module
+    return rebuilt(module, lambda op: replace(op, attributes={"literal": literals[op]}) if op in literals else op)
+
+
+def _bytes(shape: Shape) -> int:
+    return sum(size for leaf in leaves(shape) if isinstance(size := leaf.bytes, int))

@@ -1,0 +1,101 @@
+"""Cuts some ops out of a module, as a module of their own with the reference's values for its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from explorer.answers.values.case import Case, rebuilt
+from explorer.answers.values.walk import flat
+from explorer.base.dtypes import F32, TOKEN, Array
+from explorer.base.symbolic import Expr, evaluate
+from explorer.compiler.passes.inline import check_size, inline
+from explorer.hlo.builder import Builder, make_module
+from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.order import needs_first
+from explorer.hlo.shapes import ArrayShape, Shape, is_static, map_leaves
+from explorer.reference.host_io import Value
+
+_LARGEST_LITERAL = 256  # elements
+_KEEP_A_LITERAL = frozenset(["broadcast", "reshape", "convert", "iota"])
+
+
+def flattened(case: Case) -> Case:
+    """With calls and fusions inlined, and run-time sizes as they are in this run."""
+
+    def settled(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(settled, value))
+        return evaluate(value, case.sizes) if isinstance(value, Expr) else value
+
+    def static(op: Instruction) -> Instruction:
+        shape = map_leaves(op.shape, lambda leaf: replace(leaf, dims=settled(leaf.dims), written=""))
+        return replace(op, shape=shape, attributes={name: settled(value) for name, value in op.attributes.items()})
+
+    check_size(case.module)
+    is_fixed = all(is_static(op.shape) for op in case.module.entry.parameters)
+    return replace(case, module=inline(case.module if is_fixed else rebuilt(case.module, static)).module)
+
+
+def inside(case: Case, computation: Computation, argument: Value) -> Case:
+    """A loop's body or a branch, on its own."""
+    return replace(
+        case, module=make_module(case.module.name, computation, case.module.attributes), arguments=[argument]
+    )
+
+
+def literals(computation: Computation) -> set[Instruction]:
+    """Small constants, spread out or not. A cut keeps them, since compilers treat them unlike any other array."""
+    found: set[Instruction] = set()
+    for op in computation.instructions:
+        if op.opcode == "constant":
+            if sum(array.size for array in flat(op["literal"])) <= _LARGEST_LITERAL:
+                found.add(op)
+        elif op.opcode in _KEEP_A_LITERAL and found.issuperset(op.operands):
+            found.add(op)
+    return found
+
+
+def values_of(case: Case, wanted: Sequence[Instruction]) -> Sequence[Value]:
+    """The reference's values of some of the entry's instructions."""
+    entry, b, new = case.module.entry, Builder("values"), dict[Instruction, Instruction]()
+    needed = set(needs_first([*entry.parameters, *wanted], lambda op: op.operands))
+    for op in entry.instructions:
+        if op in needed:
+            new[op] = b.copy(op, [new[x] for x in op.operands])
+    with np.errstate(all="ignore"):
+        values = case.machine().call(b.finish(b.tuple(*(new[op] for op in wanted))), case.arguments)
+    assert isinstance(values, tuple)
+    return values
+
+
+def cut(case: Case, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> Case:
+    """What `outputs` need of `kept`. The rest comes in through parameters, of which each is one plain array."""
+    entry = case.module.entry
+    own = {op for op in kept if op.opcode != "parameter"} | literals(entry)
+    needed = set(needs_first(outputs, lambda op: op.operands if op in own else ()))
+    inputs = [op for op in entry.instructions if op in needed and op not in own]
+    b, arguments = Builder("main"), list[Array]()
+
+    def take(name: str, shape: Shape, value: Any) -> Instruction:
+        if not isinstance(shape, ArrayShape):
+            parts = [take(f"{name}.{k}", *pair) for k, pair in enumerate(zip(shape.elements, value))]
+            return b.add("tuple", *parts, name=name)
+        if shape.dtype is TOKEN:
+            return b.add("after-all", name=name)
+        # An .npz file forgets the types that NumPy itself lacks, and f32 holds all their values.
+        if shape.dtype.is_float and shape.dtype.numpy.type not in (np.float16, np.float32, np.float64):
+            wide = take(f"{name}.f32", replace(shape, dtype=F32), value.astype(np.float32))
+            return b.add("convert", wide, name=name, shape=shape)
+        arguments.append(np.array(value, order="C"))
+        return b.parameter(shape, name=name)
+
+    new = {op: take(op.name, op.shape, value) for op, value in zip(inputs, values_of(case, inputs))}
+    for op in entry.instructions:
+        if op in needed and op in own:
+            new[op] = b.copy(op, [new[x] for x in op.operands])
+    root = new[outputs[0]] if len(outputs) == 1 else b.add("tuple", *(new[op] for op in outputs), name="results")
+    return replace(case, module=make_module("departure", b.finish(root)), arguments=arguments)

@@ -1,0 +1,237 @@
+"""Whether rounding explains a difference, by runs of the module in f64."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from explorer import reference
+from explorer.answers.agreement import Ruling, as_f64, looks_like_cancellation
+from explorer.answers.values.case import Case, check_runnable, instructions
+from explorer.answers.values.shaking import ShakenMachine
+from explorer.answers.values.widening import widen
+from explorer.base.dtypes import Array
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import evaluate, variables
+from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import leaves
+from explorer.reference.host_io import Value, arrays_of
+from explorer.reference.machine import Machine
+from explorer.system.free_memory import check_memory
+
+_MARGIN = 1.5  # on how far the shaken runs stray
+# In pairs of runs. The search gives up when so many in a row have explained next to nothing.
+_MOST_PAIRS, _FRUITLESS_PAIRS = 16, 5
+_FEWEST_FOR_A_TREND = 32  # elements
+_OPEN_TIES = "a sort that is not stable may order its ties in any way, and that may have changed"
+_MANY_ELEMENTS = 1 << 23  # over all ops: the runs would take seconds
+_BYTES_AN_ELEMENT = 8 * 8  # an op holds about eight arrays of f64 at once
+
+
+class Runs:
+    """Of one case: in the reference, in f64, and shaken."""
+
+    def __init__(self, case: Case, picked: Sequence[int] | None = None) -> None:
+        """`picked` are the arrays of the result that count, if not all do."""
+        self.case, self._picked = case, picked
+
+    @cached_property
+    def reference(self) -> Value:
+        check_runnable(self.case.module, self.case.options)
+        return pick(reference.run(self._watching, self.case.module, self.case.arguments), self._picked)
+
+    @property
+    def has_open_ties(self) -> bool:
+        return self._watching.has_open_ties
+
+    @cached_property
+    def _watching(self) -> _Watching:
+        return _Watching(self.case)
+
+    @cached_property
+    def in_f64(self) -> list[Array]:
+        return self.shaken(0, 0)
+
+    @property
+    def is_costly(self) -> bool:
+        return sum(self._sizes) > _MANY_ELEMENTS
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        arrays = (leaf for op in instructions(self.case.module) for leaf in leaves(op.shape))
+        return [
+            0,
+            *(
+                evaluate(leaf.size, self.case.sizes)
+                for leaf in arrays
+                if variables(leaf.size) <= self.case.sizes.keys()
+            ),
+        ]
+
+    def shaken(self, seed: int, sign: int, formula_only: bool = False) -> list[Array]:
+        _ = self.reference  # it counts the loops' trips
+        check_memory(_BYTES_AN_ELEMENT * max(self._sizes), "the run in f64")
+        machine = ShakenMachine(self.case, self._watching.trips, seed, sign, formula_only)
+        return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.case.arguments))), self._picked))
+
+
+def pick(result: Value, numbers: Sequence[int] | None) -> Value:
+    if numbers is None:
+        return result
+    arrays = arrays_of(result)
+    return arrays[numbers[0]] if len(numbers) == 1 else tuple(arrays[number] for number in numbers)
+
+
+class _Watching(Machine):
+    """The reference, which also notes the most trips of each loop, and whether a sort leaves an order open."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case.outside(), case.sizes)
+        self.trips, self.has_open_ties, self._shuffles = dict[Lineage, int](), False, case.arithmetic.shuffles_ties
+
+    def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
+        if op.opcode == "sort" and len(operands) > 1 and self._shuffles and not op["is_stable"]:
+            ordered = super().execute(op, operands)
+            turned = super().execute(op, [np.flip(np.asarray(x), op["dimensions"] or -1) for x in operands])
+            self.has_open_ties |= any(x.tobytes() != y.tobytes() for x, y in zip(arrays_of(ordered), arrays_of(turned)))
+            return ordered
+        if op.opcode != "while":
+            return super().execute(op, operands)
+        state, trips = operands[0], 0
+        while self.call(op["condition"], [state]):
+            state, trips = self.call(op["body"], [state]), trips + 1
+        self.trips[op.lineage] = max(trips, self.trips.get(op.lineage, 0))
+        return state
+
+
+def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    """What lies between the reference and the run in f64 is right: a compiler may keep more digits than it must."""
+    if runs.is_costly and (plain := _plainly_right(got, runs.reference, doubts)):
+        return plain | against_reference(runs, got, {n: doubts[n] for n in doubts.keys() - plain})
+    disputes = {}
+    for number, places in doubts.items():
+        arrays = arrays_of(got)[number], arrays_of(runs.reference)[number], runs.in_f64[number]
+        ours, narrow, wide = (_at(array, places) for array in arrays)
+        with np.errstate(all="ignore"):
+            outside = (apart(ours, narrow) + apart(ours, wide) - apart(narrow, wide)) / 2
+            gap = np.where(np.isfinite(narrow) & np.isfinite(wide), outside, np.inf)
+            gap = np.fmin(gap, np.minimum(apart(ours, narrow), apart(ours, wide)))
+        disputes[number] = _Dispute(places, gap, apart(ours, wide))
+    rulings = _settled(disputes, [runs])
+    unsure = {number: doubts[number] for number, ruling in rulings.items() if ruling.why_unsure}
+    # Flushing that takes every digit, or makes a NaN, is more than rounding.
+    if unsure and runs.case.arithmetic.flushes:
+        keeping = replace(runs.case, arithmetic=replace(runs.case.arithmetic, flushes=False))
+        rulings |= against_reference(Runs(keeping), got, unsure)
+    return rulings
+
+
+def against_another(sides: Sequence[Runs], results: Sequence[Value], doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    """Two programs may lie as far apart as both round. But their runs in f64 show it if they are not one formula."""
+    if any(runs.is_costly for runs in sides) and (plain := _plainly_right(results[1], results[0], doubts)):
+        return plain | against_another(sides, results, {n: doubts[n] for n in doubts.keys() - plain})
+    rulings = {}
+    if len({frozenset(x.dtype for x in arrays_of(tuple(runs.case.arguments)) if _is_narrow(x)) for runs in sides}) == 1:
+        gaps = {n: apart(*(_at(runs.in_f64[n], places) for runs in sides)) for n, places in doubts.items()}
+        formulas = _settled({n: _Dispute(doubts[n], gap, gap) for n, gap in gaps.items()}, sides, formula_only=True)
+        rulings = {number: ruling for number, ruling in formulas.items() if ruling.wrong.size}
+    disputes = {}
+    for number, places in doubts.items():
+        if number in rulings:
+            continue
+        distance = apart(*(_at(arrays_of(result)[number], places) for result in results))
+        drift = sum(
+            _finite(apart(_at(arrays_of(runs.reference)[number], places), _at(runs.in_f64[number], places)))
+            for runs in sides
+        )
+        disputes[number] = _Dispute(places, distance - drift, distance)
+    return rulings | _settled(disputes, sides)
+
+
+def _plainly_right(got: Value, want: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+    ours, theirs = arrays_of(got), arrays_of(want)
+    return {
+        number: Ruling(places[:0])
+        for number, places in doubts.items()
+        if looks_like_cancellation(np.asarray(ours[number]), np.asarray(theirs[number]), places)
+    }
+
+
+def _is_narrow(array: Array) -> bool:
+    """An argument that only one side takes as such a float was rounded before any run saw it."""
+    return array.dtype.kind not in "biu" and array.itemsize < 4
+
+
+class _Dispute:
+    """Over the doubtful elements of one array."""
+
+    def __init__(self, places: Array, gap: Array, error: Array) -> None:
+        """`gap` is what the shaken runs must explain, of the whole `error`."""
+        self.places, self._gap, self._error = places, gap, error
+        self._reach = np.zeros(places.shape)
+        self._is_matched = np.count_nonzero(gap > 0) < _FEWEST_FOR_A_TREND
+
+    def hear(self, strayed: Array) -> None:
+        """The most that any run strays excuses single elements. But one run must be about as far off as a whole."""
+        reach = _MARGIN * strayed.flat[self.places]
+        reach = np.where(np.isinf(self._gap), reach, _finite(reach))  # a run's NaN excuses nothing but a NaN
+        self._reach = np.maximum(self._reach, reach)
+        moved = max(int(np.count_nonzero(strayed)), self.places.size)
+        self._is_matched |= 2 * int(np.count_nonzero(self._gap > reach)) <= moved
+
+    @property
+    def wrong(self) -> Array:
+        beyond = self._gap > self._reach
+        return self.places[beyond if self._is_matched or beyond.any() else self._gap > 0]
+
+    def ruling(self, runs: Runs, number: int) -> Ruling:
+        """An array that is zero in exact arithmetic has no digits to lose. If it is f64, the f64 run is off as well."""
+        narrow, wide = arrays_of(runs.reference)[number], runs.in_f64[number]
+        size, error = _finite(np.abs(as_f64(wide))).sum(), _finite(self._error).sum()
+        is_zero = size < (self._reach.sum() / 3 if narrow.dtype == wide.dtype else error / 1000)
+        if np.isinf(self._gap).any():
+            return Ruling(self.wrong, "rounding alone can make a NaN or an Inf in")
+        is_swamped = wide.dtype.kind in "fc" and not is_zero and size < 4 * error
+        return Ruling(self.wrong, "rounding alone leaves no digit of" if is_swamped else "")
+
+
+def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs], formula_only: bool = False) -> dict[int, Ruling]:
+    def wrong() -> int:
+        return sum(dispute.wrong.size for dispute in disputes.values())
+
+    left = []  # before each pair
+    for pair in range(_MOST_PAIRS):
+        left.append(wrong())
+        if not left[-1] or (pair >= _FRUITLESS_PAIRS and left[-1] > 0.9 * left[-1 - _FRUITLESS_PAIRS]):
+            break
+        for sign in (1, -1):
+            shaken = [runs.shaken(pair * len(sides) + k, sign, formula_only) for k, runs in enumerate(sides)]
+            for number, dispute in disputes.items():
+                strays = [apart(as_f64(run[number]), as_f64(runs.in_f64[number])) for run, runs in zip(shaken, sides)]
+                dispute.hear(np.asarray(sum(strays)))
+            if 2 * wrong() < left[-1]:  # the mirror image helps only at a step, where one side explains nothing
+                break
+    rulings = {number: dispute.ruling(sides[0], number) for number, dispute in disputes.items()}
+    if any(runs.has_open_ties for runs in sides):
+        return {n: Ruling(x.wrong[:0], _OPEN_TIES) if x.wrong.size else x for n, x in rulings.items()}
+    return rulings
+
+
+def _at(array: Array, places: Array) -> Array:
+    """Integers stay exact."""
+    picked = np.asarray(array).flat[places]
+    return picked.astype(np.longdouble) if picked.dtype.kind in "iu" else as_f64(picked)
+
+
+def apart(a: Array, b: Array) -> Array:
+    """NaN lies infinitely far from all but NaN."""
+    with np.errstate(all="ignore"):
+        distance = np.abs(a - b)
+        return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _finite(array: Array) -> Array:
+    return np.where(np.isfinite(array), array, 0)

@@ -1,0 +1,59 @@
+"""The same module with every float as f64."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from explorer.answers.agreement import as_f64
+from explorer.answers.values.case import Case, instructions, rebuilt
+from explorer.answers.values.walk import each
+from explorer.base.dtypes import C128, F64, Array, DType
+from explorer.hlo.ir import Instruction
+from explorer.hlo.order import callees, needs_first
+from explorer.hlo.shapes import leaves, map_leaves
+from explorer.reference.host_io import Value
+from explorer.reference.machine import Machine
+from explorer.reference.numbers import rounded
+
+
+def widen(value: Value) -> Any:
+    def one(array: Array) -> Array:
+        return array if array.dtype.kind in "biu" or not array.dtype.itemsize else as_f64(array)
+
+    return each(one, value)
+
+
+def _wide(dtype: DType) -> DType:
+    return F64 if dtype.is_float else C128 if dtype.is_complex else dtype
+
+
+class WideMachine(Machine):
+    """Runs `module`. `wide` gives its instruction for each of the case's. Constants keep the values that they have."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case.outside(), case.sizes)
+        self.module = rebuilt(
+            case.module, lambda op: replace(op, shape=map_leaves(op.shape, lambda x: replace(x, dtype=_wide(x.dtype))))
+        )
+        narrow = [op for each in needs_first([case.module.entry], callees) for op in each.instructions]
+        self.wide = dict(zip(narrow, instructions(self.module), strict=True))
+        self._narrow = {wide: op for op, wide in self.wide.items() if self.keeps_its_type(op)}
+
+    def keeps_its_type(self, op: Instruction) -> bool:
+        """An op that reads bits, or is the user's own function, has no f64 form. Its operands are rounded for it."""
+        if op.opcode == "custom-call":
+            return op["custom_call_target"] in self.outside.custom_calls
+        if op.opcode == "bitcast":
+            return op.dtype is not op.operands[0].dtype
+        return op.opcode in ("constant", "bitcast-convert", "rng", "rng-bit-generator")
+
+    def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
+        if op.opcode == "reduce-precision":
+            return operands[0]
+        if not (narrow := self._narrow.get(op)):
+            return super().execute(op, operands)
+        shapes = iter([leaf for operand in narrow.operands for leaf in leaves(operand.shape)])
+        result: Value = widen(super().execute(narrow, each(lambda x: rounded(x, next(shapes).dtype), tuple(operands))))
+        return result

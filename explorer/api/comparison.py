@@ -1,0 +1,109 @@
+"""`explorer.compare`, and what it returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from explorer.answers.comparison import NAMES, Pair
+from explorer.answers.exploration import Exploration
+from explorer.api.explore import explore
+from explorer.api.trace import Trace
+from explorer.base import units
+from explorer.base.errors import HloError
+from explorer.record.sharing import shared_message
+from explorer.system.interrupts import public_call
+from explorer.view.tabs.changes import kernel_groups
+
+_SIGNS = {"same": " ", "removed": "-", "added": "+"}
+
+
+@public_call
+def compare(a: Any, b: Any, *args: Any) -> Comparison:
+    """Two traces, or anything that `explore` takes, side by side. In a notebook it displays as the explorer of `b`.
+
+    To compare options, targets or compilers, give two traces. `args` are the arguments of both, as their functions
+    take them. With none, each trace keeps its own.
+    """
+    return Comparison(_exploration(a, args), _exploration(b, args), runs_at_once=bool(args))
+
+
+def _exploration(source: Any, args: tuple[Any, ...]) -> Exploration:
+    if isinstance(getattr(source, "trace", None), Trace):  # a compiled program
+        source = source.trace
+    if not isinstance(source, Trace):
+        return explore(source, *args)._exploration
+    return source._exploration.with_arguments(args) if args else source._exploration
+
+
+class Comparison:
+    """Only `results` and `times` run anything."""
+
+    def __init__(self, a: Exploration, b: Exploration, runs_at_once: bool) -> None:
+        self._pair, self._runs_at_once = Pair(a, b), runs_at_once
+        self._view = Trace(replace(b, comparison=self._pair, tab="Compare", measurements=dict(b.measurements)))
+
+    @property
+    def stages(self) -> list[str]:
+        """The names of those that both sides have."""
+        return list(self._pair.stages)
+
+    def kernels(self) -> list[dict[str, Any]]:
+        """Groups of kernels that do the same work. Each has, for "a" and "b", the names, FLOPs and bytes."""
+        return kernel_groups(self._pair)
+
+    def diff(self, stage: str = "fusion") -> str:
+        """Lines that only a has start with -, and those that only b has with +. Empty if only names differ."""
+        rows = self._pair.diff(stage, context=3)
+        if all(isinstance(row, int) or row[0] == "same" for row in rows):
+            return ""
+        return "".join(
+            f"@@ {row} unchanged @@\n" if isinstance(row, int) else f"{_SIGNS[row[0]]}{row[1].text}\n" for row in rows
+        )
+
+    def not_compared(self, stage: str = "fusion") -> str:
+        """Says of how many constants `diff` could not compare the data, since a side leaves it out. Else empty."""
+        return self._pair.not_compared(stage)
+
+    def memory(self) -> dict[str, Any]:
+        """The peak of each side, in bytes."""
+        return self._pair.memory()
+
+    @public_call
+    def results(self) -> dict[str, Any]:
+        """Runs each on its arguments. "agrees" is None where they cannot be compared, and "summary" says why."""
+        return {key: self._pair.results[key] for key in ("agrees", "summary")}
+
+    @public_call
+    def times(self) -> dict[str, Any]:
+        """Times both, turn about. "ratio" is a's median over b's."""
+        return dict(self._pair.times)
+
+    @public_call
+    def save(self, path: str | os.PathLike[str], **keywords: Any) -> None:
+        """Writes a report, with the keywords of `Trace.save`."""
+        if os.fspath(path).lower().endswith(".json"):
+            raise HloError("a comparison is saved only as a report, x.html", hint="Each of its traces saves as .json.")
+        self._view.save(path, **keywords)
+
+    def __repr__(self) -> str:
+        return self._described("summary")
+
+    def _described(self, verdict: str, stage: str = "fusion") -> str:
+        pair, memory = self._pair, self.memory()
+        lines = [
+            f"{name}: {label}: {len(record.kernels)} kernels, {units.size(memory[name]['peak'])} at the peak"
+            for name, label, record in zip(NAMES, pair.labels, pair.records)
+        ]
+        if stage in pair.stages and (note := pair.not_compared(stage)):
+            lines.append(note)
+        if pair.has_run:
+            lines += [f"Results: {pair.results[verdict]}.", f"Times: {pair.times['summary']}."]
+        return "\n".join(lines)
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+        if self._runs_at_once:
+            self.times()
+        text = shared_message(self._described("without_elements"))  # a notebook saves it
+        return {**self._view._repr_mimebundle_(**keywords), "text/plain": text}

@@ -1,0 +1,96 @@
+"""What `explore` returns: the stages of one compilation, and their view."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from explorer.base.errors import HloError, showable
+from explorer.base.files import check_output
+from explorer.hlo.ir import Module
+from explorer.record.record import Kernel
+from explorer.record.sharing import shared_message
+from explorer.record.stage import Stage
+from explorer.view.first_look import first_look
+from explorer.view.tabs.cost import CostCalls
+from explorer.view.tabs.elements import ElementCalls
+from explorer.view.tabs.memory import MemoryCalls
+from explorer.view.tabs.passes import PassCalls
+from explorer.view.tabs.search import FindingCalls
+from explorer.view.tabs.values import ValueCalls
+from explorer.view.tabs.what_if import WhatIfCalls
+
+if TYPE_CHECKING:
+    from explorer.answers.timing import AnyCompilation
+    from explorer.jupyter.widget import Explorer
+    from explorer.view.documents import Documents
+
+
+class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
+    """Every stage of one compilation. In a notebook it displays as the explorer."""
+
+    @property
+    def module(self) -> Module:
+        return self._compilation.module
+
+    @property
+    def stages(self) -> list[Stage]:
+        """In pipeline order."""
+        return list(self._record.stages)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return list(self._record.kernels)
+
+    def save(
+        self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False
+    ) -> None:
+        """Writes a report, one HTML file that works offline, or a .json that `explore` and `compare` open again.
+
+        Python source is kept for a function, unless `source` is False. True reads the files that the metadata of a
+        text or a dump names. `values` keeps the data of constants, and puts array values into a report. `paths` keeps
+        whole paths.
+        """
+        path = Path(os.path.expanduser(path))
+        pair = self._exploration.comparison
+        sides = [self._exploration, *(pair.sides if pair else ())]
+        inputs = [side.compilation.module.read_from for side in sides]
+        # A saved trace may take the place of its own file, as long as it keeps the constants.
+        check_output(path, [file for file in inputs if file and file.suffix.lower() != ".json"])
+        if path.suffix.lower() == ".json":
+            from explorer.record import saved
+
+            taken, numbers = self._exploration.measurements, self._exploration.static_numbers
+            saved.save(self._record, taken, path, not self._exploration.reasons_wait, source, values, paths, numbers)
+        elif path.suffix.lower() in (".html", ".htm"):
+            from explorer.view import report
+
+            report.save(self._documents, path, source, values, paths)
+        else:
+            raise HloError(f"cannot save as {path.name}", hint="A report's name ends in .html, and a trace's in .json.")
+
+    def __repr__(self) -> str:
+        record = first_look(self._exploration).compilation.record  # displaying must not wait for the compiler
+        head = showable(f"<trace of {record.module.name} for {', '.join(record.targets)}>")
+        return "\n".join([head, *map(str, record.problems)])
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from explorer.jupyter.widget import mimebundle
+
+        return {**mimebundle(self._exploration, lambda: self._explorer), "text/plain": shared_message(repr(self))}
+
+    @property
+    def _compilation(self) -> AnyCompilation:
+        return self._exploration.compilation
+
+    @property
+    def _documents(self) -> Documents:
+        return self._exploration.documents
+
+    @cached_property
+    def _explorer(self) -> Explorer:
+        from explorer.jupyter.widget import Explorer
+
+        return Explorer(first_look(self._exploration))

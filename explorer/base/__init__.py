@@ -1,0 +1,1 @@
+"""What every other folder may use: errors, element types, options, provenance, symbolic sizes, units and files."""

@@ -1,0 +1,31 @@
+"""Integer expressions with ranges, and the index arithmetic built on them."""
+
+from explorer.base.symbolic.division import ceil_div, divisions, floor_div, maximum, minimum, modulo, recombine
+from explorer.base.symbolic.expr import Atom, Binary, Dim, Expr, Var, bounds, provably_less, variables
+from explorer.base.symbolic.indexing import Index, delinearise, linearise, product, reshape_index
+from explorer.base.symbolic.substitution import evaluate, substitute
+
+__all__ = [
+    "Atom",
+    "Binary",
+    "Dim",
+    "Expr",
+    "Index",
+    "Var",
+    "bounds",
+    "ceil_div",
+    "delinearise",
+    "divisions",
+    "evaluate",
+    "floor_div",
+    "linearise",
+    "maximum",
+    "minimum",
+    "modulo",
+    "product",
+    "provably_less",
+    "recombine",
+    "reshape_index",
+    "substitute",
+    "variables",
+]

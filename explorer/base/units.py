@@ -1,0 +1,41 @@
+"""Figures as a person reads them: three digits and a unit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from explorer.base.symbolic import Dim
+
+
+def flops(count: Dim | None) -> str:
+    return _scaled(count, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"])
+
+
+def size(count: Dim | None) -> str:
+    return _scaled(count, ["B", "kB", "MB", "GB", "TB", "PB"])
+
+
+def bandwidth(bytes_a_second: float) -> str:
+    """Always in GB/s, so that a column of them compares at a glance."""
+    giga = bytes_a_second / 1e9
+    return (
+        f"{giga:,.0f} GB/s"
+        if giga >= 99.95
+        else f"{np.format_float_positional(giga, 3, fractional=False, trim='-')} GB/s"
+    )
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds * 1e9, ["ns", "µs", "ms", "s"])
+
+
+def _scaled(amount: Dim | float | None, units: list[str]) -> str:
+    if amount is None:
+        return "unknown"
+    if not isinstance(amount, int | float):
+        return f"{amount} {units[0]}"
+    for unit in units[:-1]:
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{float(f'{amount:.3g}'):g} {units[-1]}"

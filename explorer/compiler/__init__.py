@@ -1,0 +1,1 @@
+"""Our own compiler. `pipeline.py` shows it from top to bottom."""

@@ -1,0 +1,54 @@
+"""What only a GPU has, as NVVM intrinsics."""
+
+from __future__ import annotations
+
+from explorer.base.dtypes import PRED, DType
+from explorer.compiler.llvm.writer import Operand, Writer
+from explorer.compiler.loops import ir
+from explorer.compiler.loops.machine import WARP
+
+_SMALL_TILE = range(16, 64)  # values that a loop carries; a larger tile it leaves alone
+
+
+def kernel_attributes(function: ir.Function) -> str:
+    """Left to itself, ptxas spills from a small tile of sums to fit one more block on a multiprocessor."""
+    has_tile = any(isinstance(node, ir.For) and len(node.carried) in _SMALL_TILE for node in ir.walk(function.body))
+    return f'nounwind "nvvm.reqntid"="{function.extent("thread") or 1}"' + ' "nvvm.minctasm"="1"' * has_tile
+
+
+def shared_between_threads(function: ir.Function) -> set[ir.Buffer]:
+    """The parameters that must not be `noalias`: LLVM would take it that nobody else writes them across a barrier."""
+    if not any(isinstance(node, ir.Barrier) for node in ir.walk(function.body)):
+        return set()
+    return {value for value in function.parameters if isinstance(value, ir.Buffer) and not value.readonly}
+
+
+def position(w: Writer, loop: ir.For) -> Operand:
+    register = "ctaid" if loop.kind == "block" else "tid"
+    return w.call("i32", f"llvm.nvvm.read.ptx.sreg.{register}.x", label=loop.var.name)
+
+
+def approximation(op: str) -> str:
+    return f"llvm.nvvm.{op.removeprefix('fast_')}.approx.ftz.f"
+
+
+def barrier(w: Writer) -> None:
+    w.call("void", "llvm.nvvm.barrier0")  # the old name, which every LLVM reads
+
+
+def shuffle(w: Writer, value: Operand, dtype: DType, distance: int) -> Operand:
+    """The hardware moves 32 bits at a time."""
+
+    def word(bits: Operand) -> Operand:
+        controls = (Operand("i32", str(number)) for number in (distance, WARP - 1))
+        return w.call("i32", "llvm.nvvm.shfl.sync.bfly.i32", Operand("i32", "-1"), bits, *controls)
+
+    if dtype.bits == 64:
+        halves = w.cast("bitcast", value, "<2 x i32>")
+        for half in (0, 1):
+            moved = word(w.let("i32", f"extractelement {halves}, i64 {half}"))
+            halves = w.let(halves.type, f"insertelement {halves}, {moved}, i64 {half}")
+        return w.cast("bitcast", halves, value.type)
+    if dtype.bits == 32 and dtype is not PRED:
+        return w.cast("bitcast", word(w.cast("bitcast", value, "i32")), value.type)
+    return w.cast("trunc", word(w.cast("zext", value, "i32")), value.type)

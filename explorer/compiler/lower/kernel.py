@@ -1,0 +1,141 @@
+"""One kernel while it is lowered: its buffers, and the one or more launches that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from explorer.base.dtypes import S32, S64, DType
+from explorer.base.options import Options
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim, Index, Var, bounds, linearise, reshape_index, variables
+from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.ir import Buffer, Function
+from explorer.compiler.loops.machine import Machine
+from explorer.compiler.lower import elements
+from explorer.compiler.lower.elements import Element
+from explorer.compiler.lower.generator import Generator
+from explorer.compiler.lower.gpu_loops import GpuLoops
+from explorer.compiler.lower.traversal import CpuLoops
+from explorer.compiler.plan.facts import Fusion
+from explorer.compiler.plan.schedule import Schedule
+from explorer.compiler.plan.sizes import dims_of
+from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import ArrayShape, leaves
+
+S = TypeVar("S", bound=Schedule)
+KERNELS: dict[type[Schedule], Callable[[Kernel, Any], None]] = {}
+
+
+def kernel_of(kind: type[S]) -> Callable[[Callable[[Kernel, S], None]], Callable[[Kernel, S], None]]:
+    """Enter the code for one kind of schedule."""
+
+    def enter(lowering: Callable[[Kernel, S], None]) -> Callable[[Kernel, S], None]:
+        KERNELS[kind] = lowering
+        return lowering
+
+    return enter
+
+
+class Parameter(NamedTuple):
+    name: str
+    lineage: Lineage
+    element: DType
+    alignment: int
+    readonly: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Arrays that share a buffer share a parameter, so that no two parameters alias."""
+
+    parameters: tuple[Parameter, ...]
+    reads: tuple[int, ...]  # for each operand, its parameter
+    writes: tuple[int, ...]  # for each output, and then each scratch array
+
+    @property
+    def nameless(self) -> tuple[object, ...]:
+        return self.reads, self.writes, *((p.element, p.alignment, p.readonly) for p in self.parameters)
+
+
+def _reach(op: Instruction) -> int:
+    """How far outside its arrays the positions that an op computes may lie."""
+    edges = [abs(low) + abs(high) + interior for low, high, interior in op.attributes.get("padding", ())]
+    strides = [stride for _, _, stride in op.attributes.get("slice", ())]
+    windows = [
+        abs(w.low) + abs(w.high) + w.stride + w.base_dilation + w.size * w.window_dilation
+        for w in op.attributes.get("window", ())
+    ]
+    return sum([*edges, *strides, *windows])
+
+
+def start_function(
+    name: str, lineage: Lineage, signature: Signature, shapes: Sequence[ArrayShape], machine: Machine, reach: int = 0
+) -> tuple[Builder, list[Buffer]]:
+    """A builder with the buffers, and the run-time sizes of the shapes, as its parameters."""
+    sizes: set[Var] = {var for shape in shapes for dim in shape.dims for var in variables(dim)}
+    is_small = machine.is_gpu and not sizes and all(bounds(shape.bytes)[1] + reach < 1 << 30 for shape in shapes)
+    b, buffers = Builder(name, lineage, S32 if is_small else S64), []
+    for parameter in signature.parameters:
+        with b.at(parameter.lineage, parameter.name):
+            buffers.append(b.buffer(parameter.name, parameter.element, parameter.alignment, parameter.readonly))
+    for var in sorted(sizes, key=lambda var: var.key):
+        b.size(var)
+    return b, buffers
+
+
+class Launch(Generator):
+    """One function of a kernel. It can read any instruction of the fusion."""
+
+    def __init__(self, kernel: Kernel, b: Builder, buffers: Sequence[Buffer]) -> None:
+        super().__init__(b, kernel.options)
+        fusion, signature = kernel.fusion, kernel.signature
+        self.fusion = fusion
+        self.loops = GpuLoops(b) if kernel.machine.is_gpu else CpuLoops(b)
+        self.inputs = {op: buffers[k] for op, k in zip(fusion.body.parameters, signature.reads, strict=True)}
+        written = (buffers[k] for k in signature.writes)
+        self.outputs = {op: [next(written) for _ in leaves(op.shape)] for op in fusion.outputs}
+        self.scratch = list(written)
+        for op in self.inputs:
+            self.sources[op] = self._loader(op)
+
+    def _loader(self, op: Instruction) -> Callable[[Index], list[Element]]:
+        return lambda index: [elements.load(self.b, self.inputs[op], linearise(index, op.dims), op.dtype)]
+
+    def write(self, op: Instruction, index: Index, values: Sequence[Element]) -> None:
+        """Store one element of each array of an output."""
+        with self.b.at(op.lineage, op.name):
+            for buffer, leaf, value in zip(self.outputs[op], leaves(op.shape), values, strict=True):
+                elements.store(self.b, buffer, linearise(index, leaf.dims), value)
+
+    def write_outputs(self, index: Index, dims: Sequence[Dim], outputs: Sequence[Instruction] | None = None) -> None:
+        """Compute and store the outputs at an index into `dims`. All are read first: one may replace an input."""
+        places = [
+            (op, reshape_index(index, dims, dims_of(op)))
+            for op in (self.fusion.outputs if outputs is None else outputs)
+        ]
+        for op, at, values in [(op, at, self.read_all(op, at)) for op, at in places]:
+            self.write(op, at, values)
+
+
+class Kernel:
+    def __init__(
+        self, fusion: Fusion, schedule: Schedule, signature: Signature, machine: Machine, options: Options
+    ) -> None:
+        self.fusion, self.signature, self.machine, self.options = fusion, signature, machine, options
+        self.functions: list[Function] = []
+        self._shapes = [*(leaf for op in fusion.body.instructions for leaf in leaves(op.shape)), *schedule.scratch]
+
+    @contextmanager
+    def launch(self, suffix: str = "") -> Iterator[Launch]:
+        """Launches run in the order in which they are made. Loops belong to the hero, or else the first output."""
+        fusion = self.fusion
+        owner = fusion.heroes[0] if fusion.heroes and fusion.kind != "rows" else fusion.outputs[0]
+        name = f"{fusion.name}.{suffix}" if suffix else fusion.name
+        reach = sum(map(_reach, fusion.body.instructions))
+        b, buffers = start_function(name, owner.lineage, self.signature, self._shapes, self.machine, reach)
+        b.label = owner.name
+        yield Launch(self, b, buffers)
+        self.functions.append(b.finish())

@@ -1,0 +1,65 @@
+"""Replace compound ops, and those that only annotate, by the few that the planner knows."""
+
+from __future__ import annotations
+
+from explorer.base.dtypes import PRED
+from explorer.base.options import Options
+from explorer.compiler.passes.driver import Pass
+from explorer.compiler.passes.expanders import expanders_for
+from explorer.hlo.builder import Builder
+from explorer.hlo.ir import Instruction
+from explorer.hlo.ops import topk_of
+from explorer.hlo.shapes import ArrayShape
+from explorer.reference.host_io import ANNOTATION_TARGETS
+
+
+def expand(options: Options) -> Pass:
+    expansion = Pass("expand")
+    for opcode, expander in expanders_for(options.replicas).items():
+        expansion.rule(opcode, name=f"expand_{opcode.replace('-', '_')}")(expander)
+
+    @expansion.rule("copy", "add-dependency", "domain")
+    def drop_identity(b: Builder, op: Instruction) -> Instruction:
+        """Buffer assignment puts in the copies that are needed, and instructions keep their order."""
+        return op.operands[0]
+
+    @expansion.rule("custom-call")
+    def drop_annotation(b: Builder, op: Instruction) -> Instruction | None:
+        target = op["custom_call_target"]
+        annotates = target in ANNOTATION_TARGETS and target not in options.custom_calls
+        return op.operands[0] if annotates and [x.shape for x in op.operands] == [op.shape] else None
+
+    @expansion.rule("custom-call")
+    def restore_topk(b: Builder, op: Instruction) -> Instruction | None:
+        """XLA's own passes turn `topk` into this."""
+        if op["custom_call_target"] in options.custom_calls or (k := topk_of(op)) is None:
+            return None
+        return b.add("topk", op.operands[0], k=k, largest=True)
+
+    @expansion.rule("partition-id")
+    def only_partition(b: Builder, op: Instruction) -> Instruction:
+        return b.constant(0, op.dtype)
+
+    @expansion.rule("replica-id")
+    def only_replica(b: Builder, op: Instruction) -> Instruction | None:
+        return b.constant(0, op.dtype) if options.replicas == 1 else None
+
+    @expansion.rule("get-dimension-size")
+    def size_needs_no_data(b: Builder, op: Instruction) -> Instruction | None:
+        size = op.operands[0].dims[op["dimensions"][0]]
+        if isinstance(size, int):
+            return b.constant(size, op.dtype)
+        if op.operands[0].shape == ArrayShape(PRED, (size,)):
+            return None
+        return b.add(op.opcode, b.full(False, ArrayShape(PRED, (size,))), shape=op.shape, dimensions=[0])
+
+    @expansion.rule("set-dimension-size")
+    def known_size_is_a_slice(b: Builder, op: Instruction) -> Instruction:
+        """The shape has the size. One that only data could tell has been refused."""
+        return b.slice(op.operands[0], [(0, size) for size in op.dims])
+
+    @expansion.rule("dynamic-reshape")
+    def known_sizes_are_a_reshape(b: Builder, op: Instruction) -> Instruction:
+        return b.reshape(op.operands[0], op.dims)
+
+    return expansion

@@ -1,0 +1,34 @@
+"""Compound ops, written out in simple ones. Each function gets a builder that already holds the op's operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from explorer.compiler.passes.expanders import batch_norm, collectives, random_numbers
+from explorer.hlo.builder import Builder
+from explorer.hlo.ir import Instruction
+
+Expander = Callable[[Builder, Instruction], Instruction]
+
+EXPANDERS: dict[str, Expander] = {
+    "batch-norm-inference": batch_norm.inference,
+    "batch-norm-training": batch_norm.training,
+    "batch-norm-grad": batch_norm.grad,
+    "rng": random_numbers.rng,
+    "rng-bit-generator": random_numbers.rng_bit_generator,
+}
+
+COLLECTIVES: dict[str, Callable[[Builder, Instruction, int], Instruction]] = {
+    "all-reduce": collectives.all_reduce,
+    "all-gather": collectives.all_gather,
+    "reduce-scatter": collectives.reduce_scatter,
+    "all-to-all": collectives.all_to_all,
+    "collective-permute": collectives.collective_permute,
+}
+"""These also take the number of replicas."""
+
+
+def expanders_for(replicas: int) -> dict[str, Expander]:
+    """The expander of every compound op, for a run of so many replicas."""
+    return EXPANDERS | {opcode: partial(expand, replicas=replicas) for opcode, expand in COLLECTIVES.items()}  # type: ignore[call-arg]

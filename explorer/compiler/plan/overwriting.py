@@ -1,0 +1,49 @@
+"""Which input a kernel may write its output over, so that two large arrays need the room of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from explorer.compiler.plan.rows import RowSchedule
+from explorer.compiler.plan.sequence import RunKernel, Step, Tensor, nested
+from explorer.compiler.plan.sizes import estimate
+from explorer.hlo.shapes import leaves
+
+WORTH_SHARING = 1 << 18  # bytes; smaller arrays keep their own places, which leaves more kernels equal
+
+
+def overwrites(steps: Sequence[Step]) -> Iterator[tuple[RunKernel, Tensor, Tensor]]:
+    """Kernels with an input and an output that can be one array, if the input is not needed afterwards.
+
+    The input is made in the same round of any loop, and the kernel is done with each element before it writes there.
+    """
+    made: set[Tensor] = set()
+    for step in steps:
+        if isinstance(step, RunKernel):
+            for output in _written_last(step):
+                if estimate(output.shape.bytes) >= WORTH_SHARING:
+                    yield from ((step, x, output) for x in _read_like(step, output) if x in made)
+        made.update(step.writes)
+        for inner in nested(step):
+            yield from overwrites(inner)
+
+
+def _written_last(step: RunKernel) -> list[Tensor]:
+    """The outputs whose elements are stored when the kernel has read all that it needs at their position."""
+    schedule, outputs = step.schedule, step.fusion.outputs
+    if step.fusion.kind == "loop":
+        last = outputs
+    elif step.fusion.kind == "rows" and isinstance(schedule, RowSchedule) and not schedule.phases[-1].reductions:
+        last = schedule.phases[-1].outputs
+    else:
+        return []
+    made = [op for op in outputs for _ in leaves(op.shape)]
+    return [tensor for op, tensor in zip(made, step.writes) if op in last]
+
+
+def _read_like(step: RunKernel, output: Tensor) -> list[Tensor]:
+    """The inputs of the output's size and type that are read only where it is written."""
+    pairs = zip(step.fusion.body.parameters, step.reads)
+    elsewhere = {tensor for parameter, tensor in pairs if parameter not in step.fusion.whole}
+    like = output.shape.size, output.shape.dtype
+    return [x for x in step.reads if x not in elsewhere and (x.shape.size, x.shape.dtype) == like]

@@ -1,0 +1,1 @@
+"""What our compiler made, as the stages and facts of a record."""

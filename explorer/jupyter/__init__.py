@@ -1,0 +1,1 @@
+"""The magics, the widget and the server extension."""

@@ -1,0 +1,196 @@
+"""`%%hlo` and `%hlo`."""
+
+from __future__ import annotations
+
+import contextlib
+import keyword
+import os
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from explorer.answers.sweep import has_size
+from explorer.answers.timing import AnyCompilation
+from explorer.api.explore import explore, names_stored
+from explorer.api.trace import Trace
+from explorer.base.errors import HloError, Source, Span
+from explorer.hlo.ir import Module
+from explorer.jupyter.magic_line import (
+    Flags,
+    Sweep,
+    evaluate,
+    evaluate_call,
+    find_sweep,
+    make_call,
+    parse,
+    pointing_at,
+    substitute,
+    text_of,
+    uses,
+)
+from explorer.sources.text import load
+from explorer.system.interrupts import public_call
+from explorer.xla.dump import is_optimised
+from explorer.xla.functions import Call, TracingError, holds_arrays, is_function, is_program, is_stage, on_copies
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+
+_FROM_JAX = ("Traced", "Lowered", "Compiled", "Exported")
+_FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%load_ext explorer` calls."""
+    from IPython.core.magic import no_var_expand
+
+    from explorer.view import editor as editing
+
+    import_module("explorer.jupyter.widget")  # now, so that the first view does not wait for it
+    magics = _Magics(shell)
+    shell.events.register("pre_run_cell", magics.note_cell)
+    shell.Completer.custom_matchers.append(editing.matcher)
+
+    @no_var_expand
+    @public_call
+    def hlo(line: str, cell: str | None = None) -> Trace:
+        """Show what the compiler makes of an HLO module.
+
+        %%hlo [name] [--target T ...] [--compiler explorer|xla] [--args x y ...] [--run] [--set option=value ...]
+              [--sweep N=256,1024,4096]
+            The cell holds a module or bare instructions. $N is a variable of the notebook. `name` receives the trace.
+            --sweep times the program at each value of N, and shows it at the largest.
+
+        %hlo EXPRESSION [the same flags]
+            A call of a JAX function, such as f(x, k=1); the path of a file or of a dump; or a Python expression for
+            text, a Path, a module, a Lowered or a Compiled.
+        """
+        return magics.present(line, cell)
+
+    shell.register_magic_function(hlo, "line_cell")
+
+
+class _Magics:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._typed = ""
+
+    def note_cell(self, info: ExecutionInfo) -> None:
+        self._typed = info.raw_cell or ""
+
+    def present(self, line: str, body: str | None) -> Trace:
+        magic, namespace = "%hlo" if body is None else "%%hlo", self._shell.user_ns
+        typed = self._place(magic, line)
+        sweep = find_sweep(_after(magic, typed), namespace)
+
+        def explored(variables: dict[str, Any]) -> tuple[Trace, Flags]:
+            source = substitute(typed.source, variables)
+            header = Span(source, typed.start, len(source.text))
+            flags = parse(_after(magic, header), variables)
+            return _line(header, flags, variables) if body is None else _cell(header, flags, body, variables), flags
+
+        if sweep and (sweep.is_on_the_line or uses(body or "", sweep.variable)):
+            name, largest = sweep.variable, sweep.values[-1]
+            trace, flags = explored({**namespace, name: largest})
+
+            def variant(value: Any) -> tuple[AnyCompilation, Sequence[Any]]:
+                exploration = (trace if value == largest else explored({**namespace, name: value})[0])._exploration
+                return exploration.compilation, exploration.arguments
+
+            with pointing_at(sweep.span):
+                trace._sweep(name, sweep.values, variant, shown=largest)
+        else:
+            trace, flags = explored(namespace)
+            if sweep:
+                _sweep_size(trace, sweep)
+        if body is not None and flags.operands:
+            namespace[text_of(flags.operands[0])] = trace
+        if flags.run:
+            trace._documents  # noqa: B018 - a run needs the whole view, not a first look at the input
+            trace._explorer.run_before_display()
+        return trace
+
+    def _place(self, magic: str, line: str) -> Span:
+        """The magic's line at its place in the cell."""
+        typed = re.search(rf"{magic}\s*{re.escape(line)}", self._typed)
+        above = self._typed.count("\n", 0, typed.start()) if typed else 0
+        source = Source("\n" * above + f"{magic} {line}", f"cell {len(self._shell.user_ns.get('_ih', ())) - 1}")
+        return Span(source, above, len(source.text))
+
+
+def _after(magic: str, header: Span) -> Span:
+    return Span(header.source, header.start + len(magic), header.end)
+
+
+def _sweep_size(trace: Trace, sweep: Sweep) -> None:
+    name = sweep.variable
+    with pointing_at(sweep.span):
+        if not has_size(trace.module, name):
+            hint = f"Write ${name} where the size belongs, as in f32[${name},1024], or use {name} in the expression."
+            raise HloError(f"nothing here depends on {name}", hint=hint)
+        trace._sweep(name, sweep.values, None)
+
+
+def _cell(header: Span, flags: Flags, body: str, namespace: dict[str, Any]) -> Trace:
+    for index, word in enumerate(flags.operands):
+        if index or not text_of(word).isidentifier() or keyword.iskeyword(text_of(word)):
+            hint = "%%hlo takes one name, for the trace. Arguments follow --args."
+            raise HloError(f"{text_of(word)} cannot name the trace", word, hint)
+    # Blank lines stand for those above the body, so that lines count as the user sees them.
+    source = substitute(Source("\n" * header.line + body, header.source.name), namespace)
+    return _explore(load(source.text, flags.keywords.pop("module", None), name=source.name), flags, header)
+
+
+def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
+    if not flags.operands:
+        raise HloError("%hlo needs a path or an expression", header, "For HLO in the cell itself, write %%hlo.")
+    expression = Span(header.source, flags.operands[0].start, flags.operands[-1].end)
+    with pointing_at(expression):
+        source = _source(expression, namespace)
+        if isinstance(source, Call):
+            try:
+                return _explore(source, flags, header)
+            except TracingError as refusal:
+                source = _made_by(source, expression, refusal)
+        if not (is_function(source) or is_stage(source, *_FROM_JAX) or names_stored(source)):
+            source = load(source, flags.keywords.pop("module", None))
+    return _explore(source, flags, header)
+
+
+def _source(expression: Span, namespace: dict[str, Any]) -> Any:
+    """What the expression stands for. That is a Call where JAX is to trace it, and not Python to run it."""
+    text = text_of(expression)
+    path = Path(os.path.expanduser(text))
+    if os.path.isfile(path) or (os.path.isdir(path) and text not in namespace):
+        return path
+    try:
+        if not (call := evaluate_call(expression, namespace)):
+            return evaluate(expression, namespace)
+    except HloError:
+        if _FILE_NAME.fullmatch(text):
+            return path  # `load` says that it is missing
+        raise
+    if is_program(call):
+        return call
+    value = make_call(call, expression)
+    return call if holds_arrays([value]) and not is_stage(value, *_FROM_JAX) else value
+
+
+def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
+    """A function of arrays may be one that returns something to explore, such as a Lowered."""
+    with contextlib.suppress(HloError):
+        value = make_call(on_copies(call), expression)
+        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *_FROM_JAX):
+            return value
+    raise refusal
+
+
+def _explore(source: Any, flags: Flags, header: Span) -> Trace:
+    with pointing_at(header):
+        if isinstance(source, Call) and flags.arguments:
+            raise HloError("a call has its arguments already, so it takes no --args")
+        if flags.run and isinstance(source, Module) and is_optimised(source):  # XLA cannot run its own output
+            flags.keywords.setdefault("compiler", "explorer")
+        return explore(source, *flags.arguments, target=flags.targets or None, **flags.keywords)

@@ -1,0 +1,48 @@
+"""The op and the line of Python that each buffer is there for."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from explorer.record.memory import Buffer, Memory
+from explorer.record.record import Record
+from explorer.record.user_lines import Lines, user_lines
+
+_RESULT_NUMBER = re.compile(r"[.{]([0-9]{1,9})\}?")
+_MADE_BY_THE_PROGRAM = ("temporary", "result")
+
+
+class Maker(NamedTuple):
+    opcode: str
+    line: str | None
+
+
+def makers(record: Record, memory: Memory) -> dict[Buffer, Maker]:
+    modules = [stage.module for stage in record.stages if not stage.is_lazy and stage.module]
+    ops = {op.lineage: op for module in modules for each in module.computations for op in each.instructions}
+    lines = user_lines(record)
+
+    def lines_of(buffer: Buffer) -> Lines:
+        if not (op := ops.get(buffer.lineage)):
+            return lines.of(buffer.lineage)
+        numbered = _RESULT_NUMBER.fullmatch(buffer.name.removeprefix(op.name))
+        return lines.of_result(op, int(numbered[1]) if numbered else 0)
+
+    found = {buffer: lines_of(buffer) for buffer in memory.buffers}
+    made = [buffer for buffer in memory.buffers if buffer.role in _MADE_BY_THE_PROGRAM]
+    ending: defaultdict[tuple[int, str], list[Buffer]] = defaultdict(list)
+    for buffer in made:
+        ending[buffer.last, buffer.shape].append(buffer)
+    # The blank array that a scan starts to fill is there for the line whose values go into it.
+    for filled in (buffer for buffer in made if lines.is_stacked(buffer.lineage)):
+        before = ending[filled.first - 1, filled.shape]
+        if blank := next((b for b in before if found[b].source in (None, *found[filled].places[1:])), None):
+            before.remove(blank)
+            found[blank] = found[filled]
+    # So is a copy of an argument or of a constant, for the step that needs it.
+    for buffer in made:
+        if not found[buffer].sources:
+            found[buffer] = lines.of(memory.steps[buffer.last].lineage) if buffer.role == "temporary" else Lines()
+    return {b: Maker(ops[b.lineage].opcode if b.lineage in ops else "other", own.source) for b, own in found.items()}

@@ -1,0 +1,109 @@
+"""The Python that a module was traced from, as a stage. It opens the files that the module's metadata names."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from explorer.base.provenance import Lineage
+from explorer.hlo import metadata
+from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.metadata import Frame
+from explorer.hlo.scanner import quote, unquote
+from explorer.record.excerpts import excerpts
+from explorer.record.python_files import as_cell, as_library, is_cell, traced_text
+from explorer.record.record import Record
+from explorer.record.stage import Line, Place, Stage
+from explorer.record.user_lines import UserLines
+
+_Made = Mapping[Frame, Sequence[Instruction]]
+_HEADING = re.compile(r"# (?:a )?(.+), line ([0-9]{1,18})")
+
+
+def python_stage(module: Module) -> Stage | None:
+    """The user's functions or, if the module comes from none, a library's. None if no source can be read."""
+    found = UserLines(module)
+    by_stack: defaultdict[int, list[Instruction]] = defaultdict(list)
+    for op in (op for computation in module.computations for op in computation.instructions if op in found.stacks):
+        by_stack[id(found.stacks[op])].append(op)
+    made: dict[str, defaultdict[Frame, list[Instruction]]] = {file: defaultdict(list) for file in found.titles}
+    for ops in by_stack.values():
+        for frame in dict.fromkeys(found.stacks[ops[0]]):
+            made[frame.file][frame] += ops
+    # The files are read now, before the user can edit them.
+    files = [(file, title, traced_text(file, made[file])) for file, title in found.titles.items()]
+    files = [(file, title, text) for file, title, text in files if text is None or _reaches(text, made[file])]
+    if not files:
+        return None
+
+    def lines() -> list[Line]:
+        return [line for file, title, text in files for line in _lines(file, title, text, made[file])][1:]
+
+    return Stage("python", "python", None, lines)
+
+
+def code_at(record: Record, source: str | None) -> str:
+    """The text of a line such as "model.py:14", where the trace has it."""
+    lines = (line for stage in record.stages if stage.kind == "python" for line in stage.lines)
+    return next((line.text.strip() for line in lines if (at := line.place) and f"{at.title}:{at.number}" == source), "")
+
+
+def _reaches(text: Sequence[str], frames: Iterable[Frame]) -> bool:
+    return any(0 < frame.line <= len(text) for frame in frames)
+
+
+def _lines(file: str, title: str, text: Sequence[str] | None, made: _Made) -> Iterator[Line]:
+    if text is None:
+        yield Line("")
+        yield Line(f"# {title} has been edited since Python loaded it. To see its code, reload it and explore again.")
+        return
+    by_number: defaultdict[int, list[Instruction]] = defaultdict(list)
+    for frame, ops in made.items():
+        by_number[frame.line] += ops
+    for first, texts in excerpts(text, made):
+        yield Line("")
+        yield Line(f"# {'a ' * is_cell(file)}{title}, line {first}")
+        for number, code in enumerate(texts, first):
+            place = Place(title, number, metadata.file_name(file))
+            yield Line(code, members=_with_callees(by_number[number]), place=place)
+
+
+def with_places(lines: Sequence[Line]) -> Iterator[Line]:
+    """The first traces that were saved tell the places of their lines only in the headings."""
+    headings = [None if n and lines[n - 1].text else _HEADING.fullmatch(line.text) for n, line in enumerate(lines)]
+    title, number = "", 1
+    for line, heading, following in zip(lines, headings, [*headings[1:], None]):
+        if heading:
+            title, number = heading[1], int(heading[2])
+        if heading or following:
+            yield line
+        else:
+            yield line._replace(place=Place(title, number, title))
+            number += 1
+
+
+def mark_files(module: Module, python: Sequence[Line]) -> None:
+    """In a trace that was saved with bare file names, only its Python tells the user's files from the libraries'."""
+    titles = {at.file: at.title for line in python if (at := line.place)}
+    rows = module.attributes.get(metadata.TABLES[0], {})
+    names = {number: unquote(row, errors="replace") for number, row in rows.items()}
+    if titles.keys().isdisjoint(names.values()) or any("/" in name for name in names.values()):
+        return
+    for number, name in names.items():
+        if name not in titles:
+            rows[number] = quote(as_library(name))
+        elif not titles[name].startswith(name):
+            rows[number] = quote(as_cell(name))
+
+
+def _with_callees(ops: Iterable[Instruction]) -> tuple[Lineage, ...]:
+    """What a jitted function or a loop's body holds was made under the line that calls it, too."""
+    found = list(ops)
+    seen: set[Computation] = set()
+    for op in found:
+        for callee in op.called:
+            if callee not in seen:
+                seen.add(callee)
+                found += [inner for inner in callee.instructions if inner.opcode != "parameter"]
+    return tuple(dict.fromkeys(op.lineage for op in found))

@@ -1,0 +1,127 @@
+"""What one compilation leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim
+from explorer.compiler.lower.host import Lowered
+from explorer.compiler.plan.buffers import BufferPlan
+from explorer.compiler.plan.decisions import Decision
+from explorer.hlo.costs import ONCE, Cost, Frequency
+from explorer.hlo.ir import Module
+from explorer.record.circumstances import Circumstances
+from explorer.record.launches import Launch
+from explorer.record.llvm_passes import LlvmPasses
+from explorer.record.memory import Memory
+from explorer.record.stage import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """One unit of generated code, named after its instruction in the fused module. Costs are counted, not measured."""
+
+    name: str
+    lineage: Lineage = field(repr=False)
+    flops: Dim | None  # this and the next are for one launch
+    bytes: Dim | None
+    schedules: Mapping[str, str] = field(repr=False)  # target -> its schedule, in a few words
+    library: str = ""  # the library that runs it, if it is a call with no IR
+    note: str = field(default="", repr=False)  # why a cost is None, or else what was assumed
+    frequency: Frequency = field(default=ONCE, repr=False)
+    footprint: Dim | None = field(default=None, repr=False)  # if it holds a loop: the bytes that its steps go over
+
+    @property
+    def launches(self) -> int | None:
+        """In one run. None where the data decides."""
+        return self.frequency.exact
+
+    @property
+    def total(self) -> Cost:
+        """Of all its launches in one run."""
+        return Cost(self.flops, self.bytes, self.note).times(self.frequency.counted, self.frequency.reason)
+
+    @property
+    def origins(self) -> frozenset[str]:
+        return self.lineage.origins
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """What ptxas reports for a kernel's function. Sizes are bytes: `shared` for a block, the others for a thread."""
+
+    kernel: str
+    function: str
+    threads: int  # in a block
+    registers: int
+    shared: int
+    stack: int
+    spill_stores: int
+    spill_loads: int
+    occupancy: float  # the share of a multiprocessor's warps that it can hold: calculated, not measured
+    limited_by: str  # "warps", "blocks", "registers" or "shared memory"
+
+
+@dataclass(frozen=True, slots=True)
+class Unfused:
+    """An edge between two kernels, and why the compiler left it."""
+
+    producer: Lineage
+    consumer: Lineage
+    reason: str  # in the compiler's own words
+    meaning: str  # the same in plain words
+    bytes: int  # written and read again because of it
+
+
+@dataclass(frozen=True, slots=True)
+class PassRun:
+    """One run of an HLO pass."""
+
+    name: str
+    stage: str | None  # the name of the stage that it made, or None if it changed nothing
+    seconds: float | None  # where it was measured
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """Stages stand in pipeline order: "input", each HLO pass that changed something, "fusion", then for each target
+    "buffers", "loops", "vectorised", "llvm", "llvm-optimised", and "asm" or "ptx". A GPU target also has
+    "llvm-linked" where libdevice is used, and "sass" where ptxas and nvdisasm are installed.
+
+    A module that cannot be compiled has fewer stages, and `problems` says why.
+    """
+
+    module: Module
+    targets: list[str]
+    stages: list[Stage] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    copies: list[Kernel] = field(default_factory=list)
+    """Those that our planner puts in. They run and move data, but are no instructions of the fused module."""
+    decisions: list[Decision] = field(default_factory=list)
+    problems: list[HloError] = field(default_factory=list)
+    resources: dict[str, Callable[[], list[Resources]]] = field(default_factory=dict)
+    """For each GPU target, where ptxas is installed. The first call runs it, and may raise HloError."""
+    compiler: str = "explorer"
+    notes: list[str] = field(default_factory=list)  # what the view should say: stages left out, how far links reach
+    choices: list[tuple[str, int]] = field(default_factory=list)  # the modules of a dump, with their sizes in bytes
+    unfused: Callable[[], Sequence[Unfused]] = tuple
+    passes: list[PassRun] = field(default_factory=list)
+    llvm_passes: dict[str, Callable[[str], LlvmPasses]] = field(default_factory=dict)  # by target, then by kernel
+    memory: dict[str, Callable[[], Memory]] = field(default_factory=dict)  # by target
+    launches: dict[str, Callable[[], list[Launch]]] = field(default_factory=dict)  # by target; the first call lowers
+    plans: dict[str, BufferPlan] = field(default_factory=dict)  # by target. This and the next are not saved
+    loops: dict[str, Callable[[], Lowered]] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults
+    uses_jax: bool = False  # the jax that is installed had a part in it
+    saved_in: Circumstances | None = None  # for a trace that was read from a file
+
+    @property
+    def launched(self) -> list[Kernel]:
+        return [*self.kernels, *self.copies]
+
+    @property
+    def circumstances(self) -> Circumstances:
+        return self.saved_in or Circumstances.here(self.options, self.uses_jax)

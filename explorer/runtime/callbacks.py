@@ -1,0 +1,39 @@
+"""The ops that generated code hands back to Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from explorer.base.dtypes import Array
+from explorer.hlo.ir import Instruction
+from explorer.hlo.shapes import TupleShape
+from explorer.reference.host_io import Outside, arrays_of
+from explorer.runtime.fourier import transform
+from explorer.runtime.values import nest
+
+
+def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], outside: Outside) -> None:
+    """Run the op on the arrays of its operands, and leave its results in `writes`."""
+    operands, like = nest(TupleShape(tuple(x.shape for x in op.operands)), iter(reads)), nest(op.shape, iter(writes))
+    assert isinstance(operands, tuple)
+    match op.opcode:
+        case "custom-call":
+            made = arrays_of(outside.custom_call(op["custom_call_target"], operands, like))
+        case "infeed":
+            assert isinstance(like, tuple)
+            made = arrays_of(outside.infeed(like[0]))
+        case "outfeed":
+            outside.outfeed(operands[0])
+            made = []
+        case "replica-id":
+            made = [np.asarray(outside.replica)]
+        case "rng-get-and-update-state":
+            made = [outside.fresh_seed()]
+        case _:
+            transform(op, reads[0], writes[0])
+            made = []
+    for target, array in zip(writes, made):
+        if target.nbytes:
+            target[...] = array

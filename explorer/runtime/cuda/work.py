@@ -1,0 +1,70 @@
+"""Launches, and counted loops of them, and how these are cut into graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from explorer.compiler.loops import ir
+
+LONGEST_GRAPH = 512  # launches
+Replay = Callable[[], None]
+
+
+class Launch(NamedTuple):
+    function: ir.Function
+    blocks: int
+    arguments: tuple[int, ...]
+
+
+class Repeat(NamedTuple):
+    times: int
+    body: tuple[Work, ...]
+
+
+Work: TypeAlias = Launch | Repeat
+
+
+def tally(work: Sequence[Work], times: int = 1) -> Iterator[tuple[Launch, int]]:
+    """Each launch as it is written, with how often it runs."""
+    for item in work:
+        if isinstance(item, Launch):
+            yield item, times
+        else:
+            yield from tally(item.body, times * item.times)
+
+
+def _length(work: Sequence[Work]) -> int:
+    return sum(times for _, times in tally(work))
+
+
+def _unrolled(work: Sequence[Work]) -> list[Launch]:
+    return [x for item in work for x in ([item] if isinstance(item, Launch) else _unrolled(item.body) * item.times)]
+
+
+def as_graphs(work: Sequence[Work], record: Callable[[Sequence[Launch]], Replay]) -> Replay:
+    """A long loop is one graph of many steps, launched again and again, so Python sees few of its steps."""
+    replays: list[Replay] = []
+    held: list[Launch] = []
+
+    def close() -> None:
+        replays.extend(record(held[start : start + LONGEST_GRAPH]) for start in range(0, len(held), LONGEST_GRAPH))
+        held.clear()
+
+    for item in work:
+        if isinstance(item, Launch) or _length([item]) <= LONGEST_GRAPH:
+            held += _unrolled([item])
+            continue
+        close()
+        steps = max(1, LONGEST_GRAPH // _length(item.body))
+        replays.append(partial(_play, [as_graphs(item.body * steps, record)], item.times // steps))
+        held += _unrolled(item.body * (item.times % steps))
+    close()
+    return partial(_play, replays, 1)
+
+
+def _play(replays: Sequence[Replay], times: int) -> None:
+    for _ in range(times):
+        for replay in replays:
+            replay()

@@ -1,0 +1,98 @@
+"""What all targets share: checking a call, replicas, and the shape of the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from explorer import reference
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.base.options import Options
+from explorer.base.symbolic import Var
+from explorer.compiler.passes.left_out import left_out_constants
+from explorer.hlo.ir import Module
+from explorer.hlo.shapes import ArrayShape, TupleShape
+from explorer.hlo.sizes import bind_sizes
+from explorer.reference.host_io import Outside, Value, arrays_of, run_replicas
+from explorer.runtime.values import conform, nest
+
+_READY = 0x101  # NumPy's flags for row-major and aligned
+
+
+class Runner(Protocol):
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+        """The arrays of the result, given those of the arguments, which fit."""
+
+
+class Interpreter:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+        values = nest(TupleShape(tuple(op.shape for op in self.module.entry.parameters)), iter(arguments))
+        return arrays_of(reference.evaluate(self.module, list(values), outside, sizes))
+
+
+class Executable:
+    def __init__(self, module: Module, runner: Runner, options: Options, made_up: Callable[[], Executable]) -> None:
+        """`made_up` gives the same program with data in the constants that the text leaves out."""
+        self.module, self.runner, self.options = module, runner, options
+        self._left_out, self._made_up = left_out_constants(module)[:1], cache(made_up)
+        self._adopt = getattr(runner, "adopt", None) if options.replicas == 1 else None
+        self._last: tuple[list[tuple[int, ...]] | None, dict[Var, int]] = None, {}
+        self._result, shapes = module.entry.root.shape, [op.shape for op in module.entry.parameters]
+        self._gives_one = isinstance(self._result, ArrayShape)
+        self._outside = Outside() if getattr(runner, "is_closed", False) else None  # one that is never asked
+        self._dtypes = [shape.dtype.numpy for shape in shapes if isinstance(shape, ArrayShape)]
+        self._is_flat = len(self._dtypes) == len(shapes) and options.replicas == 1 and not self._left_out
+
+    def __call__(
+        self,
+        *arguments: Any,
+        infeed: Iterable[Any] | None = None,
+        outfeed: Callable[[Any], object] | None = None,
+        made_up_constants: bool = False,
+    ) -> Value:
+        if infeed is None is outfeed and (sizes := self._as_last_time(arguments)) is not None:
+            results = self.runner.run(arguments, sizes, self._outside or Outside(None, None, self.options.custom_calls))
+            return results[0] if self._gives_one else nest(self._result, iter(results))
+        if self._left_out:
+            if made_up_constants:
+                return self._made_up()(*arguments, infeed=infeed, outfeed=outfeed)
+            cause = f"the text leaves out the data of {self._left_out[0].name}, so the program has no true result"
+            raise HloError(
+                cause, self._left_out[0].span, "To run it on made-up data, call it with made_up_constants=True."
+            )
+        values, options = conform(self.module, arguments, self._adopt), self.options
+        if options.replicas > 1:
+            return run_replicas(options.replicas, self._run, values, infeed, outfeed, options.custom_calls)
+        return self._run(Outside(infeed, outfeed, options.custom_calls), values)
+
+    def prepare(self, arguments: Sequence[Any]) -> tuple[list[Array], dict[Var, int]]:
+        """What the runner gets for these arguments."""
+        return self._flatten(conform(self.module, arguments, self._adopt))
+
+    def _as_last_time(self, arguments: Sequence[Any]) -> dict[Var, int] | None:
+        """The run-time sizes, if the arguments have the last call's shapes and need nothing done to them."""
+        (shapes, sizes), dtypes = self._last, self._dtypes
+        if shapes is None or not self._is_flat or len(arguments) != len(shapes):
+            return None
+        for k, x in enumerate(arguments):
+            if type(x) is not ndarray or x.shape != shapes[k] or x.dtype != dtypes[k] or x.flags.num & _READY != _READY:
+                return None
+        return sizes
+
+    def _flatten(self, values: list[Value]) -> tuple[list[Array], dict[Var, int]]:
+        arrays = arrays_of(tuple(values))
+        shapes, (last_shapes, sizes) = [array.shape for array in arrays], self._last
+        if shapes != last_shapes:
+            sizes = bind_sizes(self.module, shapes)
+            self._last = shapes, sizes
+        return arrays, sizes
+
+    def _run(self, outside: Outside, values: list[Value]) -> Value:
+        return nest(self._result, iter(self.runner.run(*self._flatten(values), outside)))

@@ -1,1 +1,0 @@
-"""Where compiled code runs."""

@@ -1,1 +1,0 @@
-"""Stages, links, kernels and decisions: all that any view reads."""

@@ -1,1 +1,0 @@
-"""Magics, widgets, the graph and the report."""

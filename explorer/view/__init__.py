@@ -1,0 +1,1 @@
+"""The viewer's documents and questions, and the reports and notebook outputs that hold them."""

@@ -1,0 +1,65 @@
+"""What the simulator counted or caught, as the document that extension/src/documents.ts calls Simulated."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from explorer.answers.counters import Counts
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
+from explorer.record.record import Record
+from explorer.record.stage import Stage
+from explorer.simulator import LineCounters, SimulationError
+from explorer.view.lineages import LineageTable
+
+_OTHER_CODE = 'The simulator ran the PTX for sm_90. To see its lines, add the target "sim".'
+
+
+class Simulated(NamedTuple):
+    outcome: Counts | HloError
+    ptx: Stage | None  # what ran; None if it did not come to that
+    notes: list[str]
+
+
+def describe(simulated: Simulated, record: Record, lineages: LineageTable) -> dict[str, Any]:
+    outcome, ptx, notes = simulated
+    stages = [n for n, stage in enumerate(record.stages) if ptx and stage.kind == "ptx" and stage.text == ptx.text]
+    if ptx and not stages:
+        notes = [*notes, _OTHER_CODE]
+    if isinstance(outcome, HloError):
+        line = outcome.line if isinstance(outcome, SimulationError) else None
+        return {"stages": stages, "notes": notes, "fault": {"message": str(outcome), "line": line}}
+    assert ptx
+    # A back end makes some lineages of its own, and the viewer knows those of the stage that it shows.
+    shown = record.stages[stages[0]] if stages else ptx
+    ops = roll_up(outcome.lines, shown, {kernel.lineage for kernel in record.kernels})
+    ops |= {k.lineage: outcome.kernels[k.name].total for k in record.kernels if k.name in outcome.kernels}
+    return {
+        "stages": stages,
+        "notes": [*outcome.notes, *notes],
+        "counts": {
+            "lines": {number: _figures(counters) for number, counters in outcome.lines.items()},
+            "ops": {lineages.number(lineage): _figures(counters) for lineage, counters in ops.items()},
+            "blocks": {name: (kernel.simulated_blocks, kernel.blocks) for name, kernel in outcome.kernels.items()},
+            "total": _figures(outcome.total),
+        },
+    }
+
+
+def roll_up(lines: Mapping[int, LineCounters], ptx: Stage, kernels: set[Lineage]) -> dict[Lineage, LineCounters]:
+    """A line counts for its op and for all that this was made from. A kernel's own lines count for none of its ops."""
+    own: defaultdict[Lineage, LineCounters] = defaultdict(LineCounters)
+    for number, counters in lines.items():
+        if (lineage := ptx.lines[number - 1].lineage) and lineage not in kernels:
+            own[lineage] += counters
+    totals: defaultdict[Lineage, LineCounters] = defaultdict(LineCounters)
+    for lineage, counters in own.items():
+        for ancestor in lineage.ancestors():
+            totals[ancestor] += counters
+    return dict(totals)
+
+
+def _figures(c: LineCounters) -> tuple[int, ...]:
+    return c.executions, c.requests, c.sectors, c.bytes_used, c.bank_conflicts, c.divergent

@@ -1,0 +1,85 @@
+"""Lineages under the numbers that the viewer knows them by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from explorer.answers.facts import Facts
+from explorer.base import units
+from explorer.base.provenance import Lineage
+from explorer.base.symbolic import Dim
+from explorer.hlo import metadata
+from explorer.hlo.costs import Frequency
+from explorer.hlo.ir import Module
+from explorer.hlo.ops import OPS
+from explorer.hlo.order import needs_first
+from explorer.record.user_lines import UserLines
+
+_LONGEST_SHAPE = 200
+
+
+class LineageTable:
+    """`entries[n]` describes lineage n. Parents are numbered before their children."""
+
+    def __init__(self, lines: UserLines | None = None) -> None:
+        """`lines` are those of the input. Without them, each module stands for itself."""
+        self._lines = lines
+        self.entries: list[dict[str, Any]] = []
+        self._numbers: dict[Lineage, int] = {}
+        self._lineages: list[Lineage] = []
+
+    def lineage(self, number: int) -> Lineage:
+        return self._lineages[number]
+
+    def number(self, lineage: Lineage) -> int:
+        if lineage not in self._numbers:
+            for each in needs_first([lineage], lambda child: [p for p in child.parents if p not in self._numbers]):
+                self._add(each)
+        return self._numbers[lineage]
+
+    def describe(self, module: Module, is_sound: bool, is_ours: bool = False) -> None:
+        """The first instruction to bear a lineage says what it is. Work can be counted only in a sound module."""
+        facts, in_words = Facts(module, is_sound, is_ours), cache(_work_in_words)
+        lines = self._lines or UserLines(module)
+        for computation in module.computations:
+            for instruction in computation.instructions:
+                entry = self.entries[self.number(instruction.lineage)]
+                if "opcode" in entry:
+                    continue
+                work, op = facts.work(instruction), OPS.get(instruction.opcode)
+                entry.update(name=instruction.name, opcode=instruction.opcode, shape=work.shape[:_LONGEST_SHAPE])
+                if sources := lines.of(instruction.lineage).sources:
+                    entry["lines"] = sources
+                elif instruction.metadata:
+                    entry["source"] = metadata.op_name(instruction)
+                if work.sentence != (op.help if op else ""):
+                    entry["says"] = work.sentence
+                if work.flops:
+                    entry["flops"] = in_words(work.flops, facts.costs.frequency_of_computation(computation))
+
+    def entries_from(self, first: int, numbers: Iterable[int]) -> list[dict[str, Any]]:
+        """The entries of these lineages and their ancestors, less those numbered below `first`."""
+        found = {number for number in numbers if number >= first}
+        pending = list(found)
+        while pending:
+            new = {parent for parent in self.entries[pending.pop()]["parents"] if parent >= first} - found
+            found |= new
+            pending += new
+        return [self.entries[number] for number in sorted(found)]
+
+    def _add(self, lineage: Lineage) -> None:
+        self._numbers[lineage] = number = len(self.entries)
+        self._lineages.append(lineage)
+        entry = {"id": number, "name": lineage.name, "parents": [self._numbers[p] for p in lineage.parents]}
+        self.entries.append({**entry, "rule": lineage.rule} if lineage.rule else entry)
+
+
+def _work_in_words(flops: Dim, frequency: Frequency) -> str:
+    if frequency.most is None:
+        return f"{units.flops(flops)} each time it runs"
+    if frequency.most <= 1:
+        return units.flops(flops)
+    times = f"{'at most ' * (frequency.exact is None)}{frequency.most:,} times"
+    return f"{units.flops(flops)}, {times}: {units.flops(flops * frequency.most)} a run"

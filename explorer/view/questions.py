@@ -1,0 +1,71 @@
+"""How a tab of the view puts a question to Python."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from explorer.base.provenance import Lineage
+from explorer.record.record import Record
+from explorer.view.lineages import LineageTable
+
+if TYPE_CHECKING:
+    from explorer.answers.exploration import Exploration
+
+PREFIX = "ask/"
+
+
+class Listener:
+    """The view that asked. This one, which stands for a report, ignores what it is told."""
+
+    def progress(self, doing: str, fraction: float | None = None) -> None:
+        """Shows a bar until the answer is there."""
+
+    def show(self, exploration: Exploration) -> None:
+        """Replaces the view in place. Its panes, tab and selection stay."""
+
+    def measured(self) -> None:
+        """The document "measured" has changed."""
+
+
+class Request:
+    """One request. The viewer learns of each lineage that the answer numbers."""
+
+    def __init__(self, exploration: Exploration, lineages: LineageTable, view: Listener) -> None:
+        self.exploration, self.view, self._lineages = exploration, view, lineages
+        self.numbered: set[int] = set()
+
+    @property
+    def record(self) -> Record:
+        return self.exploration.compilation.record
+
+    def number(self, lineage: Lineage) -> int:
+        self.numbered.add(number := self._lineages.number(lineage))
+        return number
+
+    def lineage(self, number: int) -> Lineage:
+        return self._lineages.lineage(number)
+
+
+@dataclass(frozen=True)
+class Question:
+    """`answer` takes an Request and the viewer's keywords, and gives what JSON can hold or raises HloError.
+
+    `stored` gives the keywords of the answers that a report or a saved notebook holds, most wanted first.
+    """
+
+    answer: Callable[..., Any]
+    stored: Callable[[Request], Iterable[Mapping[str, Any]]] = lambda _: ()
+    holds_values: bool = False  # elements of the user's arrays, which are stored only on request
+
+
+def key_of(name: str, keywords: Mapping[str, Any]) -> str:
+    """As `ask` in extension/src/session.ts spells it."""
+    return f"{PREFIX}{name}/{json.dumps(keywords, sort_keys=True, separators=(',', ':'), ensure_ascii=False)}"
+
+
+def parse_key(key: str) -> tuple[str, dict[str, Any]]:
+    name, _, keywords = key.removeprefix(PREFIX).partition("/")
+    return name, json.loads(keywords)

@@ -1,0 +1,185 @@
+"""A view as it may leave its kernel, in a report or in a saved notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from explorer.answers.comparison import Pair
+from explorer.answers.exploration import Exploration
+from explorer.answers.passes import Row
+from explorer.answers.timing import AnyCompilation
+from explorer.base.errors import HloError
+from explorer.compiler.passes.left_out import left_out_constants
+from explorer.record.record import Record
+from explorer.record.sharing import Gate
+from explorer.record.stage import Stage
+from explorer.view.documents import Documents
+from explorer.view.heat import Simulated
+from explorer.xla.compilation import XlaCompilation
+
+# SASS and resources take a run of the assembler over every kernel.
+_MOST_KERNELS_FOR_SASS = 20
+# Over all of XLA's passes, each of which is a whole module to parse, link and print.
+_MOST_INSTRUCTIONS_IN_PASSES = 20_000
+_WITHOUT_VALUES = (
+    "Array values are left out, and so is the data of constants, which shows as ... in every stage."
+    " Scalars and lists of up to four small whole numbers are part of the code, and stay."
+)
+
+
+class _Recorded(XlaCompilation):
+    """It has a shared record, and cannot run. What was made up is as it was for the runs that were made."""
+
+    def __init__(self, record: Record, live: AnyCompilation) -> None:
+        super().__init__(record, HloError("there is no kernel"))
+        self._live = live
+
+    @property
+    def needs_made_up_constants(self) -> bool:
+        return self._live.needs_made_up_constants
+
+
+class _RecordedPair(Pair):
+    """Its text is that of shared records, and its differences and runs are those of the live pair."""
+
+    def __init__(self, a: Exploration, b: Exploration, live: Pair) -> None:
+        super().__init__(a, b)
+        self._live = live
+
+    def diff(self, stage: str, context: int, group: int | None = None) -> list[Row]:
+        """Lines that differ only in data that is left out look alike, and must stay marked."""
+        if stage not in self.stages or self.stages[stage][0].kind == "python":
+            return super().diff(stage, context, group)
+        before, after = (
+            dict(zip(map(id, live.lines), shared.lines, strict=True))
+            for live, shared in zip(self._live.stages[stage], self.stages[stage])
+        )
+        return [
+            row if isinstance(row, int) else (row[0], (before if row[0] == "removed" else after)[id(row[1])])
+            for row in self._live.diff(stage, context, group)
+        ]
+
+    def not_compared(self, stage: str, group: int | None = None) -> str:
+        return self._live.not_compared(stage, group) if stage in self._live.stages else ""
+
+    @property
+    def can_run(self) -> bool:
+        return self._live.can_run
+
+    @property
+    def has_run(self) -> bool:
+        return self._live.has_run
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return self._live.results
+
+    @property
+    def times(self) -> dict[str, Any]:
+        return self._live.times
+
+
+def _blank(argument: Any) -> Any:
+    """Only its shape."""
+    if not isinstance(argument, tuple | list):
+        return None if argument is None else np.broadcast_to(0, np.shape(argument))
+    return (tuple if isinstance(argument, tuple) else list)(map(_blank, argument))
+
+
+class Snapshot:
+    """The documents of the trace without its private parts. `source`, `values` and `paths` are those of Trace.save.
+
+    They are made from an exploration that lacks those parts, so an answer need not know what is private.
+    """
+
+    def __init__(self, live: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> None:
+        self._live, self._source, self._values, self._paths = live, source, values, paths
+        self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
+        self.gate = self._gate(live.exploration)
+        exploration = self._shared(live.exploration, self.gate)
+        if pair := live.exploration.comparison or (
+            live.exploration.original and Pair(live.exploration.original, live.exploration)
+        ):
+            a, b = (
+                exploration if side is live.exploration else self._shared(side, self._gate(side)) for side in pair.sides
+            )
+            exploration.comparison = _RecordedPair(a, b, pair)
+        self.record, self.documents = exploration.compilation.record, exploration.documents
+        self.documents.simulated, self.documents.chosen = (
+            live.simulated and self._simulated(live.simulated),
+            live.chosen,
+        )
+
+    def _gate(self, live: Any) -> Gate:
+        return Gate(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
+
+    def _shared(self, live: Any, gate: Gate) -> Exploration:
+        compilation = _Recorded(gate.record, live.compilation)
+        if self._values:
+            return Exploration(compilation, live.arguments, tab=live.tab, measurements=dict(live.measurements))
+        return Exploration(
+            compilation, _blank(list(live.arguments)), tab=live.tab, measurements=gate.measurements(live.measurements)
+        )
+
+    def _simulated(self, live: Simulated) -> Simulated:
+        """The counters find their stage by its text."""
+        stages = (stage for stage in self._live.record.stages if stage.kind == "ptx")
+        ran = next((stage.target for stage in stages if live.ptx and stage.text == live.ptx.text), None)
+        shown = (stage for stage in self.record.stages if stage.kind == "ptx" and stage.target == ran)
+        return live._replace(ptx=next(shown, live.ptx))
+
+    def was_opened(self, stage: Stage) -> bool:
+        return (stage.name, stage.target) in self._opened
+
+    def answers(self, question: str | None = None) -> Iterator[str]:
+        return self.documents.stored_answers(self._values, question)
+
+    def read(self, key: str) -> str:
+        try:
+            if key.startswith("text/"):  # these are long, and are the record's own lines
+                return self.documents.read(key)
+            return self.documents.read(key, edit=self.gate.document)
+        except HloError as error:
+            raise HloError(self.gate.message(error)) from None
+
+    def too_slow(self) -> dict[str, str]:
+        """By key: what is left out because it would take minutes to make, and how to keep it."""
+        notes: dict[str, str] = {}
+        unopened = [(n, stage) for n, stage in enumerate(self.record.stages) if not self.was_opened(stage)]
+        if (count := len(self.record.kernels)) > _MOST_KERNELS_FOR_SASS:
+            # For a function, the MLIR of XLA's kernels takes a second compile.
+            for n, stage in unopened:
+                if stage.kind in ("sass", "mlir") and stage.target:
+                    what = f"the {stage.kind.upper()} of its {count} kernels"
+                    notes[f"text/{n}"] = f"{what}. To keep it, open it before you save."
+                elif stage.name == "llvm-linked":
+                    what = "the LLVM IR just after libdevice was linked, between two stages that are here"
+                    notes[f"text/{n}"] = f"{what}. To keep it, open it before you save."
+            if self.record.resources:
+                notes["resources"] = f"the registers and occupancy of its {count} kernels."
+        if self._live.reasons_wait:
+            notes["unfused"] = "XLA's reasons for not fusing. To keep them, ask before you save."
+        passes = sum(stage.is_lazy for stage in self.record.stages)
+        if passes * self.documents.instructions > _MOST_INSTRUCTIONS_IN_PASSES:
+            note = f"the modules after XLA's {passes} passes. To keep one, open it before you save."
+            notes |= {f"{form}/{n}": note for n, stage in unopened if stage.is_lazy for form in ("text", "graph")}
+        return notes
+
+    def about(self, left_out: list[str]) -> dict[str, Any]:
+        """What extension/src/about.ts calls About."""
+        record, pair = self.record, self.documents.exploration.comparison
+        records = [record, *(pair.records if pair else ())]
+        has_python = any(stage.kind == "python" for each in records for stage in each.stages)
+        privacy = [
+            "Python source is included." if has_python else "There is no Python source.",
+            "Paths are as they were." if self._paths else "Paths are shortened to file names.",
+            "Array values are included." if self._values else _WITHOUT_VALUES,
+        ]
+        if self._values and left_out_constants(record.module):
+            privacy.append("The module itself lacks the data of some constants.")
+        circumstances = self.gate.document(asdict(record.circumstances))
+        return {**circumstances, "privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}

@@ -1,0 +1,35 @@
+import gzip
+import json
+
+import explorer
+from explorer.jupyter.widget import VIEWS
+
+
+def sent_ahead(text):
+    view, sent = explorer.explore(text)._explorer, []
+    view.viewer.send = lambda content, buffers: sent.append((content, json.loads(gzip.decompress(*buffers))))
+    bundle = view.mimebundle()
+    ((content, documents),) = sent
+    assert content == {"ahead": bundle["application/vnd.jupyter.widget-view+json"]["model_id"]}
+    return view, documents
+
+
+def test_the_first_panes_are_sent_ahead_of_the_output():
+    view, documents = sent_ahead("x = f32[4] parameter(0)\nROOT y = add(x, x)")
+    names = [stage.name for stage in view.documents.record.stages]
+    assert documents == {
+        key: view.documents.read(key) for key in ("overview", "unfused", "graph/0", f"text/{names.index('llvm')}")
+    }
+
+
+def test_a_trace_whose_widgets_were_closed_shows_again():
+    view, _ = sent_ahead("x = f32[4] parameter(0)\nROOT y = add(x, x)")
+    view._box.close()
+    assert VIEWS[view.mimebundle()["application/vnd.jupyter.widget-view+json"]["model_id"]] is view
+
+
+def test_no_widget_of_the_timing_panel_is_made_before_a_run():
+    view, _ = sent_ahead("x = f32[4] parameter(0)\nROOT y = add(x, x)")
+    assert "parts" not in vars(view.panel) and not view._below.children
+    view.panel.run()
+    assert view._below.children == (view.panel.parts.box,)

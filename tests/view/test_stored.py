@@ -1,0 +1,83 @@
+import base64
+import gzip
+import json
+import re
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbconvert import HTMLExporter
+
+import explorer
+from explorer.view import stored
+from explorer.view.sketch import nearest_root, sketch
+
+SMALL = "x = f32[4,8] parameter(0)\ny = tanh(x)\nROOT z = add(y, x)"
+
+
+def chain(length):
+    steps = (f"v{n + 1} = {'add' if n % 2 else 'multiply'}(v{n}, v{n // 2})" for n in range(length))
+    return "\n".join(["v0 = f32[64] parameter(0)", *steps])
+
+
+def documents_of(bundle):
+    lines = gzip.decompress(base64.b64decode(bundle[stored.MIME]["documents"])).splitlines()
+    return {entry["key"]: entry.get("document") for entry in map(json.loads, lines)}
+
+
+def test_a_headless_run_stores_everything_and_exports_with_no_script(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    sources = ["%load_ext explorer", *[f"%%hlo\n{SMALL}"] * 2]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(notebook).execute()
+    (output,) = notebook.cells[1].outputs
+    assert set(output.data) == {stored.MIME, "text/html", "text/plain"}
+    assert {"overview", "graph/0", "text/0"} <= set(documents_of(output.data))
+    assert len(nbformat.writes(notebook)) < 2 * 100_000
+    page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook)
+    assert "<script" not in page
+    assert all(part in page for part in ("data:image/svg+xml", "Fused HLO", "define ", ".entry"))
+
+
+def test_a_trace_past_its_room_says_what_was_left_out(monkeypatch):
+    monkeypatch.setattr(stored, "_LEAST_ROOM", 20_000)
+    bundle = explorer.explore(SMALL)._repr_mimebundle_()
+    assert len(json.dumps(bundle)) < 22_000
+    documents = documents_of(bundle)
+    lacking = [stage for n, stage in enumerate(documents["overview"]["stages"]) if f"text/{n}" not in documents]
+    said = " ".join(bundle[stored.MIME]["about"]["leftOut"])
+    assert lacking and all(f"{stage['name']} for {stage['target']}" in said for stage in lacking if stage["target"])
+
+
+def test_a_large_module_keeps_only_the_code_that_was_opened():
+    trace = explorer.explore(chain(500), target="cpu")
+    names = [stage.name for stage in trace.stages]
+    assert trace.stages[names.index("loops")].text
+    kept = documents_of(stored.complete(trace._documents))
+    assert f"text/{names.index('loops')}" in kept and f"text/{names.index('llvm')}" not in kept
+
+
+def test_a_huge_module_keeps_a_preview_and_says_so(monkeypatch):
+    monkeypatch.setattr(stored, "_HUGE", 60)
+    bundle = stored.complete(explorer.explore(chain(70), target="interpreter")._documents)
+    assert "71 instructions are too many" in bundle[stored.MIME]["missing"]
+    assert "the 48 instructions nearest the result, of 71" in bundle["text/html"]
+
+
+def test_a_users_text_stays_text_in_the_preview():
+    text = 'x = f32[4] parameter(0)\ny = f32[4] custom-call(x), custom_call_target="</pre><script>"'
+    assert "<script" not in stored.provisional(explorer.explore(text)._documents)["text/html"]
+
+
+@pytest.mark.parametrize("text", [chain(0), chain(40), SMALL])
+def test_a_sketch_has_every_node_and_edge_and_no_overlap(text):
+    drawn = nearest_root(explorer.load(text).entry, 48)
+    parts = list(ElementTree.fromstring(svg := sketch(drawn)))
+    boxes = [[float(part.get(name)) for name in ("y", "x", "width")] for part in parts if part.tag.endswith("rect")]
+    assert len(boxes) == len(drawn)
+    assert len(re.findall("<path", svg)) == sum(len(set(op.operands)) for op in drawn)
+    boxes.sort()
+    assert all(x >= 0 for _, x, _ in boxes)
+    assert all(a[0] < b[0] or a[1] + a[2] < b[1] for a, b in pairwise(boxes))
