@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
 from explorer.hlo.ir import Module
@@ -43,6 +44,13 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
     @property
     def kernels(self) -> list[Kernel]:
         return list(self._record.kernels)
+
+    @property
+    def problems(self) -> list[HloError]:
+        """Why stages are missing: faults in the module, and what the compiler refused. Empty if it compiled."""
+        return list(self._record.problems)
+
+    # The table of answers. Each row is also a question of the viewer, a command and an entry in the reference.
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False
@@ -94,3 +102,8 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         from explorer.jupyter.widget import Explorer
 
         return Explorer(first_look(self._exploration))
+
+
+def exploration_of(trace: Trace) -> Exploration:
+    """For the package's own front ends."""
+    return trace._exploration
