@@ -12,7 +12,7 @@ from pathlib import Path
 import explorer
 from explorer.answers.counters import count
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.runtime.cuda import toolkit
 
 WORKLOADS = Path(__file__).with_name("workloads")
@@ -20,7 +20,7 @@ HEADINGS = ("Workload", "Sector efficiency", "Bank conflicts", "Registers", "Spi
 
 
 def cells(compilation: Compilation) -> list[str]:
-    counts, backend = count(compilation, most_threads=1 << 14), compilation.backend("sim")
+    counts, backend = count(compilation, most_threads=1 << 14), compilation.codegen("sim")
     kernels = toolkit.assemble(backend.code.stages["ptx"].text, backend.machine.processor).kernels.values()
     simulated, blocks = (
         sum(getattr(kernel, name) for kernel in counts.kernels.values()) for name in ("simulated_blocks", "blocks")
@@ -55,7 +55,7 @@ def main() -> None:
         except explorer.HloError as error:
             parser.exit(1, f"{file}: {error}\n")
         if arguments.schedules:
-            row.append("; ".join(schedule.summary for schedule in compilation.backend("sim").schedules.values()))
+            row.append("; ".join(schedule.summary for schedule in compilation.codegen("sim").schedules.values()))
         print(f"| {' | '.join([file.stem, *row])} |", flush=True)
 
 

@@ -28,7 +28,7 @@ from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
 from explorer.answers.gpu_timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
-from explorer.compiler.pipeline import Compilation  # noqa: E402
+from explorer.compiler.compilation import Compilation  # noqa: E402
 from explorer.reference.host_io import Outside, arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.machines import machine_for, options_for, why_no_gpu  # noqa: E402

@@ -16,8 +16,8 @@ from pathlib import Path
 import explorer
 from explorer.answers.counters import count
 from explorer.base.options import Options
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.llvm.compiler import usable_cores
-from explorer.compiler.pipeline import Compilation
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.machines import ARCHITECTURES
 
@@ -30,7 +30,7 @@ def faults(file: Path, architectures: list[str], with_counters: bool) -> Iterato
     for math in ("libdevice", "inline"):
         compilation = Compilation(module, [], Options(math=math))
         for architecture in architectures:
-            ptx = compilation.backend(f"cuda:{architecture}").code.stages["ptx"].text
+            ptx = compilation.codegen(f"cuda:{architecture}").code.stages["ptx"].text
             if ".entry" not in ptx or ptx in accepted:
                 continue
             try:

@@ -16,9 +16,9 @@ from explorer.answers.device_calls import prepared
 from explorer.base.dtypes import Array
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import WARP
-from explorer.compiler.pipeline import Compilation
 from explorer.reference.host_io import Outside
 from explorer.runtime.cuda.drivers import SimulatedDevice
 from explorer.runtime.cuda.runner import Call, DeviceRunner
@@ -80,9 +80,9 @@ def count(
     `progress` gets the number of kernel functions that have run and the number that there are. It may raise to stop.
     """
     _, arrays, sizes = prepared(compilation.executable("sim"), arguments)
-    backend, device = compilation.backend("sim"), SimulatedDevice()
-    ptx = backend.code.stages["ptx"]
-    runner = DeviceRunner(backend.loops, ptx.text, [line.lineage for line in ptx.lines], lambda: device)
+    codegen, device = compilation.codegen("sim"), SimulatedDevice()
+    ptx = codegen.code.stages["ptx"]
+    runner = DeviceRunner(codegen.loops, ptx.text, [line.lineage for line in ptx.lines], lambda: device)
     flops = {fusion.name: evaluate(fusion.flops, sizes) for fusion in compilation.fused.fusions.values()}
     with runner.call(arrays, sizes, Outside(None, lambda value: None, compilation.options.custom_calls)) as call:
         call.upload()

@@ -16,8 +16,8 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.loops.ir import Function
-from explorer.compiler.pipeline import Compilation
 from explorer.reference.host_io import Outside
 from explorer.runtime.cuda.device import Device, Event, Kernel
 from explorer.runtime.cuda.runner import Call, DeviceRunner

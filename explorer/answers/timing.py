@@ -12,8 +12,9 @@ from explorer.answers.gpu_timing import GpuTiming, time_on_gpu
 from explorer.answers.peak import seconds_per_tick
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.passes.left_out import fill_constants
-from explorer.compiler.pipeline import Backend, Compilation
+from explorer.compiler.pipeline import Codegen
 from explorer.reference.made_up import SEED, complete_arguments
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice
@@ -99,7 +100,7 @@ def time_on_cpu(compilation: Compilation, arguments: Sequence[Any], target: str 
     """The same kernels, under a host program that reads the processor's counter around each."""
     whole = with_data(compilation)
     options = replace(whole.options, profile=True)
-    runner = Backend(whole.fused, target, options).runner()
+    runner = Codegen(whole.fused, target, options).runner()
     assert isinstance(runner, NativeRunner)
     counting: Executable = Executable(whole.module, runner, options, lambda: counting)
     samples: list[dict[str, int]] = []

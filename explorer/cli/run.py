@@ -17,7 +17,7 @@ from explorer.base.files import replacing
 from explorer.cli.commands import check_output_of, open_trace
 from explorer.cli.inputs import arguments_from
 from explorer.cli.terminal import say, say_json, working
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.reference.host_io import arrays_of, describe
 from explorer.runtime.array_files import npz_of
 

@@ -12,7 +12,7 @@ import traitlets
 from explorer.answers.counters import Counts, count
 from explorer.answers.timing import AnyCompilation, Run, simulated_run, what_is_made_up
 from explorer.base.errors import HloError
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.simulator import SimulationError
 from explorer.view.documents import Documents
 from explorer.view.heat import Simulated
@@ -71,7 +71,7 @@ class Simulation(traitlets.HasTraits):
     def _publish(self, outcome: Counts | HloError) -> None:
         compilation, notes = self._compilation, []
         has_code = isinstance(outcome, Counts | SimulationError)
-        ptx = compilation.backend("sim").code.stages["ptx"] if has_code else None
+        ptx = compilation.codegen("sim").code.stages["ptx"] if has_code else None
         if made_up := what_is_made_up(compilation, self._arguments):
             notes.append(f"Made-up data: {made_up}.")
         self._documents.simulated = Simulated(outcome, ptx, notes)

@@ -17,7 +17,7 @@ from explorer.answers.profile import take_profile
 from explorer.answers.timing import CpuTiming, Run, places_to_run, time_on_cpu, timed_run
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.jupyter.gpu_table import MUTED, gpu_table
 from explorer.jupyter.simulation import Simulation
 from explorer.jupyter.spread_plot import spread_plot

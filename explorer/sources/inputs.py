@@ -10,7 +10,7 @@ from typing import Any
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.record.python_source import python_stage

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.replica_groups import replica_groups

@@ -11,8 +11,8 @@ from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.passes.left_out import fill_constants
-from explorer.compiler.pipeline import Compilation
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape
 from explorer.record.listings import hlo_stage

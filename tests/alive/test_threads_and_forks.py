@@ -39,7 +39,7 @@ def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
         import os, signal, threading, numpy as np, explorer
         from explorer.system import interrupts
         from explorer.compiler.llvm import compiler
-        from explorer.compiler.pipeline import Compilation
+        from explorer.compiler.compilation import Compilation
         from explorer.runtime.cpu import threads
 
         def make(rows):

@@ -6,7 +6,7 @@ from explorer import HloError
 from explorer.answers.counters import count
 from explorer.answers.gpu_timing import time_on_gpu
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from tests.runtime.cuda.whole_programs import ADD, X, loop
 
 TANH = "x = f32[{}] parameter(0)\nt = tanh(x)\nROOT y = negate(t)"
@@ -21,7 +21,7 @@ def test_lines_roll_up_to_ops_and_kernels():
     counts = count(compilation, [np.ones(4096, np.float32)], lambda *report: reports.append(report))
     assert (counts.finished, counts.sampled, counts.notes, reports[-1]) == (True, False, [], (1, 1))
     assert (counts.total.sectors, counts.total.sector_efficiency) == (2 * 4096 * 4 // 32, 1)
-    ptx = compilation.backend("sim").code.stages["ptx"]
+    ptx = compilation.codegen("sim").code.stages["ptx"]
     assert all(".global" in ptx.lines[n - 1].text for n, line in counts.lines.items() if line.sectors)
     assert {op.origins: c.sectors for op, c in counts.ops.items() if c.sectors} == dict.fromkeys(
         map(frozenset, "xy"), 512

@@ -217,7 +217,7 @@ def last_writers(function, array):
 )
 def test_the_owner_is_the_one_that_stores(text, target):
     trace = explorer.explore(text, target=target)
-    loops, dims = trace._compilation.backend(target).loops, trace.module.entry.root.dims
+    loops, dims = trace._compilation.codegen(target).loops, trace.module.entry.root.dims
     function = list(loops.kernels)[-1]
     writers = last_writers(function, next(p for p in function.parameters if p.name == "y.out"))
     sites = store_sites(loops, trace.kernels[0].name, 0, {})

@@ -11,7 +11,7 @@ import numpy as np
 
 import explorer
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.hlo.shapes import leaves
 from explorer.reference.host_io import Outside, arrays_of, describe
 from explorer.reference.made_up import made_up_arguments
@@ -113,9 +113,9 @@ def check_ours(example, checks):
 
     def cpu():
         runs = [(compilation, True, ()), (compilation, False, ())]
-        if len(temporaries_of(compilation.backend("cpu").buffers)) > 1:
+        if len(temporaries_of(compilation.codegen("cpu").buffers)) > 1:
             spread = Compilation(module, [], options)
-            runs.append((spread, True, spread_out(spread.backend("cpu").buffers)))
+            runs.append((spread, True, spread_out(spread.codegen("cpu").buffers)))
         for compiled, at_end, apart in runs:
             guarded = partial(run_guarded, at_end=at_end, apart=apart, n=example.n)
             if fault := difference(module, _run(compiled.executable("cpu"), arguments, guarded), want, "cpu"):

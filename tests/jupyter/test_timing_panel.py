@@ -8,7 +8,7 @@ from explorer.answers.checking import check
 from explorer.answers.timing import Run, time_on_cpu, timed_run
 from explorer.base import units
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.jupyter import simulation
 from explorer.runtime.machines import why_no_gpu
 from tests.runtime.cuda.stand_in import run_on_stand_in

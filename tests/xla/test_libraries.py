@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 import explorer
 from explorer import HloError
 from explorer.api.explore import explore
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.reference.host_io import arrays_of
 from explorer.sources.inputs import JaxInput
 from explorer.xla import functions

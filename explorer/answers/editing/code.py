@@ -14,7 +14,7 @@ from explorer.compiler.llvm.joining import join_llvm
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
-from explorer.compiler.pipeline import Backend
+from explorer.compiler.pipeline import Codegen
 from explorer.hlo.scanner import did_you_mean
 from explorer.runtime.cpu.linking import Linker
 from explorer.runtime.cpu.runner import NativeRunner
@@ -29,13 +29,13 @@ _LLVM_PLACE = re.compile(r"<string>:([0-9]+):([0-9]+): error: (.*)")
 
 
 class KernelCode:
-    def __init__(self, backend: Backend, kernel: str) -> None:
-        self._backend, self._machine, self._options = backend, backend.machine, backend.options
-        names = backend.loops.kernels
+    def __init__(self, codegen: Codegen, kernel: str) -> None:
+        self._codegen, self._machine, self._options = codegen, codegen.machine, codegen.options
+        names = codegen.loops.kernels
         self.functions = [function for function, name in names.items() if name == kernel]
         if not self.functions:
             raise HloError(
-                f"{backend.target} has no code for a kernel {kernel}", hint=did_you_mean(kernel, names.values())
+                f"{codegen.target} has no code for a kernel {kernel}", hint=did_you_mean(kernel, names.values())
             )
 
     def text(self, language: str) -> str:
@@ -46,16 +46,16 @@ class KernelCode:
         return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
     def on_cpu(self, text: str, imports: Mapping[str, int] = {}) -> NativeRunner:
-        backend, (code,) = self._backend, self._compile(text, "object")
+        codegen, (code,) = self._codegen, self._compile(text, "object")
         self._check_names(text, r"^\s*define\b[^@]*@\"?([\w.$]+)")
         try:
             with Batch() as batch:
                 linker = Linker(batch, self._machine, self._options.llvm_level)
                 linker.add_object(self.functions, code)
-                for launched, function in backend.expanded.items():
+                for launched, function in codegen.expanded.items():
                     if launched not in self.functions:
                         linker.add(launched, function)
-                return NativeRunner(backend.loops, linker.link(backend.loops.main, imports))
+                return NativeRunner(codegen.loops, linker.link(codegen.loops.main, imports))
         except HloError as error:
             raise HloError(error.cause, hint="Does the edit call a function that it only declares?") from None
 
@@ -64,7 +64,7 @@ class KernelCode:
         self._check_names(ptx, r"\.entry\s+([\w$]+)")
         if toolkit.find_program("ptxas"):  # the simulator takes some PTX that no GPU would
             toolkit.assemble(ptx, self._machine.processor)
-        runner = DeviceRunner(self._backend.loops, self._backend.code.stages["ptx"].text, (), open_device)
+        runner = DeviceRunner(self._codegen.loops, self._codegen.code.stages["ptx"].text, (), open_device)
         runner.replace(self.functions, ptx)
         return runner
 

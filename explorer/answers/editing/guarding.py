@@ -16,7 +16,7 @@ from explorer.base.dtypes import PRED, Array, DType
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Var, evaluate
 from explorer.compiler.lower.host import Lowered, lower
-from explorer.compiler.pipeline import Backend
+from explorer.compiler.pipeline import Codegen
 from explorer.compiler.plan.buffers import Allocation
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.sizes import size_variables
@@ -44,7 +44,7 @@ class Guard(NamedTuple):
 GUARDS = Guard(True, 0xFF, 1), Guard(False, 0x7F, 0)
 
 
-class ApartBackend(Backend):
+class ApartCodegen(Codegen):
     """The same kernels, under a host program that is handed every array by itself."""
 
     @cached_property
@@ -53,7 +53,7 @@ class ApartBackend(Backend):
 
 
 class GuardedRunner:
-    """Around a runner for an `ApartBackend`. A run that strays raises, or on the CPU may end the process."""
+    """Around a runner for an `ApartCodegen`. A run that strays raises, or on the CPU may end the process."""
 
     guard = GUARDS[0]
 

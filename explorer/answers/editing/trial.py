@@ -15,8 +15,8 @@ from explorer.answers.editing.messages import OVERRUN, Reply, Request, Side, Ste
 from explorer.answers.racing import Difference, Spread, spread, verdict
 from explorer.answers.timing import what_is_made_up
 from explorer.base.errors import HloError
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.llvm.native import why_foreign
-from explorer.compiler.pipeline import Compilation
 from explorer.reference.made_up import complete_arguments
 from explorer.runtime.machines import is_cpu
 from explorer.runtime.values import conform
@@ -55,7 +55,7 @@ class Edit:
 
 
 def kernel_code(compilation: Compilation, kernel: str, language: str, target: str | None) -> str:
-    return KernelCode(compilation.backend(_target(compilation, language, target)), kernel).text(language)
+    return KernelCode(compilation.codegen(_target(compilation, language, target)), kernel).text(language)
 
 
 def try_edit(
@@ -76,9 +76,9 @@ def try_edit(
         raise HloError(f"time_limit must be seconds, above 0 and at most a day, not {time_limit!r}")
     if options.custom_calls or options.replicas > 1:
         raise HloError("an edit runs in a process of its own, which has neither your custom calls nor replicas")
-    backend = compilation.backend(target)
-    KernelCode(backend, kernel)  # refuses an unknown kernel at once
-    if is_cpu(target) and (refusal := why_foreign(backend.machine)):
+    codegen = compilation.codegen(target)
+    KernelCode(codegen, kernel)  # refuses an unknown kernel at once
+    if is_cpu(target) and (refusal := why_foreign(codegen.machine)):
         raise refusal
     module = with_constants(compilation.module)
     arguments = conform(module, complete_arguments(compilation.module, given))

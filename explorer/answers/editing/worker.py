@@ -11,12 +11,13 @@ from typing import Any
 from explorer.answers import racing
 from explorer.answers.editing.code import EDITED, KernelCode
 from explorer.answers.editing.exposed_code import ExposedCode
-from explorer.answers.editing.guarding import GUARDS, ApartBackend, GuardedRunner
+from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
 from explorer.answers.editing.messages import Reply, Request, Side, Step, same_bits
 from explorer.answers.gpu_timing import gpu_turn
 from explorer.base.errors import HloError, Source
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.llvm.emit import plain_symbol
-from explorer.compiler.pipeline import Backend, Compilation
+from explorer.compiler.pipeline import Codegen
 from explorer.reference.host_io import Outside
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
@@ -37,9 +38,9 @@ class Trial:
         self._request = request
         self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
         fused = Compilation(self._module, [request.target], options).fused
-        self._backend = Backend(fused, request.target, options)
-        self._code = KernelCode(self._backend, request.kernel)
-        self._apart = KernelCode(ApartBackend(fused, request.target, options), request.kernel)
+        self._codegen = Codegen(fused, request.target, options)
+        self._code = KernelCode(self._codegen, request.kernel)
+        self._apart = KernelCode(ApartCodegen(fused, request.target, options), request.kernel)
         self._is_simulated = request.target == "sim" or (not is_cpu(request.target) and bool(why_no_gpu(options)))
 
     def run(self) -> Iterator[Step | Reply]:
@@ -77,7 +78,7 @@ class Trial:
     def _runner(self, code: KernelCode, text: str) -> NativeRunner | DeviceRunner:
         if is_cpu(self._request.target):
             return code.on_cpu(text)
-        device = SimulatedDevice if self._is_simulated else partial(open_device, self._backend.options.driver)
+        device = SimulatedDevice if self._is_simulated else partial(open_device, self._codegen.options.driver)
         return code.on_device(text, self._request.language, device)
 
     def _guarded(self, text: str) -> GuardedRunner:
@@ -87,7 +88,7 @@ class Trial:
         return GuardedRunner(self._apart.on_cpu(code.text, code.imports), code)
 
     def _program(self, runner: Runner) -> Executable:
-        program: Executable = Executable(self._module, runner, self._backend.options, lambda: program)
+        program: Executable = Executable(self._module, runner, self._codegen.options, lambda: program)
         return program
 
     def _call(self, runner: Runner) -> Any:

@@ -16,7 +16,7 @@ from explorer.answers.values.probe import Probed, probe, up_to
 from explorer.answers.values.walk import Progress, silent
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.scanner import did_you_mean
 from explorer.record.python_source import code_at

@@ -13,7 +13,7 @@ from explorer.answers.agreement import Kind, as_f64, mismatches
 from explorer.answers.values.referee import Runs, against_reference, apart
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.hlo.ir import Module
 from explorer.hlo.printer import module_lines
 from explorer.hlo.shapes import leaves

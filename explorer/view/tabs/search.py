@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from explorer.answers.search import Finder, Found
 from explorer.base.errors import HloError
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.hlo.scanner import did_you_mean
 from explorer.record.user_lines import UserLines, user_lines
 from explorer.view.first_look import FirstLook

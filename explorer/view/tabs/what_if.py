@@ -12,7 +12,7 @@ from explorer.answers.editing.trial import Edit, Times
 from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.record.record import Kernel
 from explorer.runtime.machines import parse_targets
 from explorer.view.questions import Question, Request

@@ -4,7 +4,7 @@ import pytest
 import explorer
 from explorer.base.options import Options
 from explorer.base.symbolic import divisions
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from tests.programs import module, workload
 
 

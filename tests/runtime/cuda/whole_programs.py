@@ -9,7 +9,7 @@ import explorer
 from explorer.answers.agreement import compare_values
 from explorer.answers.gpu_timing import time_on_gpu
 from explorer.base.options import Options
-from explorer.compiler.pipeline import Compilation
+from explorer.compiler.compilation import Compilation
 from explorer.runtime.cuda.drivers import open_device
 from tests.runtime.cuda.test_device_array import OnGpu
 
