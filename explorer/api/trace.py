@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from explorer.answers import decisions, launches, unfused
 from explorer.answers.exploration import Exploration
+from explorer.answers.table import answer
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
 from explorer.hlo.ir import Module
@@ -51,6 +53,9 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
         return list(self._record.problems)
 
     # The table of answers. Each row is also a question of the viewer, a command and an entry in the reference.
+    decisions = answer(decisions.decisions)
+    unfused = answer(unfused.unfused)
+    launches = answer(launches.launches)
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import TypedDict
 
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import WARP, Machine
@@ -13,8 +13,7 @@ from explorer.compiler.plan.sequence import RunKernel, all_steps
 from explorer.compiler.plan.sizes import estimate
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(TypedDict):
     """One function of a kernel. None stands for what is not known, and a string for a count that needs the sizes."""
 
     kernel: str
@@ -35,18 +34,18 @@ def _launch(function: ir.Function, fusion: Fusion, machine: Machine) -> Launch:
     lanes = max(map(_lanes, ir.walk(function.body)), default=1)
     count = function.extent("block" if machine.is_gpu else "task")
     tasks = 1 if count is None else count if isinstance(count, int) else str(count)
+    launch = Launch(kernel=fusion.name, function=function.name, lanes=lanes, tasks=tasks, threads=None, reason="")
     if machine.is_gpu:
         threads = estimate(function.extent("thread") or 1)
         each = f"a thread takes {lanes} neighbours at once" if lanes > 1 else "a thread takes one element at a time"
         chosen = ", as the option block_size asks" if threads == machine.block_size else ""
-        reason = f"{each}; a block is {counted(-(-threads // WARP), 'warp')}{chosen}"
-        return Launch(fusion.name, function.name, lanes, tasks, threads, reason)
+        return launch | {
+            "threads": threads,
+            "reason": f"{each}; a block is {counted(-(-threads // WARP), 'warp')}{chosen}",
+        }
     if any(isinstance(node, ir.Call) for node in ir.walk(function.body)):
-        return Launch(
-            fusion.name, function.name, None, tasks, None, f"BLAS has the vectors; {_why_tasks(tasks, fusion)}"
-        )
-    reason = f"{_why_lanes(lanes, fusion, machine)}; {_why_tasks(tasks, fusion)}"
-    return Launch(fusion.name, function.name, lanes, tasks, None, reason)
+        return launch | {"lanes": None, "reason": f"BLAS has the vectors; {_why_tasks(tasks, fusion)}"}
+    return launch | {"reason": f"{_why_lanes(lanes, fusion, machine)}; {_why_tasks(tasks, fusion)}"}
 
 
 def _lanes(node: ir.Node) -> int:

@@ -1,14 +1,12 @@
-"""Why this way, and where does the time go?"""
+"""Where does the time go?"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from explorer.answers import sweep as sweeping
-from explorer.answers.launches import launches_of
 from explorer.answers.profile import summary, take_profile
 from explorer.answers.timing import AnyCompilation, places_to_run, timed_run
 from explorer.base.errors import HloError
@@ -19,42 +17,6 @@ from explorer.view.tabs.calls import Calls
 
 
 class CostCalls(Calls):
-    def decisions(self) -> list[dict[str, Any]]:
-        """What our compiler chose: the `topic`, `instruction`, `origins`, `target`, `choice` and `reason` of each."""
-        return [
-            {
-                "topic": decision.topic,
-                "instruction": decision.subject.name,
-                "origins": sorted(decision.subject.origins),
-                "target": decision.target,
-                "choice": decision.choice,
-                "reason": decision.reason,
-            }
-            for decision in self._record.decisions
-        ]
-
-    def unfused(self) -> list[dict[str, Any]]:
-        """Each edge between kernels, the costliest first: its `producer` and `consumer`, the `bytes` that are written
-        and read again, the `reason` in plain words, and the `xla_reason` as XLA logged it.
-        """
-        return [
-            {
-                "producer": edge.producer.name,
-                "consumer": edge.consumer.name,
-                "bytes": edge.bytes,
-                "reason": edge.meaning,
-                "xla_reason": edge.reason or None,
-            }
-            for edge in self._exploration.unfused()
-        ]
-
-    def launches(self) -> list[dict[str, Any]]:
-        """For each function of each kernel on each target: its vector's `lanes`, its `tasks` (on a GPU, blocks), the
-        `threads` in a block, and the `reason`.
-        """
-        found = launches_of(self._record)
-        return [{"target": target, **asdict(launch)} for target, launches in found.items() for launch in launches]
-
     def profile(self, target: str | None = None) -> dict[str, Any]:
         """Times the program and its kernels, on the arguments that Run uses, and gives what the Timing tab then shows.
         A saved trace gives the measurement that it holds.
@@ -137,11 +99,6 @@ def _timing(request: Request) -> dict[str, Any]:
     }
 
 
-def _launches(request: Request) -> dict[str, Any]:
-    return {target: list(map(asdict, launches)) for target, launches in launches_of(request.record).items()}
-
-
 QUESTIONS = {
     "timing": Question(_timing, lambda _: [{}]),
-    "launches": Question(_launches, lambda _: [{}]),
 }

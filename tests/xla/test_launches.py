@@ -3,10 +3,10 @@
 import pytest
 
 import explorer
-from explorer.answers.launches import launches_of
 from explorer.base.provenance import Lineage
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
+from explorer.xla.dump.launches import read_launches
 
 BLOCK = "i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()"
 
@@ -29,5 +29,5 @@ def test_blocks_are_known_only_where_the_code_bounds_them(llvm, blocks):
     stages = [stage("llvm-optimised", "llvm", llvm), stage("ptx", "ptx", ptx)]
     kernels = [Kernel("k", Lineage("k"), 0, 0, {})]
     record = Record(explorer.load("x = f32[] parameter(0)"), ["cuda:sm_90"], stages, kernels, compiler="xla")
-    ((launch,),) = launches_of(record).values()
-    assert (launch.lanes, launch.tasks, launch.threads) == (4, blocks, 64)
+    (launch,) = read_launches(record, "cuda:sm_90")
+    assert (launch["lanes"], launch["tasks"], launch["threads"]) == (4, blocks, 64)
