@@ -7,15 +7,31 @@ from explorer.base.errors import HloError
 from explorer.sources.text import load
 
 if TYPE_CHECKING:
-    from explorer.api.comparison import compare
+    from explorer.api.comparison import Comparison, compare
     from explorer.api.explore import explore
-    from explorer.api.program import compile
+    from explorer.api.program import Program, compile
+    from explorer.api.trace import Trace
     from explorer.jupyter.magics import load_ipython_extension
     from explorer.simulator import simulate
 
-__all__ = ["HloError", "compare", "compile", "explore", "load", "load_ipython_extension", "simulate"]
+__all__ = [
+    "Comparison",
+    "HloError",
+    "Program",
+    "Trace",
+    "compare",
+    "compile",
+    "explore",
+    "load",
+    "load_ipython_extension",
+    "simulate",
+]
 
+# Imported on first use, so that a worker process or a script loads only what it needs.
 _LAZY = {
+    "Comparison": "explorer.api.comparison",
+    "Program": "explorer.api.program",
+    "Trace": "explorer.api.trace",
     "compare": "explorer.api.comparison",
     "compile": "explorer.api.program",
     "explore": "explorer.api.explore",

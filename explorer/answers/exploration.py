@@ -18,7 +18,7 @@ from explorer.xla.dump.unfused import EdgesWithoutReasons
 from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 
 if TYPE_CHECKING:
-    from explorer.answers.comparison import Pair
+    from explorer.answers.compare.pair import Pair
     from explorer.view.documents import Documents
 
 

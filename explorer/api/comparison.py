@@ -6,15 +6,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from explorer.answers.comparison import NAMES, Pair
+from explorer.answers.compare.pair import Pair
+from explorer.answers.compare.results import ComparedMemory, ComparedResults, KernelGroup
 from explorer.answers.exploration import Exploration
 from explorer.api.explore import explore
-from explorer.api.trace import Trace
-from explorer.base import units
+from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError
+from explorer.base.results import Rows
 from explorer.record.sharing import shared_message
 from explorer.system.interrupts import public_call
-from explorer.view.tabs.changes import kernel_groups
 
 _SIGNS = {"same": " ", "removed": "-", "added": "+"}
 
@@ -33,12 +33,12 @@ def _exploration(source: Any, args: tuple[Any, ...]) -> Exploration:
     if isinstance(getattr(source, "trace", None), Trace):  # a compiled program
         source = source.trace
     if not isinstance(source, Trace):
-        return explore(source, *args)._exploration
-    return source._exploration.with_arguments(args) if args else source._exploration
+        return exploration_of(explore(source, *args))
+    return exploration_of(source).with_arguments(args) if args else exploration_of(source)
 
 
 class Comparison:
-    """Only `results` and `times` run anything."""
+    """Two compilations, a and b, side by side. Only `results` and `times` run anything."""
 
     def __init__(self, a: Exploration, b: Exploration, runs_at_once: bool) -> None:
         self._pair, self._runs_at_once = Pair(a, b), runs_at_once
@@ -46,12 +46,12 @@ class Comparison:
 
     @property
     def stages(self) -> list[str]:
-        """The names of those that both sides have."""
+        """The names of the stages that both sides have."""
         return list(self._pair.stages)
 
-    def kernels(self) -> list[dict[str, Any]]:
-        """Groups of kernels that do the same work. Each has, for "a" and "b", the names, FLOPs and bytes."""
-        return kernel_groups(self._pair)
+    def kernels(self) -> Rows[KernelGroup]:
+        """The groups of kernels that do the same work. Between different programs, the match is a best guess."""
+        return self._pair.kernel_groups()
 
     def diff(self, stage: str = "fusion") -> str:
         """Lines that only a has start with -, and those that only b has with +. Empty if only names differ."""
@@ -66,14 +66,14 @@ class Comparison:
         """Says of how many constants `diff` could not compare the data, since a side leaves it out. Else empty."""
         return self._pair.not_compared(stage)
 
-    def memory(self) -> dict[str, Any]:
+    def memory(self) -> ComparedMemory:
         """The peak of each side, in bytes."""
         return self._pair.memory()
 
     @public_call
-    def results(self) -> dict[str, Any]:
-        """Runs each on its arguments. "agrees" is None where they cannot be compared, and "summary" says why."""
-        return {key: self._pair.results[key] for key in ("agrees", "summary")}
+    def results(self) -> ComparedResults:
+        """Runs each side on its arguments, and says whether the results agree."""
+        return ComparedResults(self._pair.verdict.agrees, self._pair.verdict.summary)
 
     @public_call
     def times(self) -> dict[str, Any]:
@@ -87,23 +87,15 @@ class Comparison:
             raise HloError("a comparison is saved only as a report, x.html", hint="Each of its traces saves as .json.")
         self._view.save(path, **keywords)
 
-    def __repr__(self) -> str:
-        return self._described("summary")
+    def summary(self, stage: str = "fusion") -> str:
+        """A line for each side, and the results and times if both have run. It runs nothing."""
+        return self._pair.summary(stage, with_elements=True)
 
-    def _described(self, verdict: str, stage: str = "fusion") -> str:
-        pair, memory = self._pair, self.memory()
-        lines = [
-            f"{name}: {label}: {len(record.kernels)} kernels, {units.size(memory[name]['peak'])} at the peak"
-            for name, label, record in zip(NAMES, pair.labels, pair.records)
-        ]
-        if stage in pair.stages and (note := pair.not_compared(stage)):
-            lines.append(note)
-        if pair.has_run:
-            lines += [f"Results: {pair.results[verdict]}.", f"Times: {pair.times['summary']}."]
-        return "\n".join(lines)
+    def __repr__(self) -> str:
+        return self.summary()
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
         if self._runs_at_once:
             self.times()
-        text = shared_message(self._described("without_elements"))  # a notebook saves it
+        text = shared_message(self._pair.summary("fusion", with_elements=False))  # a notebook saves it
         return {**self._view._repr_mimebundle_(**keywords), "text/plain": text}

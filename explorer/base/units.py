@@ -7,11 +7,11 @@ import numpy as np
 from explorer.base.symbolic import Dim
 
 
-def flops(count: Dim | None) -> str:
+def flops(count: Dim | str | None) -> str:
     return _scaled(count, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"])
 
 
-def size(count: Dim | None) -> str:
+def size(count: Dim | str | None) -> str:
     return _scaled(count, ["B", "kB", "MB", "GB", "TB", "PB"])
 
 
@@ -29,7 +29,7 @@ def duration(seconds: float) -> str:
     return _scaled(seconds * 1e9, ["ns", "µs", "ms", "s"])
 
 
-def _scaled(amount: Dim | float | None, units: list[str]) -> str:
+def _scaled(amount: Dim | float | str | None, units: list[str]) -> str:
     if amount is None:
         return "unknown"
     if not isinstance(amount, int | float):

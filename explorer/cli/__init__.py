@@ -1,4 +1,4 @@
-"""The `hlo-explorer` command. docs/cli.md is its manual."""
+"""The `hlo-explorer` command."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from explorer.base.errors import HloError
-from explorer.cli.flags import make_parser
+from explorer.cli.lab import lab
 from explorer.cli.terminal import complain, say_json
 
 _BAD_INPUT, _INTERRUPTED, _READER_GONE = 2, 130, 141
@@ -37,22 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _command(argv: Sequence[str] | None) -> int:
-    parser = make_parser()
-    given, rest = parser.parse_known_args(argv)
-    if given.command == "lab":
-        from explorer.cli.lab import lab
+    from explorer.cli.flags import make_parser  # it loads the compiler, during which an interrupt must be quiet too
 
+    parser = make_parser()
+    flags, rest = parser.parse_known_args(argv)
+    if flags.command == "lab":
         return lab(rest)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
-        from explorer.cli import commands, doctor, run
-
-        jobs = {"show": commands.show, "report": commands.report, "diff": commands.diff, "run": run.run}
-        return jobs.get(given.command, doctor.doctor)(given)
+        return int(flags.job(flags))
     except HloError as error:
         complain(str(error))
-        if given.json:
+        if flags.json:
             say_json({"error": error.cause, "line": error.line, "column": error.column, "hint": error.hint})
         return _BAD_INPUT
 

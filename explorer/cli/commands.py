@@ -10,7 +10,7 @@ from typing import Any
 
 from explorer.api.comparison import compare
 from explorer.api.explore import explore, names_stored
-from explorer.api.trace import Trace
+from explorer.api.trace import Trace, exploration_of
 from explorer.base import units
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output, path_in, read_stream
@@ -23,18 +23,18 @@ from explorer.xla.dump.optimised import is_optimised
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def open_trace(file: str, given: Namespace, side: str = "") -> Trace:
+def open_trace(file: str, flags: Namespace, side: str = "") -> Trace:
     """`side` names flags that go before the common ones."""
-    target, compiler = (getattr(given, name + side) or getattr(given, name) for name in ("target", "compiler"))
-    options = dict([*(given.set or ()), *(getattr(given, f"set{side}") or ())])
-    module = options.pop("module", given.module)
+    target, compiler = (getattr(flags, name + side) or getattr(flags, name) for name in ("target", "compiler"))
+    options = dict([*(flags.set or ()), *(getattr(flags, f"set{side}") or ())])
+    module = options.pop("module", flags.module)
     if clash := options.keys() & {"source", "compiler", "target"}:
         raise HloError(f"{min(clash)} is no option of the compiler", hint="The flags are --compiler and --target.")
     source: Any = Path(file)
     if file == "-":
         source, module = load_text(_standard_input(), module, "standard input"), None
     is_for_xla = compiler or any(name.startswith("xla_") for name in options)
-    if getattr(given, "run", False) and not is_for_xla and not names_stored(source):
+    if getattr(flags, "run", False) and not is_for_xla and not names_stored(source):
         source, module = load(source, module), None
         compiler = "explorer" if is_optimised(source) else None  # XLA's output holds no program to run
     with working(f"Compiling {file}"):
@@ -56,28 +56,26 @@ def _standard_input() -> str:
     return read_stream(sys.stdin.buffer, "standard input")
 
 
-def _warn(trace: Trace) -> list[str]:
-    """Gives the problems."""
-    for note in (*trace.module.notes, *trace._record.notes):
+def warn(trace: Trace) -> None:
+    for note in (*trace.module.notes, *exploration_of(trace).compilation.record.notes):
         complain(note, "dim")
-    for problem in trace._record.problems:
+    for problem in trace.problems:
         complain(str(problem), "yellow")
-    return list(map(str, trace._record.problems))
 
 
-def show(given: Namespace) -> int:
-    trace = open_trace(given.file, given)
-    if given.list:
-        return _list(trace, given.json)
-    stage, kernels = _stage(trace, given.stage), [kernel.name for kernel in trace.kernels]
-    if given.kernel and given.kernel not in kernels:
-        raise HloError(f"there is no kernel {given.kernel}", hint=did_you_mean(given.kernel, kernels) or "Try --list.")
+def show(flags: Namespace) -> int:
+    trace = open_trace(flags.file, flags)
+    if flags.list:
+        return _list(trace, flags.json)
+    stage, kernels = _stage(trace, flags.stage), [kernel.name for kernel in trace.kernels]
+    if flags.kernel and flags.kernel not in kernels:
+        raise HloError(f"there is no kernel {flags.kernel}", hint=did_you_mean(flags.kernel, kernels) or "Try --list.")
     with working(f"Making {stage.name}"):
-        lines = [(n, line) for n, line in enumerate(stage.lines, 1) if given.kernel in (None, line.kernel)]
-    if not lines and given.kernel:
-        raise HloError(f"the stage {stage.name} has no lines of the kernel {given.kernel}")
-    _warn(trace)
-    if given.json:
+        lines = [(n, line) for n, line in enumerate(stage.lines, 1) if flags.kernel in (None, line.kernel)]
+    if not lines and flags.kernel:
+        raise HloError(f"the stage {stage.name} has no lines of the kernel {flags.kernel}")
+    warn(trace)
+    if flags.json:
         rows = [{"text": line.text, "kernel": line.kernel, "origins": sorted(stage.origins(n))} for n, line in lines]
         say_json({"stage": stage.name, "kind": stage.kind, "target": stage.target, "lines": rows})
     else:
@@ -88,18 +86,19 @@ def show(given: Namespace) -> int:
 def _stage(trace: Trace, wanted: str) -> Stage:
     """Of the first target that has it. The input of a module that failed is not the last HLO that was asked for."""
     found = [stage for stage in trace.stages if stage.name == wanted]
-    if not found and trace._record.problems:
-        raise trace._record.problems[0]
+    if not found and trace.problems:
+        raise trace.problems[0]
     alike = [stage for stage in trace.stages if stage.kind == wanted]
     found = found or [stage for stage in reversed(alike) if stage.target == alike[0].target]
     if not found:
         names = ", ".join(dict.fromkeys(stage.name for stage in trace.stages))
-        raise HloError(f"there is no stage {wanted} for {', '.join(trace._record.targets)}", hint=f"There are: {names}")
+        targets = ", ".join(map(str, exploration_of(trace).compilation.record.targets))
+        raise HloError(f"there is no stage {wanted} for {targets}", hint=f"There are: {names}")
     return found[0]
 
 
 def _list(trace: Trace, as_json: bool) -> int:
-    _warn(trace)
+    warn(trace)
     if as_json:
         stages = [{"name": stage.name, "kind": stage.kind, "target": stage.target} for stage in trace.stages]
         say_json({"stages": stages, "kernels": [kernel.name for kernel in trace.kernels]})
@@ -116,38 +115,39 @@ def _list(trace: Trace, as_json: bool) -> int:
     return 0
 
 
-def report(given: Namespace) -> int:
-    check_output_of(given.output, given.file)
-    trace = open_trace(given.file, given)
-    if given.run:
+def report(flags: Namespace) -> int:
+    check_output_of(flags.output, flags.file)
+    trace = open_trace(flags.file, flags)
+    if flags.run:
         with working("Running"):
             trace.profile()
-    with working(f"Writing {given.output}"):
-        trace.save(given.output, source=given.source, values=given.values, paths=given.paths)
-    problems, size = _warn(trace), given.output.stat().st_size
-    if given.json:
-        say_json({"path": str(given.output), "bytes": size, "problems": problems})
+    with working(f"Writing {flags.output}"):
+        trace.save(flags.output, source=flags.source, values=flags.values, paths=flags.paths)
+    warn(trace)
+    size = flags.output.stat().st_size
+    if flags.json:
+        say_json({"path": str(flags.output), "bytes": size, "problems": list(map(str, trace.problems))})
     else:
-        say(f"Wrote {given.output}, {units.size(size)}")
+        say(f"Wrote {flags.output}, {units.size(size)}")
     return 0
 
 
-def diff(given: Namespace) -> int:
-    check_output_of(given.output, given.a, given.b)
-    traces = open_trace(given.a, given), open_trace(given.b, given, "_b")
+def diff(flags: Namespace) -> int:
+    check_output_of(flags.output, flags.a, flags.b)
+    traces = open_trace(flags.a, flags), open_trace(flags.b, flags, "_b")
     found = compare(*traces)
-    if given.stage not in found.stages and (problems := [each for t in traces for each in t._record.problems]):
+    if flags.stage not in found.stages and (problems := [each for t in traces for each in t.problems]):
         raise problems[0]
     with working("Comparing"):
-        lines = found.diff(given.stage)
-        ran = {"results": found.results(), "times": found.times()} if given.run else {}
-        if given.output:
-            found.save(given.output)
-    if given.json:
-        listing = {"stage": given.stage, "diff": lines, "not_compared": found.not_compared(given.stage)}
+        lines = found.diff(flags.stage)
+        ran = {"results": found.results(), "times": found.times()} if flags.run else {}
+        if flags.output:
+            found.save(flags.output)
+    if flags.json:
+        listing = {"stage": flags.stage, "diff": lines, "not_compared": found.not_compared(flags.stage)}
         say_json({**listing, "kernels": found.kernels(), "memory": found.memory(), **ran})
     else:
-        say(found._described("summary", given.stage), "bold")
-        for line in (lines or f"No difference in the stage {given.stage}, apart from names.").splitlines():
+        say(found.summary(flags.stage), "bold")
+        for line in (lines or f"No difference in the stage {flags.stage}, apart from names.").splitlines():
             say(line, _COLOURS.get(line[:1]))
-    return int(bool(lines) or (given.run and ran["results"]["agrees"] is False))
+    return int(bool(lines) or (flags.run and ran["results"]["agrees"] is False))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import ast
-import os
 from importlib import metadata
-from pathlib import Path
 from typing import Any
+
+from explorer.cli import commands, doctor, run
+from explorer.cli.answers import add_answer_flags, answer_commands
+from explorer.cli.values import literal, path, setting
 
 _FILE = "HLO or StableHLO text, a dump's folder or a saved trace; - reads standard input"
 _STATUS = "Exit status: 0 done; 1 a difference or a fault was found; 2 bad input; 3 --check could not check."
@@ -18,19 +19,21 @@ def make_parser() -> argparse.ArgumentParser:
         prog="hlo-explorer", description="See what a compiler made of a tensor program.", epilog=_STATUS
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('hlo-explorer')}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, *files: str) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=purpose, description=purpose, epilog=_STATUS, allow_abbrev=False)
+    def command(name: str, purpose: str, *files: str, job: Any = None) -> argparse.ArgumentParser:
+        shown = purpose.replace("%", "%%")
+        own = subparsers.add_parser(name, help=shown, description=purpose, epilog=_STATUS, allow_abbrev=False)
+        own.set_defaults(job=job)
         own.add_argument("--json", action="store_true", help="print the outcome as JSON")
         for file in files:
             own.add_argument(file, metavar=file.upper(), help=_FILE)
         if files:
             _add_compiler_flags(own)
-            own.add_argument("--module", type=_value, help="one module of a file or a dump, by number or by name")
+            own.add_argument("--module", type=literal, help="one module of a file or a dump, by number or by name")
         return own
 
-    commands.add_parser(
+    subparsers.add_parser(
         "lab",
         help="open the tour in JupyterLab",
         description="Opens the tour in JupyterLab. First it copies the notebooks that ./notebooks lacks into it.",
@@ -38,38 +41,36 @@ def make_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
 
-    show = command("show", "print one stage of a compilation", "file")
+    show = command("show", "print one stage of a compilation", "file", job=commands.show)
     show.add_argument("--stage", default="hlo", help="a stage's name, or a kind's last stage (default: hlo)")
     show.add_argument("--list", action="store_true", help="list the stages and the kernels instead")
     show.add_argument("--kernel", help="only the lines of this kernel")
 
-    run = command("run", "run a module, and time it", "file")
-    run.add_argument(
-        "--inputs",
-        type=_path,
-        action="append",
-        default=[],
-        metavar="X.npz",
-        help="arguments, by name or as arr_0..., or the next one in an .npy; may be repeated; the rest are made up",
-    )
-    run.add_argument("--outputs", type=_path, metavar="Y.npz", help="write the results here")
-    run.add_argument("--check", action="store_true", help="compare the results with the reference interpreter's")
+    running = command("run", "run a module, and time it", "file", job=run.run)
+    _add_inputs(running)
+    running.add_argument("--outputs", type=path, metavar="Y.npz", help="write the results here")
+    running.add_argument("--check", action="store_true", help="compare the results with the reference interpreter's")
 
-    report = command("report", "write the explorer as one HTML file, or as a saved trace", "file")
-    report.add_argument("-o", "--output", type=_path, required=True, metavar="X.html", help="or X.json, for a trace")
+    report = command("report", "write the explorer as one HTML file, or as a saved trace", "file", job=commands.report)
+    report.add_argument("-o", "--output", type=path, required=True, metavar="X.html", help="or X.json, for a trace")
     report.add_argument("--run", action="store_true", help="run it on made-up data first, and keep the timings")
     report.add_argument("--source", action="store_const", const=True, help="include the files that metadata names")
     report.add_argument("--no-source", action="store_const", const=False, dest="source", help="leave out all Python")
     report.add_argument("--paths", action="store_true", help="keep whole paths")
     report.add_argument("--values", action="store_true", help="keep array values")
 
-    diff = command("diff", "compare two compilations", "a", "b")
+    diff = command("diff", "compare two compilations", "a", "b", job=commands.diff)
     _add_compiler_flags(diff, "-b")
     diff.add_argument("--stage", default="fusion", help="the stage whose lines are compared (default: fusion)")
-    diff.add_argument("--run", action="store_true", help="also compare results, and times taken turn about")
-    diff.add_argument("-o", "--output", type=_path, metavar="X.html", help="also write the comparison as a report")
+    diff.add_argument("--run", action="store_true", help="also compare results, and times taken in alternation")
+    diff.add_argument("-o", "--output", type=path, metavar="X.html", help="also write the comparison as a report")
 
-    command("doctor", "say what is installed, what is missing, and how to get it")
+    for name, purpose, function in answer_commands():
+        asking = command(name, purpose, "file")
+        _add_inputs(asking)
+        add_answer_flags(asking, function)
+
+    command("doctor", "say what is installed, what is missing, and how to get it", job=doctor.doctor)
     return parser
 
 
@@ -79,22 +80,15 @@ def _add_compiler_flags(parser: argparse.ArgumentParser, side: str = "") -> None
 
     add("target", "cpu, cuda, cuda:sm_90, sim or interpreter; may be repeated", action="append", metavar="T")
     add("compiler", "ours (the default for text) or the real XLA", choices=("explorer", "xla"))
-    add("set", "an option of the compiler; may be repeated", action="append", type=_setting, metavar="NAME=VALUE")
+    add("set", "an option of the compiler; may be repeated", action="append", type=setting, metavar="NAME=VALUE")
 
 
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    if not (name and value):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, as in --set fast_math=true")
-    return name.replace("-", "_"), _value(value)
-
-
-def _value(text: str) -> Any:
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
-        return text
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--inputs",
+        type=path,
+        action="append",
+        default=[],
+        metavar="X.npz",
+        help="arguments, by name or as arr_0..., or the next one in an .npy; may be repeated; the rest are made up",
+    )

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.answers.comparison import Pair
+from explorer.answers.agreement import Verdict
+from explorer.answers.compare.pair import Pair
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes import Row
 from explorer.answers.timing import AnyCompilation
@@ -75,8 +76,8 @@ class _RecordedPair(Pair):
         return self._live.has_run
 
     @property
-    def results(self) -> dict[str, Any]:
-        return self._live.results
+    def verdict(self) -> Verdict:
+        return self._live.verdict
 
     @property
     def times(self) -> dict[str, Any]:

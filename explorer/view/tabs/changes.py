@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from explorer.answers.comparison import NAMES, Pair
+from explorer.answers.agreement import Kind
+from explorer.answers.compare.pair import NAMES, Pair
+from explorer.answers.compare.results import KernelTotals
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.record.kernels import in_one_run, of_whole_run
-from explorer.record.record import Kernel
-from explorer.record.stage import Line
+from explorer.record.kernels import of_whole_run
+from explorer.record.stage import Line, StageKind
 from explorer.view.questions import Question, Request
 
 _CONTEXT = 40  # unchanged lines that the view can unfold on either side of a change
@@ -19,24 +20,68 @@ _MOST_GROUPS_STORED = 12
 _MOST_INSTRUCTIONS_FOR_CODE = 400
 
 
-def kernel_groups(pair: Pair) -> list[dict[str, Any]]:
-    """The figures are for one run."""
+class ShownTime(TypedDict):
+    low: float
+    median: float
+    high: float
+    runs: int
+    text: str
+    range: str
 
-    def total(kernels: Sequence[Kernel], taken: Mapping[str, Any]) -> dict[str, Any]:
-        times = taken.get("timing", {}).get("kernels", {})
-        flops, moved, note = in_one_run(kernels)
-        sums = {"flops": flops, "bytes": moved}
-        return {
-            "names": [kernel.name for kernel in kernels],
-            **{name: amount if isinstance(amount, int | None) else str(amount) for name, amount in sums.items()},
-            "note": note,
-            "seconds": sum(times.get(kernel.name, 0) for kernel in kernels) if times and kernels else None,
-        }
 
-    return [
-        {name: total(kernels, side.measurements) for name, kernels, side in zip(NAMES, group, pair.sides)}
-        for group in pair.kernels
-    ]
+class ShownSide(TypedDict):
+    label: str
+    kernels: int
+    traffic: str
+    work: NotRequired[str]
+    note: NotRequired[str]
+    peak: str
+    time: ShownTime | None
+
+
+class ShownKernels(TypedDict):
+    names: list[str]
+    flops: str
+    bytes: str
+    note: NotRequired[str]  # why a figure is unknown, or else what was assumed
+    seconds: str | None
+
+
+class ShownGroup(TypedDict):
+    a: ShownKernels
+    b: ShownKernels
+    lineages: list[int]
+
+
+class ShownVerdict(TypedDict):
+    verdict: NotRequired[Kind]
+    agrees: bool | None
+    summary: str
+    without_elements: NotRequired[str]
+
+
+class ShownComparison(TypedDict):
+    sides: list[ShownSide]
+    groups: list[ShownGroup]
+    stages: list[tuple[str, StageKind]]
+    results: ShownVerdict | None
+    times: str | None
+
+
+class DiffLine(TypedDict):
+    mark: Literal["same", "removed", "added"]
+    text: str
+    lineage: int | None
+
+
+class DiffGap(TypedDict):
+    mark: Literal["gap"]
+    count: int
+
+
+class DiffNote(TypedDict):
+    mark: Literal["note"]
+    text: str
 
 
 def _pair(request: Request) -> Pair | None:
@@ -46,65 +91,68 @@ def _pair(request: Request) -> Pair | None:
     return exploration.comparison
 
 
-def _summary(request: Request, switch: bool = False, run: bool = False) -> dict[str, Any] | None:
+def _summary(request: Request, switch: bool = False, run: bool = False) -> ShownComparison | None:
     if switch:
         request.view.progress("Compiling with the other compiler")
         request.exploration.comparison = Pair(request.exploration.switched(), request.exploration)
     if not (pair := _pair(request)):
         return None
     if run:
-        request.view.progress("Running both, turn about")
-    memory = pair.memory()
+        request.view.progress("Running both in alternation")
     is_timed = run or pair.has_run or not pair.can_run
-    groups = kernel_groups(pair)
-    for group, (_, kernels) in zip(groups, pair.kernels):
-        group["lineages"] = [request.number(kernel.lineage) for kernel in kernels]
-        for side in (group[name] for name in NAMES):
-            side.update(flops=units.flops(side["flops"]), bytes=units.size(side["bytes"]))
-            side["seconds"] = side["seconds"] and units.duration(side["seconds"])
-    totals = [of_whole_run(record) for record in pair.records]
-    sides = [
+    sides: list[ShownSide] = [
         {
             "label": label,
             "kernels": len(record.kernels),
             "traffic": units.size(total.bytes),
             "work": units.flops(total.flops),
             "note": total.note,
-            "peak": units.size(memory[name]["peak"]) + " (estimated)" * memory[name]["is_estimated"],
+            "peak": str(memory),
             "time": _time(pair.times[name]) if is_timed else None,
         }
-        for name, label, record, total in zip(NAMES, pair.labels, pair.records, totals)
+        for name, label, record, memory in zip(NAMES, pair.labels, pair.records, pair.memory().values())
+        for total in [of_whole_run(record)]
     ]
     return {
         "sides": sides,
-        "groups": groups,
-        "stages": [[name, stage.kind] for name, (stage, _) in pair.stages.items()],
-        "results": pair.results if is_timed else None,
+        "groups": [
+            {"a": _kernels(group.a), "b": _kernels(group.b), "lineages": [request.number(k.lineage) for k in own]}
+            for group, (_, own) in zip(pair.kernel_groups(), pair.kernels)
+        ],
+        "stages": [(name, stage.kind) for name, (stage, _) in pair.stages.items()],
+        "results": cast(ShownVerdict, pair.verdict._asdict()) if is_timed else None,
         "times": pair.times["summary"] if is_timed else None,
     }
 
 
-def _time(spread: Mapping[str, Any] | None) -> dict[str, Any] | None:
+def _kernels(side: KernelTotals) -> ShownKernels:
+    flops, moved = units.flops(side.flops), units.size(side.bytes)
+    seconds = units.duration(side.seconds) if side.seconds else None
+    return {"names": side.names, "flops": flops, "bytes": moved, "note": side.note, "seconds": seconds}
+
+
+def _time(spread: Mapping[str, Any] | None) -> ShownTime | None:
     if not spread:
         return None
-    low, median, high = (units.duration(spread[name]) for name in ("low", "median", "high"))
-    return {**spread, "text": median, "range": f"{low} to {high}"}
+    low, median, high = (spread[name] for name in ("low", "median", "high"))
+    text, between = units.duration(median), f"{units.duration(low)} to {units.duration(high)}"
+    return {"low": low, "median": median, "high": high, "runs": spread["runs"], "text": text, "range": between}
 
 
-def _diff(request: Request, stage: str, group: int | None) -> list[dict[str, Any]]:
+def _diff(request: Request, stage: str, group: int | None) -> list[DiffLine | DiffGap | DiffNote]:
     if not (pair := _pair(request)):
         raise HloError("there is nothing to compare with")
 
-    def described(mark: str, line: Line) -> dict[str, Any]:
+    def described(mark: Any, line: Line) -> DiffLine:
         lineage = request.number(line.lineage) if line.lineage and mark != "removed" else None
         return {"mark": mark, "text": line.text[:_LONGEST_LINE], "lineage": lineage}
 
     rows = pair.diff(stage, _CONTEXT, group)
-    shown = [{"mark": "gap", "count": row} if isinstance(row, int) else described(*row) for row in rows]
-    return [*shown, {"mark": "note", "text": note}] if (note := pair.not_compared(stage, group)) else shown
+    shown = [DiffGap(mark="gap", count=row) if isinstance(row, int) else described(*row) for row in rows]
+    return [*shown, DiffNote(mark="note", text=note)] if (note := pair.not_compared(stage, group)) else [*shown]
 
 
-def _stored_diffs(request: Request) -> Iterator[dict[str, Any]]:
+def _stored_diffs(request: Request) -> Iterator[dict[str, str | int | None]]:
     if not (pair := _pair(request)):
         return
     is_small = request.exploration.documents.instructions <= _MOST_INSTRUCTIONS_FOR_CODE

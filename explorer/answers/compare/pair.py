@@ -1,4 +1,4 @@
-"""Two compilations side by side. docs/answers/compare.md describes the data."""
+"""Two compilations side by side."""
 
 from __future__ import annotations
 
@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
-from explorer.answers import pairing
 from explorer.answers.agreement import Verdict
 from explorer.answers.checking import compare_runs
-from explorer.answers.matching import match_kernels
+from explorer.answers.compare import pairing
+from explorer.answers.compare.matching import match_kernels
+from explorer.answers.compare.results import ComparedMemory, KernelGroup, KernelTotals, PeakMemory
+from explorer.answers.exploration import Exploration
 from explorer.answers.memory import find_memory
 from explorer.answers.paired_times import Contestant, compare_times
 from explorer.answers.passes import Row, diff_rows
-from explorer.answers.timing import AnyCompilation, Run, first_run, simulated_run, what_is_made_up
+from explorer.answers.timing import Run, first_run, simulated_run, what_is_made_up
+from explorer.base import units
 from explorer.base.errors import HloError
+from explorer.base.results import Rows
+from explorer.compiler.compilation import Compilation
 from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
-from explorer.compiler.pipeline import Compilation
 from explorer.compiler.plan.nests import counted
 from explorer.record.diff import hidden_constants
 from explorer.record.record import Kernel, Record
@@ -26,21 +30,14 @@ from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
 from explorer.runtime.machines import why_no_gpu
 from explorer.sources.arguments import same_values
-from explorer.sources.inputs import TextInput, partitions_made
+from explorer.sources.inputs import partitions_made
 from explorer.xla.compilation import XlaCompilation
 
 NAMES = ("a", "b")
 
 
-class Side(Protocol):
-    compilation: AnyCompilation
-    arguments: Sequence[Any]
-    source: TextInput | None
-    measurements: dict[str, Any]
-
-
 class Pair:
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: Exploration, b: Exploration) -> None:
         self.sides = a, b
         self.records = a.compilation.record, b.compilation.record
 
@@ -98,9 +95,25 @@ class Pair:
             listings = [[line for line in lines if line.kernel in names] for lines, names in zip(listings, wanted)]
         return listings
 
-    def memory(self) -> dict[str, Any]:
-        found = [find_memory(record, target) for record, target in zip(self.records, self.targets[0])]
-        return {name: {"peak": each.peak, "is_estimated": each.is_estimated} for name, each in zip(NAMES, found)}
+    def kernel_groups(self) -> Rows[KernelGroup]:
+        times = [side.measurements.get("timing", {}).get("kernels", {}) for side in self.sides]
+        return Rows(KernelGroup(*map(KernelTotals.of, group, times)) for group in self.kernels)
+
+    def memory(self) -> ComparedMemory:
+        found = map(find_memory, self.records, self.targets[0])
+        return ComparedMemory(*(PeakMemory(each.peak, each.is_estimated) for each in found))
+
+    def summary(self, stage: str, with_elements: bool) -> str:
+        lines = [
+            f"{name}: {label}: {len(record.kernels)} kernels, {units.size(memory.peak)} at the peak"
+            for name, label, record, memory in zip(NAMES, self.labels, self.records, self.memory().values())
+        ]
+        if stage in self.stages and (note := self.not_compared(stage)):
+            lines.append(note)
+        if self.has_run:
+            verdict = self.verdict.summary if with_elements else self.verdict.without_elements
+            lines += [f"Results: {verdict}.", f"Times: {self.times['summary']}."]
+        return "\n".join(lines)
 
     @property
     def can_run(self) -> bool:
@@ -111,10 +124,6 @@ class Pair:
         return "_runs" in vars(self)
 
     @cached_property
-    def results(self) -> dict[str, Any]:
-        return self._verdict()._asdict()
-
-    @cached_property
     def times(self) -> dict[str, Any]:
         """A side that cannot run stands on the times that were saved with it."""
         sides = zip(NAMES, self.sides, self._runs)
@@ -122,7 +131,8 @@ class Pair:
             [Contestant(name, x.compilation, run, x.measurements.get("timing")) for name, x, run in sides]
         )
 
-    def _verdict(self) -> Verdict:
+    @cached_property
+    def verdict(self) -> Verdict:
         a, b = self._runs
         for name, run in zip(NAMES, self._runs):
             if isinstance(run, HloError):
@@ -202,7 +212,7 @@ class Pair:
             return error
 
 
-def _filled(side: Side, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
+def _filled(side: Exploration, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
     """Its own arguments, then those of `others` that `sources` names for its parameters, and None for the rest."""
     own, available = dict(enumerate(side.arguments)), dict(enumerate(others))
     return [

@@ -1,0 +1,1 @@
+"""What changed? Two compilations side by side."""

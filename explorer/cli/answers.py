@@ -1,0 +1,65 @@
+"""A command for each row of the table of answers, with the flags that its function's signature calls for."""
+
+from __future__ import annotations
+
+import inspect
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from inspect import Parameter
+from typing import Any
+
+from explorer.answers.table import ANSWERS
+from explorer.api.trace import exploration_of
+from explorer.base.tables import Displayed, as_text
+from explorer.cli.commands import open_trace, warn
+from explorer.cli.inputs import arguments_from
+from explorer.cli.terminal import say, say_json, working
+from explorer.cli.values import literal
+
+Function = Callable[..., Any]
+
+
+def answer_commands() -> Iterator[tuple[str, str, Function]]:
+    """The name of each, the first sentence of its description, and its function."""
+    for name, (function, has_command) in ANSWERS.items():
+        if has_command:
+            sentence = " ".join((function.__doc__ or "").split()).partition(". ")[0].removesuffix(".")
+            yield name.replace("_", "-"), sentence[:1].lower() + sentence[1:].replace("`", ""), function
+
+
+def add_answer_flags(parser: ArgumentParser, function: Function) -> None:
+    """Its first parameter, and any that it needs, follow the file. The others are flags."""
+    parser.set_defaults(job=_answer, function=function)
+    for number, parameter in enumerate(_parameters(function)):
+        name, default = parameter.name, parameter.default
+        read = str if str(parameter.annotation).startswith("str") else literal
+        purpose = f"as for trace.{function.__name__}()"
+        if default is False:
+            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
+        elif default is Parameter.empty:
+            parser.add_argument(name, type=read, metavar=name.upper(), help=purpose)
+        elif number == 0 and read is str and parameter.kind is not Parameter.KEYWORD_ONLY:
+            parser.add_argument(name, nargs="?", default=default, metavar=name.upper(), help=purpose)
+        else:
+            parser.add_argument(f"--{name.replace('_', '-')}", type=read, default=default, help=purpose)
+
+
+def _parameters(function: Function) -> list[Parameter]:
+    """`--target` and `--inputs` go to the trace, whose own are then an answer's defaults."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    return [each for each in parameters if each.name != "target" and each.kind is not Parameter.VAR_POSITIONAL]
+
+
+def _answer(flags: Namespace) -> int:
+    trace = open_trace(flags.file, flags)
+    exploration = exploration_of(trace)
+    if flags.inputs:
+        exploration = exploration.with_arguments(arguments_from(flags.inputs, trace.module))
+    warn(trace)
+    with working(f"Finding {flags.command}"):
+        found = flags.function(exploration, **{p.name: getattr(flags, p.name) for p in _parameters(flags.function)})
+    if flags.json:
+        say_json(found)
+    else:
+        say(as_text(found.sections()) if isinstance(found, Displayed) else str(found).rstrip("\n"))
+    return 0
