@@ -25,7 +25,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from programs import PROGRAMS
+from growth_programs import PROGRAMS
 from workloads import WORKLOADS
 
 import explorer
@@ -75,7 +75,7 @@ RUN_CELL = """async () => {
 }"""
 
 
-def turn_about(calls, rounds, repeats=1):
+def in_alternation(calls, rounds, repeats=1):
     """The median seconds of each call."""
     times = [[] for _ in calls]
     for _ in range(rounds):
@@ -106,7 +106,7 @@ def time_call(_):
     import jax
 
     ours, theirs, x = explorer.compile(TINY), jax.jit(lambda x, y: x + y), np.ones(8, np.float32)
-    beside("A tiny call", *turn_about([lambda: ours(x, x), lambda: np.asarray(theirs(x, x))], 21, 1000), 1e6, "µs")
+    beside("A tiny call", *in_alternation([lambda: ours(x, x), lambda: np.asarray(theirs(x, x))], 21, 1000), 1e6, "µs")
 
 
 def time_loop(_):
@@ -116,7 +116,7 @@ def time_loop(_):
     for what, text in (("a sum", LOOP.replace("add(h, f)", "add(x, f)")), ("a multiply-add, which XLA fuses", LOOP)):
         ours, theirs = explorer.compile(text), compile_hlo(text)
         assert ours(*arguments) == theirs(*arguments)
-        times = turn_about([lambda: ours(*arguments), theirs.bind(*arguments)], 21)  # noqa: B023
+        times = in_alternation([lambda: ours(*arguments), theirs.bind(*arguments)], 21)  # noqa: B023
         beside(f"A step with {what}", *times, 1e9 / STEPS, "ns")
 
 
