@@ -90,9 +90,8 @@ def main():
         faults += [] if agreement.agrees else [f"{case} {agreement.summary}"]
         print(f"{case:44} {our_time * 1e3:8.2f} ms  XLA {their_time * 1e3:8.2f} ms  {ratios[case]:6.2f}x", flush=True)
     worst = min(ratios, key=ratios.get)
-    print(
-        f"{statistics.geometric_mean(ratios.values()):.2f}x in geometric mean, {ratios[worst]:.2f}x at worst: {worst}"
-    )
+    median, mean = statistics.median(ratios.values()), statistics.geometric_mean(ratios.values())
+    print(f"Median {median:.2f}x, geometric mean {mean:.2f}x, and {ratios[worst]:.2f}x at worst: {worst}")
     print("\n".join(faults) or "All results agree with XLA's.")
     return bool(faults)
 

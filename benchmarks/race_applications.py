@@ -2,7 +2,8 @@
 
 python benchmarks/race_applications.py [NAME ...] [--seconds 1.5]
 
-The method is that of race.py. Both compile times start from the lowered function.
+The method is that of race.py. Both compile times start from the lowered function. A program that our compiler
+refuses is named at the end, and left out of the summary.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import jax
 import numpy as np
 from applications import APPLICATIONS
 from race import Figures, first_compile, print_machine, print_summary, race, timed
+
+from explorer import HloError
 
 
 def is_close(got, want):
@@ -41,11 +44,16 @@ def main():
     measure(lambda x: -x, (jax.numpy.ones(4),), 0)  # both compilers start up
     print_machine()
     print(f"| Program | {Figures.HEADINGS} |\n|---|{'--:|' * 5}")
-    found = {}
+    found, refusals = {}, []
     for name in options.names or APPLICATIONS:
-        found[name] = measure(*APPLICATIONS[name](np.random.default_rng(0)), options.seconds)
-        print(f"| {name} | {found[name].cells()} |", flush=True)
-    return print_summary({"whole programs": found})
+        try:
+            found[name] = measure(*APPLICATIONS[name](np.random.default_rng(0)), options.seconds)
+            print(f"| {name} | {found[name].cells()} |", flush=True)
+        except HloError as error:
+            refusals.append(f"{name} does not run with our compiler: {error.cause}")
+    differs = print_summary({"whole programs": found}) if found else False
+    print(*refusals, sep="\n")
+    return differs
 
 
 if __name__ == "__main__":
