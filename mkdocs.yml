@@ -48,11 +48,35 @@ nav:
       - Work in a terminal: guides/command-line.md
       - Work in JupyterLab: guides/jupyterlab.md
   - Reference:
+      - reference/index.md
+      - Python API: reference/api.md
+      - Results: reference/results.md
       - Magics: reference/magics.md
+      - The command line: reference/cli.md
       - The view: reference/view.md
-      - How answers are obtained: reference/answers.md
+      - Jupyter: reference/jupyter.md
+      - Input: reference/input.md
+      - Programs, targets and options: reference/programs.md
+      - Ops: reference/ops.md
+      - Arithmetic: reference/arithmetic.md
       - XLA: reference/xla.md
       - XLA's dumps: reference/dumps.md
       - GPU targets: reference/gpu.md
-      - Jupyter: reference/jupyter.md
+      - The PTX simulator: reference/simulator.md
+      - How answers are obtained: reference/answers.md
+      - The verdict on a result: reference/verdict.md
+      - Work and traffic: reference/counts.md
+      - Python lines: reference/lines.md
+      - Made-up data: reference/made-up-data.md
       - Reports and privacy: reference/privacy.md
+      - Saved traces: reference/traces.md
+      - Crashes, interrupts and resources: reference/limits.md
+      - Speed: reference/speed.md
+  - Internals:
+      - internals/index.md
+      - The compiler: internals/compiler.md
+      - GPU schedules: internals/gpu-schedules.md
+      - The viewer: internals/viewer.md
+      - Extending the explorer: internals/extending.md
+      - How results are checked: internals/testing.md
+      - Glossary: internals/glossary.md

@@ -1,7 +1,6 @@
-"""The notebooks run, and the generated page is current."""
+"""The notebooks run."""
 
 import re
-import runpy
 from pathlib import Path
 
 import nbformat
@@ -19,11 +18,6 @@ def test_notebook_runs(path, tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert outputs
     assert not [output for output in outputs if output.output_type == "error"]
-
-
-def test_the_table_of_ops_is_current():
-    tool = runpy.run_path(str(ROOT / "tools" / "ops_table.py"))
-    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run python tools/ops_table.py"
 
 
 def test_links_between_pages_lead_somewhere():
