@@ -88,7 +88,7 @@ def test_llvms_passes_lead_from_the_emitted_ir_to_the_optimised_and_on_to_machin
 def test_an_llvm_diff_agrees_with_its_growth(trace, kernel):
     step = next(step for step in trace.passes(kernel) if step["growth"])
     lines = [
-        line for line in trace.diff(step["stage"], kernel).splitlines() if re.match("[+-]   (?!succ|liveins)", line)
+        line for line in trace.diff(step["stage"], kernel).splitlines() if re.match("[+-]  (?!succ|liveins)", line)
     ]
     assert sum(1 if line[0] == "+" else -1 for line in lines) == step["growth"]
 

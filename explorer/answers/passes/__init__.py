@@ -1,0 +1,1 @@
+"""What the passes of either compiler did, from a record alone."""
