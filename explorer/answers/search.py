@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Annotated
 
 from explorer.answers.facts import Facts, scope_of
 from explorer.base.errors import HloError
-from explorer.base.symbolic import Dim
+from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
+from explorer.compiler.compilation import Compilation
+from explorer.answers.exploration import Exploration
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.scanner import did_you_mean
-from explorer.record.user_lines import UserLines
+from explorer.record.user_lines import UserLines, user_lines
 
 _ASYNCHRONOUS = ("async", "copy", "all-gather", "all-reduce", "collective-permute")
 OPCODES = (
@@ -32,33 +34,83 @@ _LINE = re.compile(r".*:[0-9]+")
 _Word = tuple[str, str]  # its field, if it names one, and its text
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
-    """One instruction. Its costs are counted from the shapes, and are None where they cannot be."""
+class FoundOp(Result):
+    """One instruction. Its costs are counted from the shapes, for one execution, and are None where they cannot be."""
 
     name: str
+    """Its name in the module."""
     op: str
+    """Its opcode."""
     shape: str
-    computation: str
-    scope: str  # from its op_name, such as "jit(f)/layer_3/attention"
-    source: str  # the user's line, such as "model.py:14"
+    """The shape of its result, as the module writes it."""
+    computation: Annotated[str, HIDDEN]
+    """The name of the computation that holds it."""
+    scope: Annotated[str, HIDDEN]
+    """The scope in its `op_name`, such as "jit(f)/layer_3/mlp", or ""."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
     operands: tuple[str, ...]
-    flops: Dim | None
-    bytes: Dim | None  # read and written
-    sentence: str  # what it does
-    distance: int = 0  # in edges from the op whose neighbour it is
-    sources: tuple[str, ...] = ()  # for an op of a jitted helper that is not inlined yet, the line of each call
-    runs: int | None = 1  # how often one run executes it, or None where the data decides
+    """The names of its operands."""
+    flops: SymbolicFlops | None
+    """Its arithmetic."""
+    bytes: SymbolicBytes | None
+    """What it would read and write as a kernel of its own."""
+    sentence: Annotated[str, HIDDEN]
+    """What it does, in words."""
+    distance: Annotated[int, lambda edges: str(edges or "")]
+    """For `neighbours`, the number of edges between it and the instruction that you named."""
+    sources: Annotated[tuple[str, ...], HIDDEN]
+    """For an op of a jitted helper that is not inlined yet, the line of each call. `source` is the one that you
+    searched for, or else the first."""
+    runs: Annotated[int | None, HIDDEN]
+    """How often one run executes it, or None where the data decides."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.values()))
 
 
-class Finder:
+def find(exploration: Exploration, query: str = "", stage: str = "input") -> Rows[FoundOp]:
+    """The instructions of an HLO stage that match every word of the query, such as "dot bf16 model.py:14".
+
+    A word matches a part of a name, op, shape, scope or source line. With name:, op:, shape:, scope: or line:
+    before it, it matches only that. An op or a field that does not exist raises HloError.
+    """
+    if not isinstance(query, str):
+        raise HloError(f'a query is text, such as "dot f32[8,128]", not {query!r}')
+    return Rows(_finder(exploration, stage).find(query))
+
+
+def neighbours(exploration: Exploration, name: str, radius: int = 1, stage: str = "input") -> Rows[FoundOp]:
+    """The instruction of this name and all within `radius` edges of it in its computation, nearest first."""
+    if not isinstance(name, str):
+        raise HloError(f"an instruction's name is text, not {name!r}", hint="Of what find gives, take .name.")
+    if type(radius) is not int or radius < 0:
+        raise HloError(f"radius must be a number of edges, 0 or more, not {radius!r}")
+    return Rows(_finder(exploration, stage).neighbours(name.strip().removeprefix("%"), radius))
+
+
+def _finder(exploration: Exploration, name: str) -> _Finder:
+    compilation = exploration.compilation
+    module = compilation.module
+    is_sound = not module.problems
+    if name == "input" and isinstance(compilation, Compilation):  # which need not compile for it
+        return _Finder(module, UserLines(module), is_sound, is_ours=True)
+    record = compilation.record
+    stages = {stage.name: stage for stage in record.stages if stage.kind == "hlo"}
+    if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
+        hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
+        raise HloError(f"there is no HLO stage {name!r}", hint=hint)
+    return _Finder(found, user_lines(record), is_sound, record.compiler != "xla")
+
+
+class _Finder:
     """`lines` are those of the input that the module descends from."""
 
-    def __init__(self, module: Module, lines: UserLines, is_sound: bool = True, is_ours: bool = False) -> None:
+    def __init__(self, module: Module, lines: UserLines, is_sound: bool, is_ours: bool) -> None:
         self._facts, self._lines = Facts(module, is_sound, is_ours), lines
         self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
 
-    def find(self, query: str) -> list[Found]:
+    def find(self, query: str) -> list[FoundOp]:
         """An op whose name is the query comes first."""
         words = [_WORD.findall(word)[0] for word in _WORDS.findall(re.sub(r",\s+", ",", query.lower()))]
         for word in words:
@@ -67,8 +119,7 @@ class Finder:
         found = [self._found(op, home, words=words) for op, home in matching]
         return sorted(found, key=lambda op: [("", op.name.lower())] != words)
 
-    def neighbours(self, name: str, radius: int) -> list[Found]:
-        """Nearest first, within the op's own computation."""
+    def neighbours(self, name: str, radius: int) -> list[FoundOp]:
         named = next(((op, home) for op, home in self._ops() if op.name == name), None)
         if not named:
             raise HloError(
@@ -118,13 +169,13 @@ class Finder:
         searched = [texts.get(field, "")] if field else [*texts.values(), op.opcode, target]
         return any(text in whole.lower() for whole in searched)
 
-    def _found(self, op: Instruction, home: Computation, distance: int = 0, words: Sequence[_Word] = ()) -> Found:
+    def _found(self, op: Instruction, home: Computation, distance: int = 0, words: Sequence[_Word] = ()) -> FoundOp:
         work, sources = self._facts.work(op), self._lines.of(op.lineage).sources
         source = max(sources, key=lambda place: sum(_is_at(place, *word) for word in words), default="")
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
         cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
-        return Found(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
+        return FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
 
 
 def _is_at(place: str, field: str, text: str) -> bool:

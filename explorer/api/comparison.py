@@ -13,10 +13,9 @@ from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
+from explorer.record.diff_text import DiffText, diff_text
 from explorer.record.sharing import shared_message
 from explorer.system.interrupts import public_call
-
-_SIGNS = {"same": " ", "removed": "-", "added": "+"}
 
 
 @public_call
@@ -53,14 +52,9 @@ class Comparison:
         """The groups of kernels that do the same work. Between different programs, the match is a best guess."""
         return self._pair.kernel_groups()
 
-    def diff(self, stage: str = "fusion") -> str:
+    def diff(self, stage: str = "fusion") -> DiffText:
         """Lines that only a has start with -, and those that only b has with +. Empty if only names differ."""
-        rows = self._pair.diff(stage, context=3)
-        if all(isinstance(row, int) or row[0] == "same" for row in rows):
-            return ""
-        return "".join(
-            f"@@ {row} unchanged @@\n" if isinstance(row, int) else f"{_SIGNS[row[0]]}{row[1].text}\n" for row in rows
-        )
+        return diff_text(self._pair.diff(stage, context=3))
 
     def not_compared(self, stage: str = "fusion") -> str:
         """Says of how many constants `diff` could not compare the data, since a side leaves it out. Else empty."""

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from explorer.answers import decisions, launches, unfused
 from explorer.answers.exploration import Exploration
+from explorer.answers import search
+from explorer.answers.passes import diff, history, remarks, timeline
+from explorer.answers.table import answer
 from explorer.answers.table import answer
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
@@ -20,8 +23,6 @@ from explorer.view.first_look import first_look
 from explorer.view.tabs.cost import CostCalls
 from explorer.view.tabs.elements import ElementCalls
 from explorer.view.tabs.memory import MemoryCalls
-from explorer.view.tabs.passes import PassCalls
-from explorer.view.tabs.search import FindingCalls
 from explorer.view.tabs.values import ValueCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from explorer.view.documents import Documents
 
 
-class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
+class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
     """Every stage of one compilation. In a notebook it displays as the explorer."""
 
     @property
@@ -56,6 +57,12 @@ class Trace(PassCalls, FindingCalls, CostCalls, MemoryCalls, ElementCalls, Value
     decisions = answer(decisions.decisions)
     unfused = answer(unfused.unfused)
     launches = answer(launches.launches)
+    passes = answer(timeline.passes)
+    diff = answer(diff.diff, command=False)
+    history = answer(history.history)
+    remarks = answer(remarks.remarks)
+    find = answer(search.find)
+    neighbours = answer(search.neighbours)
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False

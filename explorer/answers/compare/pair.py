@@ -16,7 +16,7 @@ from explorer.answers.compare.results import ComparedMemory, KernelGroup, Kernel
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import find_memory
 from explorer.answers.paired_times import Contestant, compare_times
-from explorer.answers.passes import Row, diff_rows
+from explorer.record.diff_text import Row, diff_rows
 from explorer.answers.timing import Run, first_run, simulated_run, what_is_made_up
 from explorer.base import units
 from explorer.base.errors import HloError
@@ -73,7 +73,7 @@ class Pair:
     def diff(self, stage: str, context: int, group: int | None = None) -> list[Row]:
         """A line is a's if it was removed, and else b's. `group` narrows it to one of `kernels`."""
         before, after = self._listings(stage, group)
-        return diff_rows(before, after, self.stages[stage][0].kind, False, context)
+        return diff_rows(before, after, self.stages[stage][0].kind, context)
 
     def not_compared(self, stage: str, group: int | None = None) -> str:
         """What `diff` cannot see, as a sentence. Empty if it sees all."""
