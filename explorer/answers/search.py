@@ -1,4 +1,4 @@
-"""Finding ops by name, op, shape, scope or source line. extension/src/graph-search.ts reads a query alike."""
+"""Finding ops by name, op, shape, scope or source line. extension/src/graph/search.ts reads a query alike."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
+from explorer.answers.exploration import Exploration
 from explorer.answers.facts import Facts, scope_of
 from explorer.base.errors import HloError
 from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
 from explorer.compiler.compilation import Compilation
-from explorer.answers.exploration import Exploration
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.scanner import did_you_mean

@@ -7,11 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from explorer.answers import decisions, launches, unfused
+from explorer.answers import decisions, launches, search, unfused
 from explorer.answers.exploration import Exploration
-from explorer.answers import search
 from explorer.answers.passes import diff, history, remarks, timeline
-from explorer.answers.table import answer
 from explorer.answers.table import answer
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output

@@ -16,7 +16,6 @@ from explorer.answers.compare.results import ComparedMemory, KernelGroup, Kernel
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import find_memory
 from explorer.answers.paired_times import Contestant, compare_times
-from explorer.record.diff_text import Row, diff_rows
 from explorer.answers.timing import Run, first_run, simulated_run, what_is_made_up
 from explorer.base import units
 from explorer.base.errors import HloError
@@ -25,6 +24,7 @@ from explorer.compiler.compilation import Compilation
 from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
 from explorer.compiler.plan.nests import counted
 from explorer.record.diff import hidden_constants
+from explorer.record.diff_text import Row, diff_rows
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments

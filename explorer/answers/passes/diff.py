@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.passes.lookup import check_kernel, open_llvm_passes, refuse, stands_for
+from explorer.answers.passes.lookup import check_kernel, not_found, open_llvm_passes, stands_for
 from explorer.answers.passes.timeline import llvm_timeline
 from explorer.record.diff_text import DiffText, diff_rows, diff_text
 from explorer.record.record import Record
@@ -29,11 +29,11 @@ def diff(exploration: Exploration, stage: str, kernel: str | None = None, target
         old, new = ([x for x in s.lines if not after.target or kernel in (None, x.kernel)] for s in (before, after))
         return diff_text(diff_rows(old, new, after.kind))
     if kernel is None:
-        refuse(f"there is no diff for {stage}", stage, reversed(pairs))
+        raise not_found(f"there is no diff for {stage}", stage, reversed(pairs))
     found = open_llvm_passes(exploration, target, kernel)
     runs = {each.stage: run for each, run in zip(llvm_timeline(found), found.runs) if each.stage}
     if stage not in runs:
-        refuse(f"no pass named {stage} changed {kernel}", stage, runs)
+        raise not_found(f"no pass named {stage} changed {kernel}", stage, runs)
     return diff_text(diff_rows(found.text(runs[stage].before), found.text(runs[stage].after), "llvm"))
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.passes.lookup import hlo_stages, refuse
+from explorer.answers.passes.lookup import hlo_stages, not_found
 from explorer.base.provenance import Lineage
 from explorer.base.results import Result, Rows
 from explorer.hlo.order import needs_first
@@ -74,4 +74,4 @@ def _find_lineage(record: Record, name: str) -> Lineage:
                 if op.name == str(name).strip().removeprefix("%"):
                     return op.lineage
                 names.append(op.name)
-    refuse(f"no stage has an instruction named {name}", name, names)
+    raise not_found(f"no stage has an instruction named {name}", name, names)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import NoReturn
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
@@ -25,7 +24,7 @@ def kernels_with_ir(record: Record) -> list[str]:
 
 def check_kernel(record: Record, kernel: str) -> None:
     if kernel not in (kernels := kernels_with_ir(record)):
-        refuse(f"there is no kernel named {kernel} with code of its own", kernel, kernels)
+        raise not_found(f"there is no kernel named {kernel} with code of its own", kernel, kernels)
 
 
 def stands_for(wanted: str | None, target: str) -> bool:
@@ -42,7 +41,7 @@ def llvm_target(record: Record, target: str | None) -> str:
         raise HloError("this trace has no LLVM IR")
     fitting = [each for each in record.llvm_passes if stands_for(target, each)]
     if not fitting:
-        refuse(f"this trace has no LLVM IR for {target}", target, record.llvm_passes)
+        raise not_found(f"this trace has no LLVM IR for {target}", target, record.llvm_passes)
     return target if target in fitting else fitting[0]
 
 
@@ -57,9 +56,9 @@ def open_llvm_passes(exploration: Exploration, target: str | None, kernel: str) 
     return found
 
 
-def refuse(cause: str, wanted: object, known: Iterable[str]) -> NoReturn:
+def not_found(cause: str, wanted: object, known: Iterable[str]) -> HloError:
     names = list(dict.fromkeys(known))
     if len(names) <= _MOST_LISTED:
-        raise HloError(cause, hint=f"There are: {', '.join(names)}." if names else "There are none.")
+        return HloError(cause, hint=f"There are: {', '.join(names)}." if names else "There are none.")
     close = difflib.get_close_matches(str(wanted), names) or names[:_MOST_LISTED]
-    raise HloError(cause, hint=f"Among the {len(names):,} are: {', '.join(close)}.")
+    return HloError(cause, hint=f"Among the {len(names):,} are: {', '.join(close)}.")
