@@ -17,9 +17,9 @@ import explorer
 from explorer.answers.counters import count
 from explorer.base.options import Options
 from explorer.compiler.compilation import Compilation
-from explorer.compiler.llvm.compiler import usable_cores
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.machines import ARCHITECTURES
+from explorer.system.processor import usable_cores
 
 LEAST_EFFICIENCY = 0.9
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from explorer.answers.exploration import Exploration
 from explorer.base.results import Result, Rows
-from explorer.record.launches import Launch
-from explorer.record.record import Record
+from explorer.record.record import LaunchSize, Record
 from explorer.xla.dump.launches import read_launches
 
 
@@ -34,7 +33,7 @@ def launches(exploration: Exploration) -> Rows[KernelLaunch]:
     return Rows(KernelLaunch(target, **launch) for target, found in by_target.items() for launch in found)
 
 
-def launches_by_target(record: Record) -> dict[str, list[Launch]]:
+def launches_by_target(record: Record) -> dict[str, list[LaunchSize]]:
     if record.compiler == "xla":
         return {target: read_launches(record, target) for target in record.targets}
     return {target: find() for target, find in record.launches.items()}

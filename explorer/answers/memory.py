@@ -13,7 +13,7 @@ from explorer.base.symbolic import variables
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import is_static, leaves
 from explorer.hlo.sizes import bind_sizes
-from explorer.record.memory import Memory, memory_of
+from explorer.record.memory import Memory
 from explorer.record.memory_estimate import estimate_memory
 from explorer.record.record import Record
 
@@ -27,8 +27,8 @@ def memory_at(record: Record, target: str | None, sizes: Mapping[str, int]) -> M
     """At these run-time sizes. A saved plan has only those that it was saved with, and its notes name them."""
     if not (planned := _planned(record, target)):
         return _estimated(record, sizes)
-    plan = record.plans.get(target or next(iter(record.memory)))
-    return _with_donations(memory_of(plan, sizes), record) if plan and sizes else planned
+    at = record.memory_at.get(target or next(iter(record.memory)))
+    return _with_donations(at(sizes), record) if at and sizes else planned
 
 
 def sizes_from(module: Module, arguments: Sequence[Any], given: Mapping[str, int]) -> dict[str, int]:

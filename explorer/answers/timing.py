@@ -13,9 +13,9 @@ from explorer.answers.peak import seconds_per_tick
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim
 from explorer.compiler.compilation import Compilation
-from explorer.compiler.passes.left_out import fill_constants
 from explorer.compiler.pipeline import Codegen
 from explorer.reference.made_up import SEED, complete_arguments
+from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice
 from explorer.runtime.cuda.runner import DeviceRunner

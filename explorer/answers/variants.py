@@ -10,8 +10,8 @@ from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.options import CHOICES, PASSES, Options
+from explorer.base.units import counted
 from explorer.compiler.compilation import Compilation
-from explorer.compiler.plan.nests import counted
 from explorer.record.kernels import in_one_run
 from explorer.runtime.machines import TARGETS, is_cpu
 from explorer.sources.inputs import DumpInput, JaxInput

@@ -15,6 +15,18 @@ def size(count: Dim | str | None) -> str:
     return _scaled(count, ["B", "kB", "MB", "GB", "TB", "PB"])
 
 
+def show_bytes(count: Dim) -> str:
+    """In binary units, for buffers and limits."""
+    if not isinstance(count, int):
+        return f"{count} bytes"
+    unit = min(3, max(0, count.bit_length() - 1) // 10)
+    return f"{count / 1024**unit:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
+
+
+def counted(count: Dim, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def bandwidth(bytes_a_second: float) -> str:
     """Always in GB/s, so that a column of them compares at a glance."""
     giga = bytes_a_second / 1e9

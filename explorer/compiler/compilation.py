@@ -13,18 +13,19 @@ from explorer.compiler.llvm.compiler import start_worker
 from explorer.compiler.passes.driver import Outcome
 from explorer.compiler.passes.effects import RANDOM
 from explorer.compiler.passes.inline import check_size
-from explorer.compiler.passes.left_out import fill_constants, left_out_constants
 from explorer.compiler.pipeline import Codegen, run_passes
 from explorer.compiler.plan.outlining import FusedModule, fuse
 from explorer.compiler.plan.support import check_support
+from explorer.compiler.stages.kernels import list_copies, list_kernels, unfused_edges
+from explorer.compiler.stages.memory import memory_of
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import Module
+from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.sizes import size_variables
-from explorer.record.kernels import list_copies, list_kernels, unfused_edges
-from explorer.record.listings import hlo_stage
-from explorer.record.memory import memory_of
 from explorer.record.record import PassRun, Record
+from explorer.record.stage import hlo_stage
+from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.executable import Executable, Interpreter
 from explorer.runtime.machines import check_target, why_no_gpu
 
@@ -116,8 +117,7 @@ class Compilation:
             record.llvm_passes[codegen.target] = cache(codegen.code.llvm_passes)
             record.launches[codegen.target] = cache(codegen.launches)
             record.memory[codegen.target] = cache(partial(memory_of, codegen.buffers))
-            record.plans[codegen.target] = codegen.buffers
-            record.loops[codegen.target] = partial(getattr, codegen, "loops")
+            record.memory_at[codegen.target] = partial(memory_of, codegen.buffers)
             record.decisions += codegen.decisions()
             if codegen.code.can_assemble:
                 record.resources[codegen.target] = codegen.code.resources

@@ -25,16 +25,17 @@ from explorer.compiler.passes.orient import orient
 from explorer.compiler.passes.simplify import simplify
 from explorer.compiler.passes.unroll import unroll
 from explorer.compiler.plan.buffers import BufferPlan, assign_buffers
-from explorer.compiler.plan.decisions import Decision, buffer_decisions, host_decisions
+from explorer.compiler.plan.decisions import buffer_decisions, host_decisions
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.outlining import FusedModule
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.scheduling import schedule
 from explorer.compiler.plan.sequence import sequence
 from explorer.compiler.stages.code import CodeStages
+from explorer.compiler.stages.launches import list_launches
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
-from explorer.record.launches import Launch, list_launches
+from explorer.record.record import Decision, LaunchSize
 from explorer.runtime.cpu.linking import Linker
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.executable import Runner
@@ -103,7 +104,7 @@ class Codegen:
             yield from host_decisions(self.buffers, self.target)
         yield from buffer_decisions(self.buffers, self.target)
 
-    def launches(self) -> list[Launch]:
+    def launches(self) -> list[LaunchSize]:
         return list_launches(self.loops, self.machine)
 
     def runner(self) -> Runner:

@@ -166,6 +166,18 @@ class Builder:
         return self.add("get-tuple-element", x, index=index)
 
 
+def relinked(op: Instruction, rebuilt: Mapping[Computation, Computation]) -> dict[str, Any]:
+    """The attributes that must change for the instruction to call the rebuilt computations."""
+    changed: dict[str, Any] = {}
+    for name, value in op.attributes.items():
+        if isinstance(value, Computation):
+            if rebuilt.get(value, value) is not value:
+                changed[name] = rebuilt[value]
+        elif type(value) is tuple and any(isinstance(x, Computation) and rebuilt.get(x, x) is not x for x in value):
+            changed[name] = tuple(rebuilt.get(x, x) for x in value)
+    return changed
+
+
 def make_module(name: str, entry: Computation, attributes: Mapping[str, Any] | None = None) -> Module:
     """The module of `entry` and all that it calls. Where names clash, computations new to any module give way."""
     computations = needs_first([entry], callees)

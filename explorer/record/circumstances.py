@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 
-from explorer.compiler.llvm.compiler import usable_cores
-from explorer.compiler.llvm.native import host_machine
+from explorer.system.processor import processor_name, usable_cores
 
 _PACKAGES = ("hlo-explorer", "llvmlite", "numpy")
 
@@ -25,7 +24,7 @@ class Circumstances:
 
     @classmethod
     def here(cls, options: Mapping[str, str], with_jax: bool) -> Circumstances:
-        machine = f"{platform.system()} {platform.machine()}, {host_machine().processor}, {usable_cores()} cores"
+        machine = f"{platform.system()} {platform.machine()}, {processor_name()}, {usable_cores()} cores"
         packages = (*_PACKAGES, *(("jax", "jaxlib") if with_jax else ()))
         versions = {"python": sys.version.split()[0], **{name: _version(name) for name in packages}}
         return cls(datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), machine, versions, dict(options))

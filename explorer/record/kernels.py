@@ -1,34 +1,13 @@
-"""Kernels with their costs, and the edges between those of our own compiler, as a record has them."""
+"""Kernels with their costs, as a record has them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import accumulate, islice
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from explorer.base.dtypes import TOKEN
-from explorer.compiler.plan.buffers import BufferPlan
-from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.outlining import FusedModule
-from explorer.compiler.plan.roles import HOST
-from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sequence import Branch, Copy, Loop, RunKernel, Step, all_steps
-from explorer.compiler.plan.sizes import estimate
-from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
-from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.record.record import Kernel, Record, Unfused
-
-_CONTROL = {"while": "a loop of kernels", "conditional": "a choice between kernels"}
-_MOST_REASONS = 3  # of one edge, which may carry many values
-
-
-@dataclass(frozen=True, eq=False)
-class _Value:
-    writer: Instruction
-    name: str
-    shape: ArrayShape
+from explorer.hlo.costs import Cost, Costs
+from explorer.hlo.ir import Instruction, Module
+from explorer.record.record import Kernel
 
 
 def counted_kernel(op: Instruction, costs: Costs, schedules: Mapping[str, str], library: str = "") -> Kernel:
@@ -40,125 +19,8 @@ def in_one_run(kernels: Iterable[Kernel]) -> Cost:
     return Cost.total(kernel.total for kernel in kernels)
 
 
-def of_whole_run(record: Record) -> Cost:
-    """With the ops that our compiler leaves to the host, such as an `fft`, which are in no kernel."""
-    fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
-    if not fused:
-        return Cost(None, None, "the module was not compiled")
-    costs = Costs(fused, is_ours=True)
-    hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST and record.compiler != "xla")
-    return in_one_run([*record.launched, *(counted_kernel(op, costs, {}) for op in hosted)])
-
-
 def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
     """For the kernels of a trace that was saved before their launches were counted."""
     costs = Costs(fused)
     ops = {op.name: op for computation in fused.computations for op in computation.instructions}
     return [replace(k, frequency=costs.frequency(ops[k.name])) if k.name in ops else k for k in kernels]
-
-
-def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module) -> list[Kernel]:
-    """Of the fused module, in the order of their first launch. `schedules` is by target."""
-    costs = Costs(module, is_ours=True)
-    fusions = dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel))
-    return [
-        counted_kernel(fusion.op, costs, {target: chosen[fusion].summary for target, chosen in schedules.items()})
-        for fusion in fusions
-    ]
-
-
-def list_copies(plan: BufferPlan, module: Module) -> list[Kernel]:
-    """One for each name, as they are timed. A copy reads its array once and writes it once."""
-    found: dict[str, Kernel] = {}
-    for step, frequency in _reached(plan.program.steps, ONCE, Costs(module, is_ours=True)):
-        if isinstance(step, Copy) and not plan.is_needless(step):
-            copy = Kernel(step.name, step.op.lineage, 0, 2 * step.reads[0].shape.bytes, {}, frequency=frequency)
-            if known := found.get(copy.name):
-                if known.bytes != copy.bytes:
-                    known = replace(known, bytes=None, note=f"{copy.name} stands for copies of different sizes")
-                copy = replace(known, frequency=known.frequency + frequency)
-            found[copy.name] = copy
-    return list(found.values())
-
-
-def _reached(steps: Sequence[Step], frequency: Frequency, costs: Costs) -> Iterator[tuple[Step, Frequency]]:
-    for step in steps:
-        yield step, frequency
-        if isinstance(step, Loop):
-            entered = dict(costs.entered(step.op, frequency))
-            yield from _reached(step.test, entered[step.op["condition"]], costs)
-            yield from _reached(step.body, entered[step.op["body"]], costs)
-        elif isinstance(step, Branch):
-            for inside, (_, own) in zip(step.branches, costs.entered(step.op, frequency), strict=True):
-                yield from _reached(inside, own, costs)
-
-
-def unfused_edges(fused: FusedModule) -> list[Unfused]:
-    """A loop, a branch and an op that the host runs count as kernels here, since they too meet others in memory."""
-    with_kernels = (c for c in fused.module.computations if any(_runs(op, fused) for op in c.instructions))
-    return [edge for computation in with_kernels for edge in _edges(computation, fused)]
-
-
-def _runs(op: Instruction, fused: FusedModule) -> bool:
-    return op in fused.fusions or op.opcode in _CONTROL or op.opcode in HOST
-
-
-def _edges(computation: Computation, fused: FusedModule) -> Iterator[Unfused]:
-    values: dict[Instruction, list[_Value | None]] = {}  # for each leaf of its shape; None if no kernel wrote it
-    starts = cache(_starts)
-    for op in computation.instructions:
-        if not _runs(op, fused):
-            values[op] = _renamed(op, values, starts)
-            continue
-        reads: dict[Instruction, dict[_Value, int]] = {}
-        for number, operand in enumerate(op.operands):
-            for value in values[operand]:
-                if value and value.shape.dtype is not TOKEN:
-                    reads.setdefault(value.writer, {}).setdefault(value, number)
-        for writer, read in reads.items():
-            meanings = dict.fromkeys(_why(value, op, number, fused) for value, number in read.items())
-            cost = sum(_cost(value, op, number, fused) for value, number in read.items())
-            yield Unfused(writer.lineage, op.lineage, "", " ".join(islice(meanings, _MOST_REASONS)), cost)
-        made = fused.fusions[op].outputs if op in fused.fusions else [op]
-        names = [(each.name, leaf) for each in made for leaf in leaves(each.shape)]
-        values[op] = [_Value(op, name, leaf) for name, leaf in names]
-
-
-def _renamed(
-    op: Instruction, values: Mapping[Instruction, list[_Value | None]], starts: Callable[[Instruction], list[int]]
-) -> list[_Value | None]:
-    count = len(leaves(op.shape))
-    if op.opcode == "get-tuple-element":
-        first = starts(op.operands[0])[op["index"]]
-        return values[op.operands[0]][first : first + count]
-    if op.opcode in ("tuple", "reshape", "opt-barrier"):
-        return [value for operand in op.operands for value in values[operand]]
-    return [None] * count
-
-
-def _starts(whole: Instruction) -> list[int]:
-    """For each element of a tuple, the number of its first leaf."""
-    assert isinstance(whole.shape, TupleShape)
-    return list(accumulate((len(leaves(part)) for part in whole.shape.elements), initial=0))
-
-
-def _cost(value: _Value, reader: Instruction, number: int, fused: FusedModule) -> int:
-    """A slice or a gather reads back only a part."""
-    written = read = estimate(value.shape.bytes)
-    if fusion := fused.fusions.get(reader):
-        elements = fusion.elements_read.get(fusion.body.parameters[number], written)
-        read = min(written, elements * value.shape.dtype.bytes)
-    return written + read
-
-
-def _why(value: _Value, reader: Instruction, number: int, fused: FusedModule) -> str:
-    writer = value.writer
-    if writer not in fused.fusions:
-        return f"{writer.name} is {_CONTROL.get(writer.opcode, 'run by the host')}, and leaves its result in memory."
-    if reader not in fused.fusions:
-        return f"{reader.name} is {_CONTROL.get(reader.opcode, 'run by the host')}, and takes {value.name} from memory."
-    fusion = fused.fusions[reader]
-    reason, refuser = fused.cuts[fusion.body.parameters[number]]
-    if refuser and refuser is not fusion.group:
-        return f"{value.name} is in memory anyway, for {refuser.name}: {reason}."
-    return f"{value.name} goes through memory: {reason or 'a barrier stands between the two'}."

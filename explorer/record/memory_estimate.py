@@ -7,12 +7,11 @@ from collections.abc import Container, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from explorer.compiler.plan.sequence import Home
 from explorer.hlo import layouts
 from explorer.hlo.asynchronous import held_operands
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.record.memory import Buffer, Memory, Sizes, Step, over_steps
+from explorer.record.memory import Buffer, Home, Memory, Sizes, Step, over_steps
 
 _MOST_WALKED = 300_000  # calls of calls can multiply. Past this, a call is one step
 _RENAMING = ("tuple", "bitcast", "opt-barrier", "add-dependency", "domain")

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim
-from explorer.compiler.lower.host import Lowered
-from explorer.compiler.plan.buffers import BufferPlan
-from explorer.compiler.plan.decisions import Decision
 from explorer.hlo.costs import ONCE, Cost, Frequency
 from explorer.hlo.ir import Module
 from explorer.record.circumstances import Circumstances
-from explorer.record.launches import Launch
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.memory import Memory
 from explorer.record.stage import Stage
@@ -47,6 +44,29 @@ class Kernel:
     @property
     def origins(self) -> frozenset[str]:
         return self.lineage.origins
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One choice that the compiler made about an instruction, and why."""
+
+    topic: str  # "fusion", "schedule" or "buffers"
+    subject: Lineage
+    choice: str
+    reason: str
+    target: str | None = None
+    by_host: bool = False  # the op leaves the GPU, and runs on the host
+
+
+class LaunchSize(TypedDict):
+    """One function of a kernel. None stands for what is not known, and a string for a count that needs the sizes."""
+
+    kernel: str
+    function: str
+    lanes: int | None  # of its widest vector
+    tasks: int | str | None  # that the CPU's threads share; on a GPU, blocks
+    threads: int | None  # in a block; None on a CPU
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,9 +131,9 @@ class Record:
     passes: list[PassRun] = field(default_factory=list)
     llvm_passes: dict[str, Callable[[str], LlvmPasses]] = field(default_factory=dict)  # by target, then by kernel
     memory: dict[str, Callable[[], Memory]] = field(default_factory=dict)  # by target
-    launches: dict[str, Callable[[], list[Launch]]] = field(default_factory=dict)  # by target; the first call lowers
-    plans: dict[str, BufferPlan] = field(default_factory=dict)  # by target. This and the next are not saved
-    loops: dict[str, Callable[[], Lowered]] = field(default_factory=dict)
+    memory_at: dict[str, Callable[[Mapping[str, int]], Memory]] = field(default_factory=dict)
+    """The same at given run-time sizes, where the compiler has planned for all sizes. It is not saved."""
+    launches: dict[str, Callable[[], list[LaunchSize]]] = field(default_factory=dict)  # by target
     options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults
     uses_jax: bool = False  # the jax that is installed had a part in it
     saved_in: Circumstances | None = None  # for a trace that was read from a file

@@ -22,25 +22,22 @@ from explorer.base import files
 from explorer.base.errors import HloError, Source
 from explorer.base.provenance import Rewrite
 from explorer.base.symbolic import variables
-from explorer.compiler.passes.left_out import left_out_constants
-from explorer.compiler.plan.decisions import Decision
-from explorer.compiler.plan.sizes import show_bytes
+from explorer.base.units import show_bytes
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import Module
+from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.parser import parse
 from explorer.hlo.verifier import verify
 from explorer.record import soundness
 from explorer.record.circumstances import Circumstances
 from explorer.record.codec import Codec
 from explorer.record.kernels import with_frequencies
-from explorer.record.launches import Launch
-from explorer.record.listings import hlo_stage
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.memory import Memory
 from explorer.record.python_source import mark_files, with_places
-from explorer.record.record import Kernel, PassRun, Record, Resources, Unfused
+from explorer.record.record import Decision, Kernel, LaunchSize, PassRun, Record, Resources, Unfused
 from explorer.record.sharing import Gate
-from explorer.record.stage import Line, Stage, StageKind
+from explorer.record.stage import Line, Stage, StageKind, hlo_stage
 
 FORMAT, VERSION = "hlo-explorer-trace", 2
 _FEW_KERNELS = 4
@@ -93,7 +90,7 @@ class _Body:
     passes: list[PassRun]
     llvm_passes: dict[str, dict[str, _Part[LlvmPasses]]]
     memory: dict[str, _Part[Memory]]
-    launches: dict[str, _Part[list[Launch]]]
+    launches: dict[str, _Part[list[LaunchSize]]]
     resources: dict[str, _Part[list[Resources]]]
     copies: list[Kernel] = field(default_factory=list)
 

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, cast
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage, Rewrite
-from explorer.hlo.ir import Module
+from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.printer import module_lines
 
 StageKind = Literal["python", "hlo", "buffers", "loops", "mlir", "llvm", "asm", "ptx", "sass"]
 
@@ -91,3 +92,13 @@ class Stage:
 
     def __repr__(self) -> str:
         return f"<stage {self.name}{f' for {self.target}' if self.target else ''}>"
+
+
+def hlo_stage(
+    name: str, module: Module, rewrites: Sequence[Rewrite] = (), kernels: Sequence[Instruction] = ()
+) -> Stage:
+    def lines() -> list[Line]:
+        kernel_of = {op: kernel.name for kernel in kernels for op in (kernel, *kernel["calls"].instructions)}
+        return [Line(text, op.lineage, kernel_of.get(op)) if op else Line(text) for text, op in module_lines(module)]
+
+    return Stage(name, "hlo", None, lines, module, rewrites)

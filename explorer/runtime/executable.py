@@ -13,8 +13,8 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
-from explorer.compiler.passes.left_out import left_out_constants
 from explorer.hlo.ir import Module
+from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.host_io import Outside, Value, arrays_of, run_replicas

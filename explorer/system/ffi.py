@@ -1,12 +1,14 @@
-"""C interfaces: the capsules in which libraries hand out pointers, and exceptions that are raised behind one."""
+"""C interfaces: capsules that hold pointers, exceptions that are raised behind a pointer, and the way into LLVM."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from explorer.base.errors import HloError
@@ -56,3 +58,13 @@ def raising_callback_errors(cancel: Callable[[], object] = lambda: None) -> Iter
         raise HloError(
             f"a custom call raised {type(errors[0]).__name__} behind its C pointer: {errors[0]}"
         ) from errors[0]
+
+
+@cache
+def llvm_binding() -> Any:
+    """Each call holds llvmlite's one lock, which numba shares. A fork waits for it, or the child would never get it."""
+    import llvmlite.binding as llvm
+
+    lock = llvm.ffi.lib._lock._lock
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return llvm

@@ -11,8 +11,8 @@ from explorer.compiler.compilation import Compilation
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.replica_groups import replica_groups
-from explorer.record.listings import hlo_stage
 from explorer.record.record import Record
+from explorer.record.stage import hlo_stage
 
 # This many take about a second to compile.
 _MOST_INSTRUCTIONS_AT_ONCE = 1500

@@ -12,15 +12,14 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.compiler.compilation import Compilation
-from explorer.compiler.passes.left_out import fill_constants
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.record.listings import hlo_stage
 from explorer.record.record import Record
-from explorer.record.stage import Stage
+from explorer.record.stage import Stage, hlo_stage
 from explorer.record.timeline import xla_passes
 from explorer.reference.host_io import Outside, token
 from explorer.reference.made_up import complete_arguments
+from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.executable import Executable
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.scratch import Scratch

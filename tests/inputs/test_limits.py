@@ -13,9 +13,9 @@ from explorer import HloError
 from explorer.answers.elements.maps import ElementMap
 from explorer.base.files import read_stream
 from explorer.base.symbolic import variables
+from explorer.compiler.stages import kernels
 from explorer.hlo import metadata, unification
 from explorer.jupyter.magic_line import uses
-from explorer.record import kernels
 from explorer.record.sharing import without_literals
 from explorer.system import free_memory
 from explorer.xla.dump import files

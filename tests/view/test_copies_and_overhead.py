@@ -9,7 +9,7 @@ import pytest
 import explorer
 from explorer.answers.profile import summary, take_profile
 from explorer.answers.timing import timed_run
-from explorer.record.kernels import of_whole_run
+from explorer.compiler.stages.kernels import of_whole_run
 from explorer.xla.compilation import XlaCompilation
 from explorer.xla.profiler import KernelTimes
 

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 import explorer
-from explorer.record.kernels import of_whole_run
+from explorer.compiler.stages.kernels import of_whole_run
 
 both = pytest.mark.parametrize("compiler", ["xla", "explorer"])
 STEP = 2 * 64**3

@@ -20,14 +20,15 @@ from explorer.answers.timing import Run, first_run, simulated_run, what_is_made_
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
+from explorer.base.units import counted
 from explorer.compiler.compilation import Compilation
-from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
-from explorer.compiler.plan.nests import counted
+from explorer.hlo.left_out import left_out_constants
 from explorer.record.diff import hidden_constants
 from explorer.record.diff_text import Row, diff_rows
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
+from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.machines import why_no_gpu
 from explorer.sources.arguments import same_values
 from explorer.sources.inputs import partitions_made

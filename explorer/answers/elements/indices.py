@@ -16,9 +16,9 @@ from explorer.base.dtypes import S64, Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Var
-from explorer.compiler.passes.left_out import left_out_constants
-from explorer.compiler.plan.sizes import show_bytes
+from explorer.base.units import show_bytes
 from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.ops import branches
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves

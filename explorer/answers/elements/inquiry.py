@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from explorer.answers.memory import sizes_from
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
+from explorer.compiler.lower.host import Lowered
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import leaves
@@ -30,8 +31,9 @@ _ORIGINS = {
 class Catalogue:
     """A record's instructions. Of those with one name or one lineage, the one of the earliest stage counts."""
 
-    def __init__(self, record: Record, arguments: Sequence[Any]) -> None:
-        self.record, self._arguments = record, arguments
+    def __init__(self, record: Record, arguments: Sequence[Any], loops: Callable[[str], Lowered] | None) -> None:
+        """`loops` gives those of a target, where our compiler is at hand."""
+        self.record, self._arguments, self.loops = record, arguments, loops
         self.told_sizes = sizes_from(record.module, arguments, {})
         self._indices: dict[Module, Indices] = {}
         modules = [record.module, *(stage.module for stage in record.stages if not stage.is_lazy and stage.module)]
@@ -129,7 +131,7 @@ class Inquiry:
                 raise HloError("no kernel computes it")
             if record.compiler == "xla":
                 raise HloError("XLA's dump does not say how a kernel shares out its elements")
-            if not record.loops:
+            if not (loops := self._catalogue.loops):
                 raise HloError("a saved trace has its loops only as text")
             output = self._output_of(kernel, member)
         except HloError as why:
@@ -137,7 +139,7 @@ class Inquiry:
         sites: dict[str, list[Site] | str] = {}
         for target in targets:
             try:
-                sites[target] = store_sites(record.loops[target](), kernel.name, output, self.sizes)
+                sites[target] = store_sites(loops(target), kernel.name, output, self.sizes)
             except HloError as why:
                 sites[target] = why.cause
         return Owners(kernel, sites)

@@ -15,11 +15,11 @@ from explorer.base.dtypes import TOKEN
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
-from explorer.compiler.passes.left_out import left_out_constants, made_up_constants
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.builder import make_module
 from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.ops import topk_of
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import Shape, TupleShape, leaves
@@ -27,6 +27,7 @@ from explorer.hlo.sizes import bind_sizes
 from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside, Value, arrays_of, token
 from explorer.reference.machine import Machine
 from explorer.reference.made_up import complete_arguments
+from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.values import conform, nest
 from explorer.system.free_memory import check_memory
 from explorer.xla.compilation import XlaCompilation

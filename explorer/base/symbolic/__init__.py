@@ -3,7 +3,7 @@
 from explorer.base.symbolic.division import ceil_div, divisions, floor_div, maximum, minimum, modulo, recombine
 from explorer.base.symbolic.expr import Atom, Binary, Dim, Expr, Var, bounds, provably_less, variables
 from explorer.base.symbolic.indexing import Index, delinearise, linearise, product, reshape_index
-from explorer.base.symbolic.substitution import evaluate, substitute
+from explorer.base.symbolic.substitution import estimate, evaluate, substitute
 
 __all__ = [
     "Atom",
@@ -16,6 +16,7 @@ __all__ = [
     "ceil_div",
     "delinearise",
     "divisions",
+    "estimate",
     "evaluate",
     "floor_div",
     "linearise",

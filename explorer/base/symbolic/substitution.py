@@ -8,6 +8,8 @@ from explorer.base.symbolic.division import floor_div, maximum, minimum, modulo,
 from explorer.base.symbolic.expr import Atom, Dim, Expr, Var, variables
 
 _OPERATIONS = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
+# What a run-time size is taken to be. A wrong guess costs speed, never a result.
+_TYPICAL_SIZE = 1024
 
 
 def substitute(value: Dim, replacements: Mapping[Var, Dim]) -> Dim:
@@ -28,6 +30,13 @@ def evaluate(value: Dim, sizes: Mapping[Var, int]) -> int:
     if isinstance(result, Expr):
         raise KeyError(f"{result} has no value")
     return result
+
+
+def estimate(size: Dim) -> int:
+    """The size, with a typical value for each variable."""
+    if isinstance(size, int):
+        return size
+    return max(1, evaluate(size, {var: int(min(var.high, _TYPICAL_SIZE)) for var in variables(size)}))
 
 
 def _substitute_atom(atom: Atom, replacements: Mapping[Var, Dim]) -> Dim:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import heapq
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from explorer.compiler.llvm import cache
 from explorer.compiler.loops.machine import Machine
 from explorer.system.forking import new_lock
 from explorer.system.interrupts import GLANCE
+from explorer.system.processor import usable_cores
 from explorer.system.workers import Died, Worker
 
 _SCRIPT = Path(__file__).with_name("worker.py")
@@ -47,10 +47,6 @@ class Job(NamedTuple):
     @property
     def key(self) -> str:
         return hashlib.sha256(_VERSIONS + repr(self[1:]).encode() + self.text.encode()).hexdigest()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Worker(Worker):

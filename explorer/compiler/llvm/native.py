@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from explorer.base.dtypes import F16
 from explorer.base.errors import HloError
 from explorer.compiler.loops.machine import Machine
+from explorer.system.ffi import llvm_binding
 from explorer.system.forking import new_lock
 
 _lock = new_lock()
@@ -19,18 +19,8 @@ _LIBRARIES_PER_LINKER = 32
 
 
 @cache
-def _binding() -> Any:
-    """Each call holds llvmlite's one lock, which numba shares. A fork waits for it, or the child would never get it."""
-    import llvmlite.binding as llvm
-
-    lock = llvm.ffi.lib._lock._lock
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
-    return llvm
-
-
-@cache
 def host_machine() -> Machine:
-    llvm = _binding()
+    llvm = llvm_binding()
     triple, name, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     is_x86, is_wide = triple.startswith("x86"), bool(features.get("avx512bw"))
     return Machine(
@@ -59,7 +49,7 @@ def why_foreign(machine: Machine) -> HloError | None:
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
     """A linker keeps some memory for each library that it has ever had, until the last one is dropped."""
-    llvm = _binding()
+    llvm = llvm_binding()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # JITLink keeps an object's sections together, as the small code model needs, and reports faults without aborting.
@@ -70,7 +60,7 @@ class Library:
     """Linked object code, which lives as long as this does. `addresses` has those of the exported symbols."""
 
     def __init__(self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> None:
-        builder = _binding().JITLibraryBuilder().add_current_process()
+        builder = llvm_binding().JITLibraryBuilder().add_current_process()
         for code in objects:
             builder.add_object_img(code)
         for name, address in imports.items():

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.dtypes import PRED, S32, S64, U8, U64, DType
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
-from explorer.base.symbolic import Var
+from explorer.base.symbolic import Var, estimate
 from explorer.compiler.loops.builder import Builder
 from explorer.compiler.loops.ir import POINTER, Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
@@ -23,7 +23,6 @@ from explorer.compiler.passes.cse import content
 from explorer.compiler.plan.buffers import ALIGNMENT, Allocation, BufferPlan
 from explorer.compiler.plan.nests import lanes_for, share
 from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, RunKernel, Step, Tensor, all_steps
-from explorer.compiler.plan.sizes import estimate
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 from explorer.reference.host_io import c_address
 

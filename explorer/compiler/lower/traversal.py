@@ -7,12 +7,11 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from itertools import pairwise
 
-from explorer.base.symbolic import Dim, Index, delinearise, linearise, minimum, product
+from explorer.base.symbolic import Dim, Index, delinearise, estimate, linearise, minimum, product
 from explorer.compiler.loops.builder import Builder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.plan.nests import Nest
-from explorer.compiler.plan.sizes import estimate
 
 Visit = Callable[[Index], object]
 AlongRow = Callable[[Index, Dim], Sequence[Value]]

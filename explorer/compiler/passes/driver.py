@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage, Rewrite
 from explorer.compiler.passes.effects import Effects
-from explorer.hlo.builder import Builder, make_module
+from explorer.hlo.builder import Builder, make_module, relinked
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.order import callees, needs_first
 
@@ -122,18 +122,6 @@ class Pass:
             _adopt_bypassed(replacement, current, made)
             current = replacement
         return result
-
-
-def relinked(op: Instruction, rebuilt: Mapping[Computation, Computation]) -> dict[str, Any]:
-    """The attributes that must change for the instruction to call the rebuilt computations."""
-    changed: dict[str, Any] = {}
-    for name, value in op.attributes.items():
-        if isinstance(value, Computation):
-            if rebuilt.get(value, value) is not value:
-                changed[name] = rebuilt[value]
-        elif type(value) is tuple and any(isinstance(x, Computation) and rebuilt.get(x, x) is not x for x in value):
-            changed[name] = tuple(rebuilt.get(x, x) for x in value)
-    return changed
 
 
 def splice(b: Builder, call: Instruction, callee: Computation, rule: str) -> Instruction:

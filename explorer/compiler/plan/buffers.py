@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from explorer.base.symbolic import Dim, ceil_div
+from explorer.base.symbolic import Dim, ceil_div, estimate
 from explorer.compiler.plan.liveness import Liveness, Spans, overlap
 from explorer.compiler.plan.overwriting import WORTH_SHARING, overwrites
-from explorer.compiler.plan.sequence import Copy, Home, Loop, Program, Step, Tensor, all_steps, nested
-from explorer.compiler.plan.sizes import estimate
+from explorer.compiler.plan.sequence import Copy, Loop, Program, Step, Tensor, all_steps, nested
+from explorer.record.memory import Home
 
 ALIGNMENT = 64
 

@@ -1,14 +1,13 @@
-"""One choice of the compiler's, as data."""
+"""The choices behind a buffer plan, with their reasons."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from explorer.base.provenance import Lineage
+from explorer.base.units import show_bytes
 from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.plan.sequence import Copy, HostCall, all_steps
-from explorer.compiler.plan.sizes import show_bytes
+from explorer.record.record import Decision
 from explorer.reference.host_io import EXCHANGE_TARGET
 
 _WHY_ON_THE_HOST = {
@@ -19,18 +18,6 @@ _WHY_ON_THE_HOST = {
     "replica-id": "each replica is a thread of the host",
     "rng-get-and-update-state": "the host draws a fresh seed, from which the GPU makes the numbers",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    """One choice that the compiler made about an instruction, and why."""
-
-    topic: str  # "fusion", "schedule" or "buffers"
-    subject: Lineage
-    choice: str
-    reason: str
-    target: str | None = None
-    by_host: bool = False  # the op leaves the GPU, and runs on the host
 
 
 def buffer_decisions(plan: BufferPlan, target: str) -> Iterator[Decision]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from explorer.base.symbolic import Dim, Var, ceil_div, delinearise, product, variables
 from explorer.base.symbolic.expr import terms_of
+from explorer.base.units import counted
 from explorer.compiler.plan.accesses import Place, borders, needs, results_at
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.indexing import replace
-from explorer.compiler.plan.nests import BLOCK, Nest, counted
+from explorer.compiler.plan.nests import BLOCK, Nest
 from explorer.compiler.plan.roles import cost
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import elements, power_of_two_above

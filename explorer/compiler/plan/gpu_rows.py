@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from explorer.base.symbolic import Dim, Index, Var, ceil_div, product
+from explorer.base.symbolic import Dim, Index, Var, ceil_div, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP
 from explorer.compiler.plan.accesses import Place, inputs_at, results_at
 from explorer.compiler.plan.facts import Fusion
@@ -20,10 +21,10 @@ from explorer.compiler.plan.gpu_loops import (
     streamed_bytes,
     vector_lanes,
 )
-from explorer.compiler.plan.nests import BLOCK, Nest, counted
+from explorer.compiler.plan.nests import BLOCK, Nest
 from explorer.compiler.plan.roles import cost
 from explorer.compiler.plan.rows import Phase, RowSchedule
-from explorer.compiler.plan.sizes import dims_of, elements, estimate, power_of_two_above, squeezed
+from explorer.compiler.plan.sizes import dims_of, elements, power_of_two_above, squeezed
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from explorer.base.symbolic import Dim, Var, ceil_div, product
+from explorer.base.symbolic import Dim, Var, ceil_div, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP
 from explorer.compiler.plan.accesses import Place, inputs_at, results_at
 from explorer.compiler.plan.facts import Fusion
@@ -19,10 +20,10 @@ from explorer.compiler.plan.gpu_loops import (
     vector_lanes,
 )
 from explorer.compiler.plan.gpu_rows import Sweep, Teams, sweep_for
-from explorer.compiler.plan.nests import BLOCK, counted
+from explorer.compiler.plan.nests import BLOCK
 from explorer.compiler.plan.reductions import accumulator_dtypes, reduced_dimensions, reduced_dims
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import estimate, power_of_two_above
+from explorer.compiler.plan.sizes import power_of_two_above
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from explorer.base.symbolic import Dim, Index, Var, linearise, product, variables
+from explorer.base.symbolic import Dim, Index, Var, estimate, linearise, product, variables
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.reductions import reduced_dimensions, reduced_dims
 from explorer.compiler.plan.roles import cost
-from explorer.compiler.plan.sizes import dims_of, elements, estimate, squeezed
+from explorer.compiler.plan.sizes import dims_of, elements, squeezed
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from explorer.base.dtypes import DType
-from explorer.base.symbolic import Dim, Index, ceil_div, product
+from explorer.base.symbolic import Dim, Index, ceil_div, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 
 # In the units of `roles.cost`, for one element. No choice here may depend on the number of cores: the order of a
 # sum would then depend on it too.
@@ -49,10 +50,6 @@ class Nest:
         if machine.is_gpu:
             return f"{counted(self.blocks, 'block')} of {BLOCK} threads, {counted(self.lanes, 'element')} a thread"
         return f"{counted(self.parts, 'task')}, {counted(self.lanes, 'lane')}"
-
-
-def counted(count: Dim, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def lanes_for(machine: Machine, dims: Index, dtype: DType, registers: int = 1) -> int:

@@ -8,17 +8,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from explorer.base.symbolic import Dim, linearise
-from explorer.compiler.passes.driver import relinked
 from explorer.compiler.passes.trip_counts import trip_count
-from explorer.compiler.plan.decisions import Decision
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.fusion import Grouping, Placement, group
 from explorer.compiler.plan.groups import Group
 from explorer.compiler.plan.heroes import Access, hero_of
 from explorer.compiler.plan.roles import Role, role
 from explorer.compiler.plan.sizes import dims_of, elements
-from explorer.hlo.builder import Builder, make_module
+from explorer.hlo.builder import Builder, make_module, relinked
 from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.record.record import Decision
 
 _RULE = "fusion"
 _CONTROL = ("while", "conditional")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from explorer.base.symbolic import estimate
 from explorer.compiler.plan.rows import RowSchedule
 from explorer.compiler.plan.sequence import RunKernel, Step, Tensor, nested
-from explorer.compiler.plan.sizes import estimate
 from explorer.hlo.shapes import leaves
 
 WORTH_SHARING = 1 << 18  # bytes; smaller arrays keep their own places, which leaves more kernels equal

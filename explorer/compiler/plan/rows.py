@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from explorer.base.symbolic import Index, product
+from explorer.base.symbolic import Index, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.nests import Nest, counted, lanes_for, share
+from explorer.compiler.plan.nests import Nest, lanes_for, share
 from explorer.compiler.plan.reductions import SHORT, position_input, reduced_dims
 from explorer.compiler.plan.roles import WITH_LOOPS, cost
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import dims_of, elements, estimate, power_of_two_above, squeezed
+from explorer.compiler.plan.sizes import dims_of, elements, power_of_two_above, squeezed
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from explorer.base.options import Options
-from explorer.base.symbolic import Dim, Index, ceil_div, product, substitute
+from explorer.base.symbolic import Dim, Index, ceil_div, estimate, product, substitute
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan import reductions
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.gpu_scheduling import schedule_for_gpu
 from explorer.compiler.plan.heroes import hero_of
-from explorer.compiler.plan.nests import Nest, counted, cut, lanes_for, share
+from explorer.compiler.plan.nests import Nest, cut, lanes_for, share
 from explorer.compiler.plan.roles import WITH_LOOPS
 from explorer.compiler.plan.rows import STREAMED, bundle_for, fold_lanes, registers_for_picks, schedule_rows
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 from explorer.compiler.plan.transposes import schedule_transpose
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.provenance import Lineage
@@ -17,8 +17,7 @@ from explorer.compiler.plan.schedule import Schedule
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
-
-Home = Literal["argument", "constant", "result", "temporary"]
+from explorer.record.memory import Home
 
 
 @dataclass(eq=False)

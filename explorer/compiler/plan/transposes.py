@@ -6,16 +6,28 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, linearise, product, substitute, variables
+from explorer.base.symbolic import (
+    Dim,
+    Index,
+    Var,
+    ceil_div,
+    delinearise,
+    estimate,
+    linearise,
+    product,
+    substitute,
+    variables,
+)
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.plan.accesses import Place, needs, results_at
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.gpu_loops import is_heavy, launch_size, or_large, streamed_bytes
 from explorer.compiler.plan.groups import counters
-from explorer.compiler.plan.nests import BLOCK, TASK_WORK, counted
+from explorer.compiler.plan.nests import BLOCK, TASK_WORK
 from explorer.compiler.plan.roles import WITH_LOOPS
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate, power_of_two_above, squeezed
+from explorer.compiler.plan.sizes import elements, power_of_two_above, squeezed
 from explorer.hlo.shapes import ArrayShape
 
 SQUARE = 8  # the side of what a CPU turns over in its registers

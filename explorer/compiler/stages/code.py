@@ -17,10 +17,10 @@ from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.buffers import BufferPlan
+from explorer.compiler.stages import listings
 from explorer.compiler.stages.callers import credit_callers
 from explorer.compiler.stages.llvm_log import LogReader
 from explorer.compiler.stages.sass import sass_lines
-from explorer.record import listings
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Resources
 from explorer.record.stage import Line, Stage, StageKind

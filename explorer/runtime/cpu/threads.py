@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from explorer.base.errors import HloError
-from explorer.compiler.llvm.compiler import Job, compile_all, usable_cores
+from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import PARALLEL
 from explorer.compiler.llvm.native import Library, host_machine
 from explorer.compiler.llvm.polling import POLL, STOPPING
 from explorer.system.forking import new_lock
 from explorer.system.interrupts import STACK_BYTES
+from explorer.system.processor import usable_cores
 
 MOST_THREADS = 256
 _FOR_PROGRAMS = (PARALLEL, POLL, STOPPING)

@@ -10,7 +10,7 @@ from explorer.answers.compare.pair import NAMES, Pair
 from explorer.answers.compare.results import KernelTotals
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.record.kernels import of_whole_run
+from explorer.compiler.stages.kernels import of_whole_run
 from explorer.record.stage import Line, StageKind
 from explorer.view.questions import Question, Request
 

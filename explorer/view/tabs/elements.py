@@ -14,6 +14,7 @@ import numpy as np
 from explorer.answers.elements.inquiry import Catalogue, Inquiry
 from explorer.answers.elements.owners import owner
 from explorer.base.errors import HloError
+from explorer.compiler.compilation import Compilation
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 from explorer.view.questions import Question, Request
@@ -81,7 +82,9 @@ class _Desk:
     """Keeps the last inquiry, since its tables are asked for a page at a time."""
 
     def __init__(self, exploration: Exploration) -> None:
-        self.catalogue = Catalogue(exploration.compilation.record, exploration.arguments)
+        made = exploration.compilation
+        loops = (lambda target: made.codegen(target).loops) if isinstance(made, Compilation) else None
+        self.catalogue = Catalogue(made.record, exploration.arguments, loops)
         self._last: dict[tuple[Instruction, int], Inquiry] = {}
 
     def inquiry(self, op: Instruction, result: int) -> Inquiry:

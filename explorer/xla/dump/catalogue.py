@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from explorer.base.errors import HloError
-from explorer.compiler.plan.sizes import show_bytes
+from explorer.base.units import show_bytes
 from explorer.xla.dump.files import File
 
 # A time, or a computation's name, may stand before it. macOS keeps attributes in a twin that starts with "._".

@@ -7,8 +7,7 @@ import re
 from collections import defaultdict
 
 from explorer.hlo.ir import Instruction
-from explorer.record.launches import Launch
-from explorer.record.record import Kernel, Record
+from explorer.record.record import Kernel, LaunchSize, Record
 
 _PARTITIONS = re.compile(r"outer_dimension_partitions\W*:\s*\[([^\]]*)\]")
 _ACCESS = re.compile(r"\b(?:load|store)\b[^<\n]*<(\d+) x ")
@@ -23,7 +22,7 @@ _KINDS = {
 }
 
 
-def read_launches(record: Record, target: str) -> list[Launch]:
+def read_launches(record: Record, target: str) -> list[LaunchSize]:
     """It needs only the record's listings, so it works for a saved trace too."""
     module = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
     ops = {op.name: op for computation in module.computations for op in computation.instructions} if module else {}
@@ -37,7 +36,7 @@ def read_launches(record: Record, target: str) -> list[Launch]:
         elif target == "cpu" and not kernel.library:
             lanes = max(map(int, _ACCESS.findall(code)), default=1) if code else None
             found.append(
-                Launch(kernel=name, function=name, lanes=lanes, tasks=_tasks(ops[name]), threads=None, reason=why)
+                LaunchSize(kernel=name, function=name, lanes=lanes, tasks=_tasks(ops[name]), threads=None, reason=why)
             )
     return found
 
@@ -60,11 +59,11 @@ def _tasks(op: Instruction) -> int | None:
     return 1 if op.opcode == "fusion" else None  # other ops may share out their work as they run
 
 
-def _on_gpu(name: str, ptx: str, llvm: str, common: str, why: str) -> Launch:
+def _on_gpu(name: str, ptx: str, llvm: str, common: str, why: str) -> LaunchSize:
     lanes = max(map(int, _PTX_ACCESS.findall(ptx)), default=1)
     sides = _PTX_THREADS.search(ptx)
     threads = math.prod(map(int, re.findall(r"\d+", sides[1]))) if sides else None
-    return Launch(kernel=name, function=name, lanes=lanes, tasks=_blocks(llvm, common), threads=threads, reason=why)
+    return LaunchSize(kernel=name, function=name, lanes=lanes, tasks=_blocks(llvm, common), threads=threads, reason=why)
 
 
 def _blocks(llvm: str, common: str) -> int | None:

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from explorer.compiler.plan.sequence import Home
 from explorer.hlo import layouts
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.record.memory import Buffer, Memory, Step, over_steps
+from explorer.record.memory import Buffer, Home, Memory, Step, over_steps
 from explorer.record.memory_estimate import estimate_memory
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.flow import Flow

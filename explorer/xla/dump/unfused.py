@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.base.provenance import Lineage
-from explorer.compiler.plan.sizes import estimate
+from explorer.base.symbolic import estimate
 from explorer.hlo.ir import Instruction
 from explorer.hlo.layouts import stored_bytes
 from explorer.record.record import Unfused

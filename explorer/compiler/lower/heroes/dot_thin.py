@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, product
+from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, estimate, product
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower.elements import flatten
 from explorer.compiler.lower.heroes.contraction import Local, Products, clamped, contracting
@@ -10,7 +10,6 @@ from explorer.compiler.lower.heroes.dot_packed import in_vectors
 from explorer.compiler.lower.kernel import Kernel, kernel_of
 from explorer.compiler.plan.heroes.dot_blocks import part_size
 from explorer.compiler.plan.heroes.dot_cpu import InnerSchedule, StreamSchedule
-from explorer.compiler.plan.sizes import estimate
 
 _BAND = 8  # steps of the depth between two trips of a sum through the cache
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from explorer.base.symbolic import Dim, Index, delinearise, linearise, minimum
+from explorer.base.symbolic import Dim, Index, delinearise, estimate, linearise, minimum
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Complex, Element, flatten, regroup
@@ -13,7 +13,6 @@ from explorer.compiler.lower.folds import multiply_add
 from explorer.compiler.lower.gpu_loops import GpuLoops
 from explorer.compiler.lower.kernel import Kernel, Launch, kernel_of
 from explorer.compiler.plan.heroes.linear_algebra import CholeskySchedule, RowByRowSchedule, SolveSchedule
-from explorer.compiler.plan.sizes import estimate
 from explorer.hlo.ir import Instruction
 
 

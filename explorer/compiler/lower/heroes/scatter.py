@@ -12,6 +12,7 @@ from explorer.base.symbolic import (
     bounds,
     ceil_div,
     delinearise,
+    estimate,
     linearise,
     maximum,
     minimum,
@@ -34,7 +35,6 @@ from explorer.compiler.plan.heroes.scatter import (
 )
 from explorer.compiler.plan.indexing import index_vector_element
 from explorer.compiler.plan.nests import Nest
-from explorer.compiler.plan.sizes import estimate
 
 Coordinates = Mapping[int, Dim]  # by dimension
 _LISTED = 1024  # updates at a time

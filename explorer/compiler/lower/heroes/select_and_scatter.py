@@ -12,6 +12,7 @@ from explorer.base.symbolic import (
     Index,
     ceil_div,
     delinearise,
+    estimate,
     linearise,
     minimum,
     product,
@@ -28,7 +29,7 @@ from explorer.compiler.lower.movement import all_of, lands
 from explorer.compiler.lower.traversal import CpuLoops
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.heroes.select_and_scatter import BandSchedule, SelectAndScatterSchedule, overlaps, spans
-from explorer.compiler.plan.sizes import dims_of, estimate
+from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
 
 

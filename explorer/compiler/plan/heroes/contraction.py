@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from explorer.base.dtypes import F32, DType
-from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, linearise, product, variables
+from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, estimate, linearise, product, variables
 from explorer.base.symbolic.expr import terms_of
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from explorer.base.options import Options
-from explorer.base.symbolic import Dim, Index, ceil_div
+from explorer.base.symbolic import Dim, Index, ceil_div, estimate
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.heroes.contraction import Contraction, Factor, Guard, Padded, Place
 from explorer.compiler.plan.heroes.dot import direct, schedule_contraction
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 from explorer.hlo.ir import Instruction, WindowDimension
 
 if TYPE_CHECKING:

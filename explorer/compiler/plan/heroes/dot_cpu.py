@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from explorer.base.symbolic import ceil_div
+from explorer.base.symbolic import ceil_div, estimate
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.heroes.contraction import Axis, Contraction, ContractionSchedule
 from explorer.compiler.plan.heroes.dot_blocks import MOST_TASKS, Blocks, even_part
 from explorer.compiler.plan.heroes.dot_packed import in_register_tiles
-from explorer.compiler.plan.nests import counted
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 
 _STREAMED_SUMS = 8 << 10  # bytes, on a task's stack
 _FEW = 4  # rows or columns, up to which copying the other factor costs more than it saves

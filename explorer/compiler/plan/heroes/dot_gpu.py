@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from explorer.base.dtypes import BF16, F16, F32, DType
-from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, linearise, product, variables
+from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, estimate, linearise, product, variables
 from explorer.base.symbolic.expr import terms_of
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.plan.heroes.contraction import Contraction, ContractionSchedule, Factor, Place, stride_of
-from explorer.compiler.plan.nests import BLOCK, counted
+from explorer.compiler.plan.nests import BLOCK
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate, power_of_two_above
+from explorer.compiler.plan.sizes import elements, power_of_two_above
 
 WIDEST_ACCESS = 16  # bytes
 ENOUGH_THREADS = 1 << 16

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from explorer.base.dtypes import C64, C128, F32, F64
-from explorer.base.symbolic import Dim, Var, delinearise, product
+from explorer.base.symbolic import Dim, Var, delinearise, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.heroes.contraction import Contraction, ContractionSchedule, Factor, stride_of
 from explorer.compiler.plan.heroes.dot_blocks import even_part, wanted_tasks
-from explorer.compiler.plan.nests import counted
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import estimate
 
 if TYPE_CHECKING:
     from explorer.compiler.plan.facts import Fusion

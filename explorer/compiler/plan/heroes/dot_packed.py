@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from explorer.base.symbolic import Dim, Var, bounds, ceil_div, variables
+from explorer.base.symbolic import Dim, Var, bounds, ceil_div, estimate, variables
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.heroes.contraction import Axis, Contraction, ContractionSchedule, Factor
 from explorer.compiler.plan.heroes.dot_blocks import Blocks, wanted_tasks
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 
 # A task keeps these on its stack. In bytes: the first stays in the second-level cache.
 _PANELS = 192 << 10

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from explorer.base.options import Options
 from explorer.base.symbolic import Index, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
-from explorer.compiler.plan.nests import Nest, counted, lanes_for, share
+from explorer.compiler.plan.nests import Nest, lanes_for, share
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import elements, squeezed
 from explorer.hlo.ir import Instruction

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from explorer.base.options import Options
 from explorer.base.symbolic import Dim, ceil_div, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
-from explorer.compiler.plan.nests import BLOCK, Nest, counted, lanes_for, share
+from explorer.compiler.plan.nests import BLOCK, Nest, lanes_for, share
 from explorer.compiler.plan.reductions import accumulator_dtypes, monoids
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import elements, power_of_two_above

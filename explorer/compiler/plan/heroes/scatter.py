@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from explorer.base.dtypes import U32, U64
 from explorer.base.options import Options
-from explorer.base.symbolic import Dim, Index, bounds, ceil_div, product
+from explorer.base.symbolic import Dim, Index, bounds, ceil_div, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
-from explorer.compiler.plan.nests import TASK_WORK, Nest, counted, cut, lanes_for, share
+from explorer.compiler.plan.nests import TASK_WORK, Nest, cut, lanes_for, share
 from explorer.compiler.plan.reductions import monoids
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate
+from explorer.compiler.plan.sizes import elements
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

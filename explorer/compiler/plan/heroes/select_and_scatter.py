@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from explorer.base.dtypes import S32, S64, U8, DType
 from explorer.base.options import Options
-from explorer.base.symbolic import Dim, Index, ceil_div, variables
+from explorer.base.symbolic import Dim, Index, ceil_div, estimate, variables
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
 from explorer.compiler.plan.indexing import interior
-from explorer.compiler.plan.nests import TASK_WORK, Nest, counted, lanes_for, share
+from explorer.compiler.plan.nests import TASK_WORK, Nest, lanes_for, share
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import elements, estimate, squeezed
+from explorer.compiler.plan.sizes import elements, squeezed
 from explorer.hlo.ir import Instruction, WindowDimension
 from explorer.hlo.shapes import ArrayShape
 

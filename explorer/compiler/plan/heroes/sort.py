@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from explorer.base.options import Options
-from explorer.base.symbolic import Dim, bounds, ceil_div, product
+from explorer.base.symbolic import Dim, bounds, ceil_div, estimate, product
+from explorer.base.units import counted
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.plan.heroes.sort_keys import Layout, key_dtype, layout_of
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
-from explorer.compiler.plan.nests import TASK_WORK, Nest, counted, lanes_for, share
+from explorer.compiler.plan.nests import TASK_WORK, Nest, lanes_for, share
 from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.sizes import dims_of, elements, estimate, power_of_two_above
+from explorer.compiler.plan.sizes import dims_of, elements, power_of_two_above
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 

@@ -2,39 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
-
+from explorer.base.symbolic import estimate
+from explorer.base.units import counted
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.nests import TASK_WORK, counted
+from explorer.compiler.plan.nests import TASK_WORK
 from explorer.compiler.plan.sequence import RunKernel, all_steps
-from explorer.compiler.plan.sizes import estimate
+from explorer.record.record import LaunchSize
 
 
-class Launch(TypedDict):
-    """One function of a kernel. None stands for what is not known, and a string for a count that needs the sizes."""
-
-    kernel: str
-    function: str
-    lanes: int | None  # of its widest vector
-    tasks: int | str | None  # that the CPU's threads share; on a GPU, blocks
-    threads: int | None  # in a block; None on a CPU
-    reason: str
-
-
-def list_launches(lowered: Lowered, machine: Machine) -> list[Launch]:
+def list_launches(lowered: Lowered, machine: Machine) -> list[LaunchSize]:
     steps = all_steps(lowered.plan.program.steps)
     fusions = {step.fusion.name: step.fusion for step in steps if isinstance(step, RunKernel)}
     return [_launch(function, fusions[name], machine) for function, name in lowered.kernels.items() if name in fusions]
 
 
-def _launch(function: ir.Function, fusion: Fusion, machine: Machine) -> Launch:
+def _launch(function: ir.Function, fusion: Fusion, machine: Machine) -> LaunchSize:
     lanes = max(map(_lanes, ir.walk(function.body)), default=1)
     count = function.extent("block" if machine.is_gpu else "task")
     tasks = 1 if count is None else count if isinstance(count, int) else str(count)
-    launch = Launch(kernel=fusion.name, function=function.name, lanes=lanes, tasks=tasks, threads=None, reason="")
+    launch = LaunchSize(kernel=fusion.name, function=function.name, lanes=lanes, tasks=tasks, threads=None, reason="")
     if machine.is_gpu:
         threads = estimate(function.extent("thread") or 1)
         each = f"a thread takes {lanes} neighbours at once" if lanes > 1 else "a thread takes one element at a time"

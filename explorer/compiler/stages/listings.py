@@ -1,4 +1,4 @@
-"""The text of each kind of stage, with the instruction that each line came from."""
+"""The text of each stage below HLO, with the instruction that each line came from."""
 
 from __future__ import annotations
 
@@ -6,33 +6,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from explorer.base.provenance import Lineage, Rewrite
+from explorer.base.provenance import Lineage
+from explorer.base.units import show_bytes
 from explorer.compiler.llvm.emit import Emitted
 from explorer.compiler.llvm.joining import join_llvm
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.printer import function_lines
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.sequence import Branch, Copy, Loop, RunKernel, Step
-from explorer.compiler.plan.sizes import show_bytes
-from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.printer import module_lines
-from explorer.record.stage import Line, Stage
+from explorer.record.stage import Line
 
 _ATTACHED = re.compile(r" !dbg (![0-9]+)")
 _LOCATION = re.compile(r"\n(![0-9]+) = (?:distinct )?!DILocation\(line: ([0-9]+),")
 _REGISTER = re.compile(r"%[a-z]+[0-9]+|(?<=\b[xyz])mm[0-9]+|(?<=\b[re])(?:[a-d]x|[sd]i|bp)\b|\b[rxvk][0-9]+")
 _LLVM_NOISE = ("!", "attributes ", "target ", "source_filename", "; ", "declare ")
 _PTX_DECLARATIONS = (".visible", ".entry", ".param", ".func", ".shared", ".local", ".reqntid")
-
-
-def hlo_stage(
-    name: str, module: Module, rewrites: Sequence[Rewrite] = (), kernels: Sequence[Instruction] = ()
-) -> Stage:
-    def lines() -> list[Line]:
-        kernel_of = {op: kernel.name for kernel in kernels for op in (kernel, *kernel["calls"].instructions)}
-        return [Line(text, op.lineage, kernel_of.get(op)) if op else Line(text) for text, op in module_lines(module)]
-
-    return Stage(name, "hlo", None, lines, module, rewrites)
 
 
 def loop_lines(functions: Mapping[Function, str | None]) -> Iterator[Line]:

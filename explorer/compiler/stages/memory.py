@@ -1,0 +1,44 @@
+"""Which arrays are alive at each step of a buffer plan."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from explorer.base.provenance import Lineage
+from explorer.compiler.plan import sequence
+from explorer.compiler.plan.buffers import Allocation, BufferPlan
+from explorer.compiler.plan.sequence import Branch, Copy, Loop, Tensor, all_steps
+from explorer.record.memory import Buffer, Memory, Sizes, Step, over_steps
+
+
+def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> Memory:
+    """`known` has run-time sizes by name."""
+    sizes, end = Sizes(known), len(plan.time)
+    working = [s for s in all_steps(plan.program.steps) if not (isinstance(s, Loop | Branch) or plan.is_needless(s))]
+    tenants: defaultdict[Allocation, list[tuple[int, Tensor, Lineage]]] = defaultdict(list)
+    for step in working:
+        for tensor in step.writes:
+            written = tenants[plan.places[tensor]]
+            if not written or written[-1][1] is not tensor:
+                source = step.reads[0] if isinstance(step, Copy) else tensor
+                written.append((plan.time[step], tensor, source.lineage))
+
+    buffers = []
+    for place in plan.allocations:
+        written = tenants[place] or [(0, place.first, place.first.lineage)]
+        freed = place.steps[1] if place.home == "temporary" else end
+        lasts = [*(time - 1 for time, _, _ in written[1:]), freed]
+        for (first, tensor, lineage), last in zip(written, lasts):
+            last = min(last, plan.lent[tensor][1]) if tensor in plan.lent else last
+            role = place.home if last == freed else "temporary"
+            buffers.append(Buffer(tensor.name, lineage, str(tensor.shape), sizes.of(place.bytes), role, first, last))
+    reserved = sizes.of(plan.arena_bytes) + sum(sizes.of(a.bytes) for a in plan.allocations if a.home != "temporary")
+    steps = {plan.time[step]: _step(step) for step in working} or {0: Step("return", Lineage("return"))}
+    return over_steps(steps, buffers, reserved, sizes.notes())
+
+
+def _step(step: sequence.Step) -> Step:
+    if isinstance(step, Copy):
+        return Step(f"copy of {step.reads[0].name}", step.reads[0].lineage)
+    return Step(step.op.name, step.op.lineage)
