@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from explorer.base import dtypes
+from explorer.base.arrays import Value, arrays_of, describe
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
-from explorer.reference.host_io import Value, arrays_of, describe
 
 Kind = Literal["agrees", "noise", "departs", "unchecked"]
 GRAVEST_FIRST = ("departs", "unchecked", "noise", "agrees")

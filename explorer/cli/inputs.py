@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from explorer.base.arrays import token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.reference.host_io import token
 from explorer.runtime.array_files import as_type, read_arrays
 
 

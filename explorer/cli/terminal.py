@@ -12,8 +12,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from explorer.base.arrays import describe
 from explorer.base.errors import showable
-from explorer.reference.host_io import describe
 
 MOST_ELEMENTS_SHOWN = 64
 

@@ -1,4 +1,4 @@
-"""The NumPy interpreter that the compiler is held to. The two share no semantics, or they would share bugs.
+"""The NumPy interpreter that the compiler is checked against. The two share no semantics, or they would share bugs.
 
 A value is a NumPy array, 0-d for a scalar or a token, or nested tuples of them.
 """
@@ -10,17 +10,18 @@ from importlib import import_module
 
 import numpy as np
 
+from explorer.base.arrays import Value, arrays_of, copied
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import Outside, Value, arrays_of, map_arrays
-from explorer.reference.machine import Machine, supports
+from explorer.reference.host_io import HostIO
+from explorer.reference.machine import Evaluator, supports
 from explorer.system.free_memory import check_memory
 
-__all__ = ["Value", "evaluate", "evaluate_instruction", "run", "supports"]
+__all__ = ["evaluate", "evaluate_instruction", "run", "supports"]
 
-# Each of these enters its ops in the machine's table.
+# Each of these enters its ops in the evaluator's table.
 for _family in (
     "arithmetic",
     "communication",
@@ -39,18 +40,18 @@ for _family in (
 
 
 def evaluate(
-    module: Module, arguments: Sequence[Value], outside: Outside | None = None, sizes: Mapping[Var, int] | None = None
+    module: Module, arguments: Sequence[Value], host_io: HostIO | None = None, sizes: Mapping[Var, int] | None = None
 ) -> Value:
     """The module's result, in new arrays. The arguments must already fit the parameters, under `sizes`."""
-    return run(Machine(outside or Outside(), sizes or {}), module, arguments)
+    return run(Evaluator(host_io or HostIO(), sizes or {}), module, arguments)
 
 
-def run(machine: Machine, module: Module, arguments: Sequence[Value]) -> Value:
-    """The same on a machine that computes in a way of its own."""
-    check_memory(sum(machine.size(leaf.bytes) for leaf in leaves(module.entry.root.shape)))
+def run(evaluator: Evaluator, module: Module, arguments: Sequence[Value]) -> Value:
+    """The same with an evaluator that computes in a way of its own."""
+    check_memory(sum(evaluator.size(leaf.bytes) for leaf in leaves(module.entry.root.shape)))
     try:
         with np.errstate(all="ignore"):
-            return _detached(machine.call(module.entry, arguments))
+            return _detached(evaluator.call(module.entry, arguments))
     except RecursionError:
         raise HloError("the module's computations call each other too deeply for the interpreter") from None
 
@@ -58,10 +59,10 @@ def run(machine: Machine, module: Module, arguments: Sequence[Value]) -> Value:
 def evaluate_instruction(instruction: Instruction, operands: Sequence[Value]) -> Value:
     """The result of one instruction of static shape, in new arrays."""
     with np.errstate(all="ignore"):
-        return _detached(Machine(Outside(), {}).execute(instruction, operands))
+        return _detached(Evaluator(HostIO(), {}).execute(instruction, operands))
 
 
 def _detached(value: Value) -> Value:
     """Ops return views where they can. A caller gets arrays that alias nothing."""
     check_memory(sum(array.nbytes for array in arrays_of(value)))
-    return map_arrays(lambda array: np.array(array, order="C"), value)
+    return copied(value)

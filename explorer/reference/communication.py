@@ -8,78 +8,78 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import topk_of
 from explorer.hlo.replica_groups import replica_groups, replica_sources
 from explorer.hlo.shapes import TupleShape
-from explorer.reference.host_io import Value, arrays_of, token
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.reduction import one_or_all
 
 
 @semantics("infeed")
-def infeed(machine: Machine, op: Instruction, *after: Value) -> Value:
+def infeed(evaluator: Evaluator, op: Instruction, *after: Value) -> Value:
     assert isinstance(op.shape, TupleShape)
-    return machine.outside.infeed(machine.blank(op.shape.elements[0])), token()
+    return evaluator.host_io.infeed(evaluator.blank(op.shape.elements[0])), token()
 
 
 @semantics("outfeed")
-def outfeed(machine: Machine, op: Instruction, value: Value, *after: Value) -> Value:
-    machine.outside.outfeed(value)
+def outfeed(evaluator: Evaluator, op: Instruction, value: Value, *after: Value) -> Value:
+    evaluator.host_io.outfeed(value)
     return token()
 
 
 @semantics("custom-call")
-def custom_call(machine: Machine, op: Instruction, *operands: Value) -> Value:
-    if op["custom_call_target"] not in machine.outside.custom_calls and (k := topk_of(op)) is not None:
-        return machine.execute(replace(op, opcode="topk", attributes={"k": k, "largest": True}), operands)
-    return machine.outside.custom_call(op["custom_call_target"], operands, machine.blank(op.shape))
+def custom_call(evaluator: Evaluator, op: Instruction, *operands: Value) -> Value:
+    if op["custom_call_target"] not in evaluator.host_io.custom_calls and (k := topk_of(op)) is not None:
+        return evaluator.execute(replace(op, opcode="topk", attributes={"k": k, "largest": True}), operands)
+    return evaluator.host_io.custom_call(op["custom_call_target"], operands, evaluator.blank(op.shape))
 
 
 @semantics("replica-id")
-def replica_id(machine: Machine, op: Instruction) -> Array:
-    return np.array(machine.outside.replica, op.dtype.numpy)
+def replica_id(evaluator: Evaluator, op: Instruction) -> Array:
+    return np.array(evaluator.host_io.replica, op.dtype.numpy)
 
 
 @semantics("partition-id")
-def partition_id(machine: Machine, op: Instruction) -> Array:
+def partition_id(evaluator: Evaluator, op: Instruction) -> Array:
     return np.zeros((), op.dtype.numpy)
 
 
-def _meet(machine: Machine, op: Instruction, operands: tuple[Array, ...]) -> tuple[int, list[tuple[Array, ...]]]:
+def _meet(evaluator: Evaluator, op: Instruction, operands: tuple[Array, ...]) -> tuple[int, list[tuple[Array, ...]]]:
     """This replica's position in its group, and for each operand the values of the group's members."""
-    outside = machine.outside
-    group = next(group for group in replica_groups(op, outside.replicas) if outside.replica in group)
-    everyone = outside.exchange(operands)
-    return group.index(outside.replica), list(zip(*(arrays_of(everyone[member]) for member in group)))
+    host_io = evaluator.host_io
+    group = next(group for group in replica_groups(op, host_io.replicas) if host_io.replica in group)
+    everyone = host_io.exchange(operands)
+    return group.index(host_io.replica), list(zip(*(arrays_of(everyone[member]) for member in group)))
 
 
-def _reduced(machine: Machine, op: Instruction, values: tuple[Array, ...]) -> Array:
-    return functools.reduce(lambda left, right: machine.apply(op["to_apply"], [left, right])[0], values)
+def _reduced(evaluator: Evaluator, op: Instruction, values: tuple[Array, ...]) -> Array:
+    return functools.reduce(lambda left, right: evaluator.apply(op["to_apply"], [left, right])[0], values)
 
 
 @semantics("all-reduce")
-def all_reduce(machine: Machine, op: Instruction, *operands: Array) -> Any:
-    return one_or_all(op, [_reduced(machine, op, values) for values in _meet(machine, op, operands)[1]])
+def all_reduce(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
+    return one_or_all(op, [_reduced(evaluator, op, values) for values in _meet(evaluator, op, operands)[1]])
 
 
 @semantics("all-gather")
-def all_gather(machine: Machine, op: Instruction, *operands: Array) -> Any:
-    return one_or_all(op, [np.concatenate(values, op["dimensions"][0]) for values in _meet(machine, op, operands)[1]])
+def all_gather(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
+    return one_or_all(op, [np.concatenate(values, op["dimensions"][0]) for values in _meet(evaluator, op, operands)[1]])
 
 
 @semantics("reduce-scatter")
-def reduce_scatter(machine: Machine, op: Instruction, *operands: Array) -> Any:
-    position, met = _meet(machine, op, operands)
+def reduce_scatter(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
+    position, met = _meet(evaluator, op, operands)
     (axis,) = op["dimensions"]
-    return one_or_all(op, [np.split(_reduced(machine, op, values), len(values), axis)[position] for values in met])
+    return one_or_all(op, [np.split(_reduced(evaluator, op, values), len(values), axis)[position] for values in met])
 
 
 @semantics("all-to-all")
-def all_to_all(machine: Machine, op: Instruction, *operands: Array) -> Any:
+def all_to_all(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
     """Each member sends its kth piece, or without a dimension its kth operand, to the kth member."""
-    position, met = _meet(machine, op, operands)
+    position, met = _meet(evaluator, op, operands)
     if not op.attributes.get("dimensions"):
         return one_or_all(op, met[position])
     (axis,) = op["dimensions"]
@@ -87,8 +87,8 @@ def all_to_all(machine: Machine, op: Instruction, *operands: Array) -> Any:
 
 
 @semantics("collective-permute")
-def collective_permute(machine: Machine, op: Instruction, *operands: Array) -> Any:
+def collective_permute(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
     """A replica that nobody sends to gets zeros."""
-    source = replica_sources(op, machine.outside.replicas)[machine.outside.replica]
-    everyone = machine.outside.exchange(operands)
+    source = replica_sources(op, evaluator.host_io.replicas)[evaluator.host_io.replica]
+    everyone = evaluator.host_io.exchange(operands)
     return one_or_all(op, [np.zeros_like(x) for x in operands] if source is None else arrays_of(everyone[source]))

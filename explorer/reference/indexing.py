@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.reduction import one_or_all, plain_ufunc
 
 
@@ -26,12 +26,12 @@ def _clamped_window(dims: Sequence[int], starts: Sequence[Array], sizes: Sequenc
 
 
 @semantics("dynamic-slice")
-def dynamic_slice(machine: Machine, op: Instruction, operand: Array, *starts: Array) -> Any:
-    return operand[_clamped_window(operand.shape, starts, machine.dims(op.shape))]
+def dynamic_slice(evaluator: Evaluator, op: Instruction, operand: Array, *starts: Array) -> Any:
+    return operand[_clamped_window(operand.shape, starts, evaluator.dims(op.shape))]
 
 
 @semantics("dynamic-update-slice")
-def dynamic_update_slice(machine: Machine, op: Instruction, operand: Array, update: Array, *starts: Array) -> Array:
+def dynamic_update_slice(evaluator: Evaluator, op: Instruction, operand: Array, update: Array, *starts: Array) -> Array:
     result = operand.copy()
     result[_clamped_window(operand.shape, starts, update.shape)] = update
     return result
@@ -67,8 +67,8 @@ def _linear_index(dims: Sequence[int], starts: Sequence[Array], window: dict[int
 
 
 @semantics("gather")
-def gather(machine: Machine, op: Instruction, operand: Array, start_indices: Array) -> Array:
-    dims, offset_dims = machine.dims(op.shape), op["offset_dims"]
+def gather(evaluator: Evaluator, op: Instruction, operand: Array, start_indices: Array) -> Array:
+    dims, offset_dims = evaluator.dims(op.shape), op["offset_dims"]
     if operand.size == 0:
         return np.zeros(dims, operand.dtype)
     batching = dict(zip(op["operand_batching_dims"], op["start_indices_batching_dims"]))
@@ -83,7 +83,7 @@ def gather(machine: Machine, op: Instruction, operand: Array, start_indices: Arr
 
 
 @semantics("scatter")
-def scatter(machine: Machine, op: Instruction, *operands: Array) -> Any:
+def scatter(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
     """As in XLA, a window that lies partly outside is dropped whole."""
     count = len(operands) // 2
     inputs, scatter_indices, updates = operands[:count], operands[count], operands[count + 1 :]
@@ -98,11 +98,11 @@ def scatter(machine: Machine, op: Instruction, *operands: Array) -> Any:
         inside &= (start >= 0) & (start <= dims[d] - window.get(d, 1))
     places = _linear_index(dims, starts, window, batch)[inside].reshape(-1)
     values = [np.moveaxis(x, window_dims, range(len(batch), x.ndim))[inside].reshape(-1) for x in updates]
-    return one_or_all(op, update_in_order(machine, op["to_apply"], inputs, places, values))
+    return one_or_all(op, update_in_order(evaluator, op["to_apply"], inputs, places, values))
 
 
 def update_in_order(
-    machine: Machine, computation: Computation, inputs: Sequence[Array], places: Array, updates: Sequence[Array]
+    evaluator: Evaluator, computation: Computation, inputs: Sequence[Array], places: Array, updates: Sequence[Array]
 ) -> list[Array]:
     """The inputs after `input[place] = computation(input[place], update)` for each flat place in turn."""
     results = [x.flatten() for x in inputs]
@@ -115,14 +115,16 @@ def update_in_order(
         by_turn = by_place[np.argsort(turn, kind="stable")]
         for chosen in np.split(by_turn, np.cumsum(np.bincount(turn))[:-1]):
             at = places[chosen]
-            combined = machine.apply(computation, [*(x[at] for x in results), *(x[chosen] for x in updates)])
+            combined = evaluator.apply(computation, [*(x[at] for x in results), *(x[chosen] for x in updates)])
             for result, values in zip(results, combined):
                 result[at] = values
     return [result.reshape(inputs[0].shape) for result in results]
 
 
 @semantics("select-and-scatter")
-def select_and_scatter(machine: Machine, op: Instruction, operand: Array, source: Array, init_value: Array) -> Array:
+def select_and_scatter(
+    evaluator: Evaluator, op: Instruction, operand: Array, source: Array, init_value: Array
+) -> Array:
     """Each window selects one element, never padding, and sends its value of `source` there."""
     result = np.broadcast_to(init_value, operand.shape)
     if operand.size == 0:
@@ -137,7 +139,7 @@ def select_and_scatter(machine: Machine, op: Instruction, operand: Array, source
             at, hole = np.divmod(i * w.stride + k * w.window_dilation - w.low, w.base_dilation)
             inside = inside & (hole == 0) & (at >= 0) & (at < size)
             place = place * size + np.clip(at, 0, size - 1)
-        (keep,) = machine.apply(op["select"], [np.asarray(flat[selected]), np.asarray(flat[place])])
+        (keep,) = evaluator.apply(op["select"], [np.asarray(flat[selected]), np.asarray(flat[place])])
         selected = np.where(inside & ((selected < 0) | ~keep), place, selected)
     found = selected >= 0
-    return update_in_order(machine, op["scatter"], [result], selected[found], [source[found]])[0]
+    return update_in_order(evaluator, op["scatter"], [result], selected[found], [source[found]])[0]

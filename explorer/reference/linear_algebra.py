@@ -12,7 +12,7 @@ from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.reference.conversion import converted
 from explorer.reference.large import product
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.movement import padded
 from explorer.reference.numbers import accumulator, rounded
 
@@ -30,20 +30,20 @@ def _grouped(x: Array, *groups: Sequence[int]) -> Array:
 
 
 @semantics("dot")
-def dot_general(machine: Machine, op: Instruction, lhs: Array, rhs: Array) -> Array:
+def dot_general(evaluator: Evaluator, op: Instruction, lhs: Array, rhs: Array) -> Array:
     def roles(side: str, rank: int) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
         batch, contracting = op[f"{side}_batch_dims"], op[f"{side}_contracting_dims"]
         return batch, [d for d in range(rank) if d not in batch and d not in contracting], contracting
 
     lhs, rhs = _factors(op, lhs, rhs)
     total = product(_grouped(lhs, *roles("lhs", lhs.ndim)), _grouped(rhs, *roles("rhs", rhs.ndim)).swapaxes(1, 2))
-    return rounded(total, op.dtype).reshape(machine.dims(op.shape))
+    return rounded(total, op.dtype).reshape(evaluator.dims(op.shape))
 
 
 @semantics("convolution")
-def convolution(machine: Machine, op: Instruction, lhs: Array, rhs: Array) -> Array:
+def convolution(evaluator: Evaluator, op: Instruction, lhs: Array, rhs: Array) -> Array:
     """The sum, over the kernel's positions, of a matrix product for each group."""
-    labels, window, dims = op["dim_labels"], op["window"], machine.dims(op.shape)
+    labels, window, dims = op["dim_labels"], op["window"], evaluator.dims(op.shape)
     if 0 in dims:
         return np.zeros(dims, op.dtype.numpy)
     lhs, rhs = _factors(op, lhs, rhs)
@@ -72,8 +72,8 @@ def convolution(machine: Machine, op: Instruction, lhs: Array, rhs: Array) -> Ar
 
 
 @semantics("fft")
-def fft(machine: Machine, op: Instruction, operand: Array) -> Array:
-    lengths, dims = [machine.size(length) for length in op["fft_length"]], machine.dims(op.shape)
+def fft(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
+    lengths, dims = [evaluator.size(length) for length in op["fft_length"]], evaluator.dims(op.shape)
     if 0 in dims or 0 in lengths:
         return np.zeros(dims, op.dtype.numpy)
     transforms: dict[str, Any] = {
@@ -87,7 +87,7 @@ def fft(machine: Machine, op: Instruction, operand: Array) -> Array:
 
 
 @semantics("cholesky")
-def cholesky(machine: Machine, op: Instruction, a: Array) -> Array:
+def cholesky(evaluator: Evaluator, op: Instruction, a: Array) -> Array:
     """Only one triangle is read, and the other comes out zero. Without a factor, the whole matrix is NaN."""
     a = accumulator(a, op.dtype)
     a = a if op["lower"] else a.swapaxes(-1, -2)
@@ -103,7 +103,7 @@ def cholesky(machine: Machine, op: Instruction, a: Array) -> Array:
 
 
 @semantics("triangular-solve")
-def triangular_solve(machine: Machine, op: Instruction, a: Array, b: Array) -> Array:
+def triangular_solve(evaluator: Evaluator, op: Instruction, a: Array, b: Array) -> Array:
     """The x of op(a) x = b, or of x op(a) = b, by substitution."""
     a, b = accumulator(a, op.dtype), accumulator(b, op.dtype)
     a = a.conj() if op["transpose_a"] == "ADJOINT" else a

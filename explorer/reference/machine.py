@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from explorer.base import symbolic
+from explorer.base.arrays import Value, arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
-from explorer.reference.host_io import Outside, Value, arrays_of
+from explorer.reference.host_io import HostIO
 from explorer.reference.large import LARGE, by_blocks
 from explorer.system.free_memory import check_memory
 from explorer.system.interrupts import interruptibly
@@ -23,7 +24,7 @@ from explorer.system.interrupts import interruptibly
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 SEMANTICS: dict[str, Callable[..., Any]] = {}
-"""For each opcode, a function of the machine, the instruction and the operands' values. It changes none of them."""
+"""For each opcode, a function of the evaluator, the instruction and the operands' values. It changes none of them."""
 
 _ELEMENTWISE: set[str] = set()
 _KEEPS_A_SCALAR = frozenset(["broadcast", "reshape", "transpose", "bitcast"])
@@ -56,11 +57,11 @@ def supports(opcode: str) -> bool:
     return opcode in OPS and (opcode == "parameter" or opcode in SEMANTICS)
 
 
-class Machine:
-    """The state of one run."""
+class Evaluator:
+    """Evaluates instructions for one run. A subclass can watch or change how each is computed."""
 
-    def __init__(self, outside: Outside, sizes: Mapping[Var, int]) -> None:
-        self.outside = outside
+    def __init__(self, host_io: HostIO, sizes: Mapping[Var, int]) -> None:
+        self.host_io = host_io
         self.sizes = dict(sizes)
         self._last_uses: dict[Computation, list[list[Instruction]]] = {}
         self._is_large: dict[Instruction, bool] = {}
@@ -185,3 +186,6 @@ class Machine:
                 dead[position].append(used)
             self._last_uses[computation] = dead
         return self._last_uses[computation]
+
+
+Machine = Evaluator  # until the last imports have followed

@@ -12,57 +12,57 @@ from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 from explorer.reference.conversion import converted
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 
 
 @semantics("constant")
-def constant(machine: Machine, op: Instruction) -> Any:
+def constant(evaluator: Evaluator, op: Instruction) -> Any:
     if op["literal"] is None:
         raise HloError(f"the text leaves out the data of {op.name}", hint="Print the module with its large constants.")
     return op["literal"]
 
 
 @semantics("iota")
-def iota(machine: Machine, op: Instruction) -> Array:
-    dims, axis = machine.dims(op.shape), op["iota_dimension"]
+def iota(evaluator: Evaluator, op: Instruction) -> Array:
+    dims, axis = evaluator.dims(op.shape), op["iota_dimension"]
     counts = converted(np.arange(dims[axis], dtype=np.int64), S64, op.dtype)
     return np.broadcast_to(counts.reshape([size if d == axis else 1 for d, size in enumerate(dims)]), dims)
 
 
 @semantics("broadcast")
-def broadcast(machine: Machine, op: Instruction, operand: Array) -> Array:
-    dims, kept = machine.dims(op.shape), op["dimensions"]
+def broadcast(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
+    dims, kept = evaluator.dims(op.shape), op["dimensions"]
     in_order = operand.transpose(sorted(range(operand.ndim), key=kept.__getitem__))
     return np.broadcast_to(np.expand_dims(in_order, tuple(d for d in range(len(dims)) if d not in kept)), dims)
 
 
 @semantics("reshape", "dynamic-reshape")
-def reshape(machine: Machine, op: Instruction, operand: Array, *sizes: Array) -> Array:
-    return operand.reshape(machine.dims(op.shape))
+def reshape(evaluator: Evaluator, op: Instruction, operand: Array, *sizes: Array) -> Array:
+    return operand.reshape(evaluator.dims(op.shape))
 
 
 @semantics("transpose")
-def transpose(machine: Machine, op: Instruction, operand: Array) -> Array:
+def transpose(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
     return operand.transpose(op["dimensions"])
 
 
 @semantics("reverse")
-def reverse(machine: Machine, op: Instruction, operand: Array) -> Array:
+def reverse(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
     return np.flip(operand, op["dimensions"])
 
 
 @semantics("slice")
-def static_slice(machine: Machine, op: Instruction, operand: Array) -> Any:
-    return operand[tuple(slice(*map(machine.size, bounds)) for bounds in op["slice"])]
+def static_slice(evaluator: Evaluator, op: Instruction, operand: Array) -> Any:
+    return operand[tuple(slice(*map(evaluator.size, bounds)) for bounds in op["slice"])]
 
 
 @semantics("concatenate")
-def concatenate(machine: Machine, op: Instruction, *inputs: Array) -> Array:
+def concatenate(evaluator: Evaluator, op: Instruction, *inputs: Array) -> Array:
     return np.concatenate(inputs, op["dimensions"][0])
 
 
 @semantics("pad")
-def pad(machine: Machine, op: Instruction, operand: Array, padding_value: Array) -> Array:
+def pad(evaluator: Evaluator, op: Instruction, operand: Array, padding_value: Array) -> Array:
     return padded(operand, padding_value, op["padding"])
 
 
@@ -84,10 +84,10 @@ def padded(operand: Array, value: Any, padding: Sequence[tuple[int, int, int]]) 
 
 
 @semantics("bitcast")
-def bitcast(machine: Machine, op: Instruction, operand: Array) -> Array:
+def bitcast(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
     """The operand's bytes as its layout orders them, read through the result's layout."""
     memory = np.ascontiguousarray(operand.transpose(_major_to_minor(op.operands[0].array))).reshape(-1)
-    dims, order = machine.dims(op.shape), _major_to_minor(op.array)
+    dims, order = evaluator.dims(op.shape), _major_to_minor(op.array)
     return memory.view(op.dtype.numpy).reshape([dims[d] for d in order]).transpose(np.argsort(order))
 
 
@@ -96,11 +96,11 @@ def _major_to_minor(shape: ArrayShape) -> list[int]:
 
 
 @semantics("get-dimension-size")
-def get_dimension_size(machine: Machine, op: Instruction, operand: Array) -> Array:
+def get_dimension_size(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
     return np.array(operand.shape[op["dimensions"][0]], op.dtype.numpy)
 
 
 @semantics("set-dimension-size")
-def set_dimension_size(machine: Machine, op: Instruction, operand: Array, size: Array) -> Array:
+def set_dimension_size(evaluator: Evaluator, op: Instruction, operand: Array, size: Array) -> Array:
     """The size is the one in the instruction's shape. Elements that the operand lacks are zero."""
-    return padded(operand, 0, [(0, new - old, 0) for new, old in zip(machine.dims(op.shape), operand.shape)])
+    return padded(operand, 0, [(0, new - old, 0) for new, old in zip(evaluator.dims(op.shape), operand.shape)])

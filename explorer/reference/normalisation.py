@@ -9,7 +9,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.numbers import rounded
 
 
@@ -36,12 +36,12 @@ def _normalised(op: Instruction, x: Array, *per_feature: Array) -> Any:
 
 
 @semantics("batch-norm-inference")
-def batch_norm_inference(machine: Machine, op: Instruction, operand: Array, *per_feature: Array) -> Array:
+def batch_norm_inference(evaluator: Evaluator, op: Instruction, operand: Array, *per_feature: Array) -> Array:
     return _results(op, _normalised(op, _features_last(op, operand), *per_feature))[0]
 
 
 @semantics("batch-norm-training")
-def batch_norm_training(machine: Machine, op: Instruction, operand: Array, scale: Array, offset: Array) -> Any:
+def batch_norm_training(evaluator: Evaluator, op: Instruction, operand: Array, scale: Array, offset: Array) -> Any:
     x = _features_last(op, operand)
     mean = _mean(x)
     variance = _mean((x - mean) ** 2)
@@ -49,7 +49,7 @@ def batch_norm_training(machine: Machine, op: Instruction, operand: Array, scale
 
 
 @semantics("batch-norm-grad")
-def batch_norm_grad(machine: Machine, op: Instruction, operand: Array, *others: Array) -> Any:
+def batch_norm_grad(evaluator: Evaluator, op: Instruction, operand: Array, *others: Array) -> Any:
     scale, mean, variance = (part.astype(np.float64) for part in others[:3])
     grad_output = _features_last(op, others[3])
     deviation = np.sqrt(variance + op["epsilon"])

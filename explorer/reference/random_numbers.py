@@ -15,7 +15,7 @@ from explorer.base.dtypes import F32, F64, Array, DType
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.numbers import bits_of, native, rounded
 
 
@@ -81,27 +81,27 @@ def _philox_bits(state: Array, dims: tuple[int, ...], wide: bool) -> tuple[Array
 
 
 @semantics("rng-bit-generator")
-def rng_bit_generator(machine: Machine, op: Instruction, initial_state: Array) -> tuple[Array, Array]:
+def rng_bit_generator(evaluator: Evaluator, op: Instruction, initial_state: Array) -> tuple[Array, Array]:
     shape = leaves(op.shape)[1]
     state = np.ascontiguousarray(initial_state).reshape(-1).view(np.uint64)
     if len(state) not in (2, 3):
         raise HloError(f"the state of {op.name} must be u64[2] or u64[3]")
     generate = _three_fry_bits if op["algorithm"] == "rng_three_fry" else _philox_bits
-    state, bits = generate(state, machine.dims(shape), wide=shape.dtype.bits == 64)
+    state, bits = generate(state, evaluator.dims(shape), wide=shape.dtype.bits == 64)
     output = bits.astype(f"u{shape.dtype.bytes}").view(shape.dtype.numpy)
     return state.view(initial_state.dtype).reshape(initial_state.shape), output
 
 
 @semantics("rng-get-and-update-state")
-def rng_get_and_update_state(machine: Machine, op: Instruction) -> Array:
-    return machine.outside.fresh_seed()
+def rng_get_and_update_state(evaluator: Evaluator, op: Instruction) -> Array:
+    return evaluator.host_io.fresh_seed()
 
 
 @semantics("rng")
-def rng(machine: Machine, op: Instruction, a: Array, b: Array) -> Array:
+def rng(evaluator: Evaluator, op: Instruction, a: Array, b: Array) -> Array:
     """Uniform over [a, b), or normal with mean a and deviation b. Each element takes 64 bits from a fresh seed."""
-    dims, dtype = machine.dims(op.shape), op.dtype
-    _, bits = _three_fry_bits(machine.outside.fresh_seed(), dims, wide=True)
+    dims, dtype = evaluator.dims(op.shape), op.dtype
+    _, bits = _three_fry_bits(evaluator.host_io.fresh_seed(), dims, wide=True)
     if dtype.kind == "pred":
         return np.asarray(np.where(a == b, a, bits & 1 == 1))
     if dtype.is_integer:

@@ -15,7 +15,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction, WindowDimension
 from explorer.hlo.shapes import TupleShape, leaves
-from explorer.reference.machine import Machine, semantics
+from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.movement import padded
 from explorer.reference.numbers import accumulator, rounded
 
@@ -35,14 +35,14 @@ def plain_ufunc(computation: Computation) -> np.ufunc | None:
     return {"add": np.add, "multiply": np.multiply}.get(root.opcode)
 
 
-def _prepare(machine: Machine, op: Instruction, operands: Arrays) -> tuple[Combine, Arrays, Arrays]:
+def _prepare(evaluator: Evaluator, op: Instruction, operands: Arrays) -> tuple[Combine, Arrays, Arrays]:
     """How to combine, the inputs and the initial values. Sums and products of floats are kept wider."""
     body, count = op["to_apply"], len(operands) // 2
     if ufunc := plain_ufunc(body):
         x, init = (accumulator(operand, body.root.dtype) for operand in operands)
         return lambda left, right: [np.asarray(ufunc(left[0], right[0]))], [x], [init]
     inputs = [rounded(x, parameter.dtype) for x, parameter in zip(operands, body.parameters[:count])]
-    return lambda left, right: machine.apply(body, [*left, *right]), inputs, operands[count:]
+    return lambda left, right: evaluator.apply(body, [*left, *right]), inputs, operands[count:]
 
 
 def _finish(op: Instruction, results: Arrays) -> Any:
@@ -50,13 +50,13 @@ def _finish(op: Instruction, results: Arrays) -> Any:
 
 
 @semantics("map")
-def map_elements(machine: Machine, op: Instruction, *inputs: Array) -> Array:
-    return np.broadcast_to(machine.apply(op["to_apply"], inputs)[0], machine.dims(op.shape))
+def map_elements(evaluator: Evaluator, op: Instruction, *inputs: Array) -> Array:
+    return np.broadcast_to(evaluator.apply(op["to_apply"], inputs)[0], evaluator.dims(op.shape))
 
 
 @semantics("reduce")
-def reduce(machine: Machine, op: Instruction, *operands: Array) -> Any:
-    combine, inputs, init_values = _prepare(machine, op, operands)
+def reduce(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
+    combine, inputs, init_values = _prepare(evaluator, op, operands)
     dims, reduced = inputs[0].shape, sorted(op["dimensions"])
     kept = [size for d, size in enumerate(dims) if d not in reduced]
     length = math.prod(dims[d] for d in reduced)
@@ -74,10 +74,10 @@ def reduce(machine: Machine, op: Instruction, *operands: Array) -> Any:
 
 
 @semantics("reduce-window")
-def reduce_window(machine: Machine, op: Instruction, *operands: Array) -> Any:
+def reduce_window(evaluator: Evaluator, op: Instruction, *operands: Array) -> Any:
     """A window reduces one dimension after the other. As in XLA, padding and holes take no part."""
-    combine, values, init_values = _prepare(machine, op, operands)
-    dims = machine.dims(leaves(op.shape)[0])
+    combine, values, init_values = _prepare(evaluator, op, operands)
+    dims = evaluator.dims(leaves(op.shape)[0])
     init_values = [np.broadcast_to(init, dims) for init in init_values]
     if 0 in dims:
         return _finish(op, init_values)

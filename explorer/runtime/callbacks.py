@@ -6,31 +6,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from explorer.base.arrays import arrays_of
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import TupleShape
-from explorer.reference.host_io import Outside, arrays_of
+from explorer.reference.host_io import HostIO
 from explorer.runtime.fourier import transform
 from explorer.runtime.values import nest
 
 
-def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], outside: Outside) -> None:
+def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], host_io: HostIO) -> None:
     """Run the op on the arrays of its operands, and leave its results in `writes`."""
     operands, like = nest(TupleShape(tuple(x.shape for x in op.operands)), iter(reads)), nest(op.shape, iter(writes))
     assert isinstance(operands, tuple)
     match op.opcode:
         case "custom-call":
-            made = arrays_of(outside.custom_call(op["custom_call_target"], operands, like))
+            made = arrays_of(host_io.custom_call(op["custom_call_target"], operands, like))
         case "infeed":
             assert isinstance(like, tuple)
-            made = arrays_of(outside.infeed(like[0]))
+            made = arrays_of(host_io.infeed(like[0]))
         case "outfeed":
-            outside.outfeed(operands[0])
+            host_io.outfeed(operands[0])
             made = []
         case "replica-id":
-            made = [np.asarray(outside.replica)]
+            made = [np.asarray(host_io.replica)]
         case "rng-get-and-update-state":
-            made = [outside.fresh_seed()]
+            made = [host_io.fresh_seed()]
         case _:
             transform(op, reads[0], writes[0])
             made = []

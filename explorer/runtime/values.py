@@ -7,11 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from explorer.base.arrays import Value, as_array, describe, in_native_order, is_tensor, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import ArrayShape, Shape
-from explorer.reference.host_io import Value, as_array, describe, in_native_order, is_tensor, token
 from explorer.system.free_memory import check_memory
 
 Adopt = Callable[[Any], Any]

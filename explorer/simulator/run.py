@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.arrays import as_array
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.files import path_in, plain_text, read_text
-from explorer.reference.host_io import as_array
 from explorer.simulator.arguments import encode_arguments
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.memory import GlobalMemory

@@ -68,3 +68,14 @@ def llvm_binding() -> Any:
     lock = llvm.ffi.lib._lock._lock
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return llvm
+
+
+def c_address(function: Any) -> int | None:
+    """Where a C function lies, or None for anything else."""
+    if isinstance(function, int) and not isinstance(function, bool):
+        return function
+    if isinstance(function, ctypes._CFuncPtr | ctypes.c_void_p):  # type: ignore[attr-defined]
+        return ctypes.cast(function, ctypes.c_void_p).value or 0
+    if type(function).__name__ == "PyCapsule":
+        return int(capsule_pointer(function, capsule_name(function)))
+    return None

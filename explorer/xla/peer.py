@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.reference.host_io import Value, arrays_of
+from explorer.base.arrays import Value, arrays_of
 from explorer.xla import jaxlib_api
 
 _DONATIONS = re.compile(r",\s*(?:input_output_alias|buffer_donor)\s*=\s*\{(?:[^{}]|\{[^{}]*\})*\}")

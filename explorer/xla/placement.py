@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from explorer.base.arrays import as_array
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Module
-from explorer.reference.host_io import ANNOTATION_TARGETS, as_array
+from explorer.reference.host_io import ANNOTATION_TARGETS
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.interrupts import interruptibly
 from explorer.xla import compiling, jaxlib_api

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer.answers.agreement import compare_values
-from explorer.reference.host_io import describe
+from explorer.base.arrays import describe
 from explorer.reference.made_up import made_up_arguments
 from explorer.sources.text import load
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
+from explorer.base.arrays import arrays_of, describe
 from explorer.base.dtypes import BY_NAME
-from explorer.reference.host_io import arrays_of, describe
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64")

@@ -5,8 +5,9 @@ import re
 import ml_dtypes
 import numpy as np
 
-from explorer.reference.host_io import Outside, arrays_of
-from explorer.reference.machine import Machine
+from explorer.base.arrays import arrays_of
+from explorer.reference.host_io import HostIO
+from explorer.reference.machine import Evaluator
 from tests.fuzz.graph import UNSPECIFIED
 
 # Each op as written: no algebra that changes values, no wider types between ops, and no fused multiply-add.
@@ -148,11 +149,11 @@ KNOWN = {
 the tests of tests/xla."""
 
 
-class Watcher(Machine):
+class Watcher(Evaluator):
     """An interpreter that shows each instruction and its values to a function."""
 
     def __init__(self, see):
-        super().__init__(Outside(), {})
+        super().__init__(HostIO(), {})
         self._see = see
 
     def execute(self, op, operands):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.reference.host_io import arrays_of
+from explorer.base.arrays import arrays_of
 from explorer.reference.made_up import made_up_arguments
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,8 @@ import pytest
 from explorer import reference
 from explorer.base.errors import HloError
 from explorer.hlo.ops import OPS
-from explorer.reference.host_io import Outside, run_replicas
+from explorer.reference.host_io import HostIO
+from explorer.reference.replicas import run_replicas
 from explorer.sources.text import load
 from tests.cases.case import case, random
 
@@ -25,7 +26,7 @@ X = np.array([1, 2], np.float32)
 
 def replicated(replicas, text, *stacked, **world):
     module = load(text)
-    return run_replicas(replicas, lambda outside, args: reference.evaluate(module, args, outside), stacked, **world)
+    return run_replicas(replicas, lambda host_io, args: reference.evaluate(module, args, host_io), stacked, **world)
 
 
 def collective(line):
@@ -34,7 +35,7 @@ def collective(line):
 
 def test_feeds():
     out = []
-    reference.evaluate(load(ECHO), [], Outside([[1, 2]], out.append))
+    reference.evaluate(load(ECHO), [], HostIO([[1, 2]], out.append))
     replicated(2, ECHO, infeed=[[[1, 2], [3, 4]]], outfeed=out.append)
     assert [x.tolist() for x in out] == [[-1, -2], [[-1, -2], [-3, -4]]]
 
@@ -51,7 +52,7 @@ def test_feeds():
 )
 def test_a_wrong_infeed(infeed, message):
     with pytest.raises(HloError, match=f"line 3: .*{message}"):
-        reference.evaluate(load(ECHO), [], Outside(infeed, print))
+        reference.evaluate(load(ECHO), [], HostIO(infeed, print))
 
 
 def _in_c(out, operands):
@@ -73,7 +74,7 @@ def in_place(x):
     "f", [in_place, IN_C, ADDRESS, _new_capsule(ADDRESS, None, None)], ids=lambda f: type(f).__name__
 )
 def test_custom_calls(f):
-    y, n = reference.evaluate(load(CALL), [X], Outside(custom_calls={"f": f}))
+    y, n = reference.evaluate(load(CALL), [X], HostIO(custom_calls={"f": f}))
     assert (y.tolist(), n, X.tolist()) == ([0, 1], 7, [1, 2])
 
 
@@ -83,7 +84,7 @@ def test_custom_calls(f):
 )
 def test_a_wrong_custom_call(calls, message):
     with pytest.raises(HloError, match=message):
-        reference.evaluate(load(CALL), [X], Outside(custom_calls=calls))
+        reference.evaluate(load(CALL), [X], HostIO(custom_calls=calls))
 
 
 def test_collectives():
@@ -114,7 +115,7 @@ def test_groups_must_fit_the_run():
 
 def test_a_replica_that_stops_leaves_nobody_waiting():
     def run(stop):
-        return run_replicas(3, lambda outside, _: stop() if outside.replica == 1 else outside.exchange(X)[0], [])
+        return run_replicas(3, lambda host_io, _: stop() if host_io.replica == 1 else host_io.exchange(X)[0], [])
 
     with pytest.raises(ZeroDivisionError):
         run(lambda: 1 / 0)
@@ -123,5 +124,5 @@ def test_a_replica_that_stops_leaves_nobody_waiting():
 
 
 def test_each_run_and_replica_has_its_own_seed():
-    seeds = [run_replicas(2, lambda outside, _: outside.fresh_seed(), []) for _ in range(2)]
+    seeds = [run_replicas(2, lambda host_io, _: host_io.fresh_seed(), []) for _ in range(2)]
     assert len(np.unique(seeds)) == 8

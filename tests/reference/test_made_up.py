@@ -7,9 +7,9 @@ import pytest
 from jax import lax
 
 import explorer
-from explorer.reference.host_io import arrays_of
+from explorer.base.arrays import arrays_of
 from explorer.reference.made_up import complete_arguments, made_up_arguments
-from explorer.reference.made_up.flow import Flow
+from explorer.reference.made_up.flow import DataFlow
 from explorer.runtime.values import conform
 from tests.cases import CASES
 from tests.fuzz.graph import STEPS
@@ -215,7 +215,7 @@ def test_nested_calls_do_not_multiply_the_work():
     levels = [f"c{k} {{ x = f32[4] parameter(0)  y = call(x), to_apply=c{k - 1}  ROOT z = call(y), to_apply=c{k - 1} }}"
               for k in range(1, depth)]  # fmt: skip
     module = explorer.load("\n".join(["c0 { x = f32[4] parameter(0)  ROOT y = sqrt(x) }", *levels]))
-    assert len(Flow(module, {}).nodes) < 20_000
+    assert len(DataFlow(module, {}).nodes) < 20_000
     assert made_up_arguments(module)[0].min() > 0
 
 

@@ -20,7 +20,7 @@ from explorer.compiler.pipeline import Codegen
 from explorer.compiler.plan.buffers import Allocation
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.sizes import size_variables
-from explorer.reference.host_io import Outside
+from explorer.reference.host_io import HostIO
 from explorer.runtime.cpu.guard_pages import Fenced, changed_beside, reporting_faults
 from explorer.runtime.cpu.memory import address_of
 from explorer.runtime.cpu.runner import NativeRunner
@@ -61,16 +61,16 @@ class GuardedRunner:
         """`code` is the edited kernel's, on a CPU."""
         self.runner, self._code, self._lowered = runner, code, runner.lowered
 
-    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         plan = self._lowered.plan
         given = {plan.places[tensor]: array for tensor, array in zip(plan.program.arguments, arguments)}
         given |= {place: place.first.data for place in self._lowered.passed if place.home == "constant"}
         if isinstance(self.runner, NativeRunner):
-            return self._on_cpu(self.runner, given, sizes, outside)
-        return self._on_device(self.runner, given, arguments, sizes, outside)
+            return self._on_cpu(self.runner, given, sizes, host_io)
+        return self._on_device(self.runner, given, arguments, sizes, host_io)
 
     def _on_cpu(
-        self, runner: NativeRunner, given: Mapping[Allocation, Array], sizes: Mapping[Var, int], outside: Outside
+        self, runner: NativeRunner, given: Mapping[Allocation, Array], sizes: Mapping[Var, int], host_io: HostIO
     ) -> list[Array]:
         check_memory(sum(evaluate(place.bytes, sizes) for place in self._lowered.passed), "the edit's guarded run")
         fenced: list[tuple[_Named, Fenced]] = []
@@ -86,7 +86,7 @@ class GuardedRunner:
             array = _Named("stack array", f"%{name}", shape.dtype, (evaluate(shape.size, {}),))
             self._code.addresses[k] = address_of(fence(array))
         with reporting_faults(partial(_report, fenced)):
-            runner.run_in(arrays, sizes, outside)
+            runner.run_in(arrays, sizes, host_io)
         for array, memory in fenced:
             if (offset := memory.stray_write()) is not None:
                 raise HloError(array.overrun("wrote", offset))
@@ -99,11 +99,11 @@ class GuardedRunner:
         given: Mapping[Allocation, Array],
         arguments: Sequence[Array],
         sizes: Mapping[Var, int],
-        outside: Outside,
+        host_io: HostIO,
     ) -> list[Array]:
         workspace = GuardedWorkspace(runner.device, self._lowered, sizes, self.guard.fill)
         try:
-            call = Call(runner, workspace, arguments, outside)
+            call = Call(runner, workspace, arguments, host_io)
             call.upload()
             call.execute()
             results = call.download()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from explorer.base.arrays import arrays_of
 from explorer.base.options import Options
-from explorer.reference.host_io import arrays_of
 
 OVERRUN = "overrun: "  # starts the line in which a worker says why it is about to end
 

@@ -11,12 +11,13 @@ import ml_dtypes
 import numpy as np
 
 from explorer.base import dtypes
+from explorer.base.arrays import Value, map_arrays
 from explorer.base.dtypes import Array, DType
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
-from explorer.reference.host_io import Outside, Value, map_arrays
-from explorer.reference.machine import Machine
+from explorer.reference.host_io import HostIO
+from explorer.reference.machine import Evaluator
 
 # Bits of significand, with the hidden one.
 _TF32, _BF16, _BF16_IN_THREE_PASSES = 11, 8, 16
@@ -83,11 +84,11 @@ def flushed(array: Array, least: float) -> Array:
     return np.where(tiny, array * np.zeros((), array.dtype), array) if tiny.any() else array
 
 
-class FlushingMachine(Machine):
+class FlushingMachine(Evaluator):
     """Reads and writes subnormals as zeros, as XLA does on a CPU or a TPU."""
 
-    def __init__(self, outside: Outside, sizes: Mapping[Var, int]) -> None:
-        super().__init__(outside, sizes)
+    def __init__(self, host_io: HostIO, sizes: Mapping[Var, int]) -> None:
+        super().__init__(host_io, sizes)
         self.has_flushed = False
 
     def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:

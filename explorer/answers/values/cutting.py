@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.answers.values.case import Case, rebuilt
 from explorer.answers.values.walk import flat
+from explorer.base.arrays import Value
 from explorer.base.dtypes import F32, TOKEN, Array
 from explorer.base.symbolic import Expr, evaluate
 from explorer.compiler.passes.inline import check_size, inline
@@ -17,7 +18,6 @@ from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import ArrayShape, Shape, is_static, map_leaves
-from explorer.reference.host_io import Value
 
 _LARGEST_LITERAL = 256  # elements
 _KEEP_A_LITERAL = frozenset(["broadcast", "reshape", "convert", "iota"])

@@ -13,11 +13,11 @@ from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.case import Case
 from explorer.answers.values.summary import shown, statistics
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
+from explorer.base.arrays import Value, describe
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape
-from explorer.reference.host_io import Value, describe
 
 _TESTS: dict[str, Callable[[Array], Array]] = {"nan": np.isnan, "inf": np.isinf}
 NAMES = {"nan": "NaN", "inf": "Inf"}

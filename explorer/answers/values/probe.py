@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from explorer.answers.values.case import Case, instructions
 from explorer.answers.values.walk import Progress, Walk, silent
+from explorer.base.arrays import Value
 from explorer.base.errors import HloError
 from explorer.compiler.passes.effects import RANDOM
 from explorer.hlo.builder import make_module
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
-from explorer.reference.host_io import Value
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ from explorer.answers.agreement import Ruling, as_f64, looks_like_cancellation
 from explorer.answers.values.case import Case, check_runnable, instructions
 from explorer.answers.values.shaking import ShakenMachine
 from explorer.answers.values.widening import widen
+from explorer.base.arrays import Value, arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate, variables
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import Value, arrays_of
-from explorer.reference.machine import Machine
+from explorer.reference.machine import Evaluator
 from explorer.system.free_memory import check_memory
 
 _MARGIN = 1.5  # on how far the shaken runs stray
@@ -85,7 +85,7 @@ def pick(result: Value, numbers: Sequence[int] | None) -> Value:
     return arrays[numbers[0]] if len(numbers) == 1 else tuple(arrays[number] for number in numbers)
 
 
-class _Watching(Machine):
+class _Watching(Evaluator):
     """The reference, which also notes the most trips of each loop, and whether a sort leaves an order open."""
 
     def __init__(self, case: Case) -> None:

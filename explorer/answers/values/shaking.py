@@ -17,12 +17,12 @@ from explorer.answers.values.arithmetic import computes, flushed, least_normal, 
 from explorer.answers.values.case import Case
 from explorer.answers.values.walk import each, flat
 from explorer.answers.values.widening import WideMachine
+from explorer.base.arrays import Value
 from explorer.base.dtypes import F16, F32, Array, DType
 from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape, leaves
-from explorer.reference.host_io import Value
 from explorer.reference.large import by_blocks
 from explorer.reference.reduction import plain_ufunc
 

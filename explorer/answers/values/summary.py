@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.arrays import describe
 from explorer.base.dtypes import Array
-from explorer.reference.host_io import describe
 
 _BINS = 32
 _MOST_ROWS, _MOST_COLUMNS = 24, 48

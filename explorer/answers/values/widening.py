@@ -9,12 +9,12 @@ from typing import Any
 from explorer.answers.agreement import as_f64
 from explorer.answers.values.case import Case, instructions, rebuilt
 from explorer.answers.values.walk import each
+from explorer.base.arrays import Value
 from explorer.base.dtypes import C128, F64, Array, DType
 from explorer.hlo.ir import Instruction
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import leaves, map_leaves
-from explorer.reference.host_io import Value
-from explorer.reference.machine import Machine
+from explorer.reference.machine import Evaluator
 from explorer.reference.numbers import rounded
 
 
@@ -29,7 +29,7 @@ def _wide(dtype: DType) -> DType:
     return F64 if dtype.is_float else C128 if dtype.is_complex else dtype
 
 
-class WideMachine(Machine):
+class WideMachine(Evaluator):
     """Runs `module`. `wide` gives its instruction for each of the case's. Constants keep the values that they have."""
 
     def __init__(self, case: Case) -> None:
@@ -44,7 +44,7 @@ class WideMachine(Machine):
     def keeps_its_type(self, op: Instruction) -> bool:
         """An op that reads bits, or is the user's own function, has no f64 form. Its operands are rounded for it."""
         if op.opcode == "custom-call":
-            return op["custom_call_target"] in self.outside.custom_calls
+            return op["custom_call_target"] in self.host_io.custom_calls
         if op.opcode == "bitcast":
             return op.dtype is not op.operands[0].dtype
         return op.opcode in ("constant", "bitcast-convert", "rng", "rng-bit-generator")

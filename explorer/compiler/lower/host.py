@@ -24,7 +24,7 @@ from explorer.compiler.plan.buffers import ALIGNMENT, Allocation, BufferPlan
 from explorer.compiler.plan.nests import lanes_for, share
 from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, RunKernel, Step, Tensor, all_steps
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
-from explorer.reference.host_io import c_address
+from explorer.system.ffi import c_address
 
 for _lowerings in ("movement", "folds", "kernels", "gpu_kernels", "gpu_splits", "transposes", "heroes"):
     import_module(f"explorer.compiler.lower.{_lowerings}")

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.base.arrays import Value
 from explorer.base.symbolic import Var, evaluate, variables
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import Shape, TupleShape, leaves
-from explorer.reference.host_io import Value
 from explorer.reference.made_up.drawing import draw
 from explorer.reference.made_up.needs import Need, needs_of
 from explorer.system.free_memory import check_memory

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from explorer.base.dtypes import DType
-from explorer.reference.made_up.flow import Flow, Node
+from explorer.reference.made_up.flow import DataFlow, FlowNode
 
 INF = math.inf
 TINY = 1e-12  # the lower bound of what is above zero
@@ -45,8 +45,8 @@ class Estimate:
         return self.low > -INF and self.high < INF
 
 
-def estimates_of(flow: Flow) -> dict[Node, Estimate]:
-    known: dict[Node, Estimate] = {}
+def estimates_of(flow: DataFlow) -> dict[FlowNode, Estimate]:
+    known: dict[FlowNode, Estimate] = {}
     for node in flow.nodes:
         known[node] = found = _estimate(flow, node, known)
         if node.shape.dtype.kind == "pred":
@@ -59,7 +59,7 @@ def estimates_of(flow: Flow) -> dict[Node, Estimate]:
     return known
 
 
-def summed(flow: Flow, node: Node) -> int:
+def summed(flow: DataFlow, node: FlowNode) -> int:
     """How many elements, or products of them, make one element of a reduction or a contraction."""
     op = node.op
     if node.opcode == "dot":
@@ -82,11 +82,11 @@ def limits_of(dtype: DType) -> Any:
     return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
 
 
-def is_square(node: Node) -> bool:
+def is_square(node: FlowNode) -> bool:
     return node.opcode == "multiply" and node.inputs[0] is node.inputs[1]
 
 
-def _estimate(flow: Flow, node: Node, known: dict[Node, Estimate]) -> Estimate:
+def _estimate(flow: DataFlow, node: FlowNode, known: dict[FlowNode, Estimate]) -> Estimate:
     if node.opcode == "constant":
         return _of_constant(node)
     if node.opcode == "iota":
@@ -121,7 +121,7 @@ def _estimate(flow: Flow, node: Node, known: dict[Node, Estimate]) -> Estimate:
     return found
 
 
-def _of_constant(node: Node) -> Estimate:
+def _of_constant(node: FlowNode) -> Estimate:
     literal = node.op["literal"]
     if not isinstance(literal, np.ndarray):
         return Estimate()
@@ -139,7 +139,7 @@ def _span(values: Iterable[float]) -> tuple[float, float]:
     return min(numbers), max(numbers)
 
 
-def _bounds(node: Node, inputs: list[Estimate], count: int) -> tuple[float, float]:
+def _bounds(node: FlowNode, inputs: list[Estimate], count: int) -> tuple[float, float]:
     opcode, a, b = node.opcode, inputs[0], inputs[min(1, len(inputs) - 1)]
     is_integer = node.shape.dtype.is_integer
     if opcode == "exponential" and a.high <= 0:
@@ -184,7 +184,7 @@ def _bounds(node: Node, inputs: list[Estimate], count: int) -> tuple[float, floa
     return -INF, INF
 
 
-def _size(node: Node, inputs: list[Estimate], count: int) -> float:
+def _size(node: FlowNode, inputs: list[Estimate], count: int) -> float:
     opcode, a, b = node.opcode, inputs[0], inputs[min(1, len(inputs) - 1)]
     if opcode in ("add", "subtract"):
         return math.hypot(a.size, b.size)

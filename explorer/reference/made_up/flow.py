@@ -37,18 +37,18 @@ _Expansion = Generator[tuple[Computation, Sequence[Tree]], Tree, Tree]
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class FlowNode:
     """One array of an instruction's result. Beside HLO's opcodes there is "join", where several values arrive."""
 
     opcode: str
     op: Instruction
     leaf: int
     shape: ArrayShape
-    inputs: Sequence[Node]
-    later: list[Node] = field(default_factory=list)  # what also arrives at a join, from further down the graph
+    inputs: Sequence[FlowNode]
+    later: list[FlowNode] = field(default_factory=list)  # what also arrives at a join, from further down the graph
 
     @property
-    def origin(self) -> Node:
+    def origin(self) -> FlowNode:
         """The node that this one only repeats, reshapes or converts."""
         node = self
         for _ in range(16):
@@ -59,7 +59,7 @@ class Node:
         return node
 
     @property
-    def moved(self) -> Sequence[Node]:
+    def moved(self) -> Sequence[FlowNode]:
         """The inputs from which the elements are taken as they are. There are none if the op computes."""
         opcode, inputs = self.opcode, self.inputs
         if opcode in ("join", "concatenate", "pad"):
@@ -86,12 +86,12 @@ class Node:
         return str(self.op["to_apply"].root.opcode)
 
 
-class Flow:
+class DataFlow:
     """`nodes` has each node after its inputs. `tests` are the conditions of the loops."""
 
     def __init__(self, module: Module, sizes: Mapping[Var, int]) -> None:
-        self.nodes: list[Node] = []
-        self.tests: list[Node] = []
+        self.nodes: list[FlowNode] = []
+        self.tests: list[FlowNode] = []
         self._sizes = sizes
         self._room = _MOST_GROWTH * count_instructions(module) + 10_000
         self._shared: dict[Computation, tuple[Sequence[Tree], Tree]] = {}
@@ -144,7 +144,7 @@ class Flow:
                 elements = [self._joined(each, [array]) for each, array in zip(op.called[0].parameters, operands)]
                 values[op] = self._joined(op, [(yield op.called[0], elements)])
             elif op.opcode == "conditional":
-                self.nodes.append(Node("conditional", op, 0, operands[0].shape, operands[:1]))
+                self.nodes.append(FlowNode("conditional", op, 0, operands[0].shape, operands[:1]))
                 results = []
                 for branch, argument in zip(branches(op), operands[1:]):
                     results.append((yield branch, [argument]))
@@ -168,23 +168,23 @@ class Flow:
 
     def _joined(self, op: Instruction, trees: Sequence[Tree]) -> Tree:
         arriving = enumerate(zip(leaves(op.shape), *map(_flat, trees)))
-        joins = [Node("join", op, k, shape, nodes) for k, (shape, *nodes) in arriving]
+        joins = [FlowNode("join", op, k, shape, nodes) for k, (shape, *nodes) in arriving]
         self.nodes += joins
         return _nested(op.shape, iter(joins))
 
-    def _nodes_of(self, opcode: str, op: Instruction, shape: Shape, inputs: Sequence[Node]) -> Tree:
-        nodes = [Node(opcode, op, k, leaf, inputs) for k, leaf in enumerate(leaves(shape))]
+    def _nodes_of(self, opcode: str, op: Instruction, shape: Shape, inputs: Sequence[FlowNode]) -> Tree:
+        nodes = [FlowNode(opcode, op, k, leaf, inputs) for k, leaf in enumerate(leaves(shape))]
         self.nodes += nodes
         return _nested(shape, iter(nodes))
 
 
-def _flat(tree: Tree) -> Iterator[Node]:
-    if isinstance(tree, Node):
+def _flat(tree: Tree) -> Iterator[FlowNode]:
+    if isinstance(tree, FlowNode):
         yield tree
     else:
         for part in tree:
             yield from _flat(part)
 
 
-def _nested(shape: Shape, nodes: Iterator[Node]) -> Tree:
+def _nested(shape: Shape, nodes: Iterator[FlowNode]) -> Tree:
     return next(nodes) if isinstance(shape, ArrayShape) else tuple(_nested(part, nodes) for part in shape.elements)

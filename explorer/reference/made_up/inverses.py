@@ -9,9 +9,9 @@ import math
 from collections.abc import Mapping
 
 from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, Estimate, is_square, summed
-from explorer.reference.made_up.flow import Flow, Node
+from explorer.reference.made_up.flow import DataFlow, FlowNode
 
-Ranges = list[tuple[Node, float, float]]
+Ranges = list[tuple[FlowNode, float, float]]
 
 _ALMOST_ZERO = 1e-6  # a lower bound under this only says that a value is not zero
 _GAP = 2.0  # for a - b to be positive, a lies above this and b below, which leaves b room to be positive too
@@ -19,7 +19,9 @@ _KEEP_THE_SIGN = frozenset(["tanh", "erf", "sign", "cbrt", "sinh", "asinh", "asi
 _NO_LARGER = _KEEP_THE_SIGN | ROUNDINGS | {"negate", "abs", "maximum", "minimum", "clamp", "complex", "imag"}
 
 
-def operand_ranges(flow: Flow, known: Mapping[Node, Estimate], node: Node, low: float, high: float) -> Ranges:
+def operand_ranges(
+    flow: DataFlow, known: Mapping[FlowNode, Estimate], node: FlowNode, low: float, high: float
+) -> Ranges:
     opcode, inputs = node.opcode, node.inputs
     if not inputs:
         return []
@@ -66,13 +68,13 @@ def operand_ranges(flow: Flow, known: Mapping[Node, Estimate], node: Node, low: 
     return []
 
 
-def _of_a_sum(known: Mapping[Node, Estimate], node: Node, low: float, high: float) -> Ranges:
+def _of_a_sum(known: Mapping[FlowNode, Estimate], node: FlowNode, low: float, high: float) -> Ranges:
     x, y = node.inputs
     a, b = known[x], known[y]
     is_difference = node.opcode == "subtract"
     b_low, b_high = (-b.high, -b.low) if is_difference else (b.low, b.high)
 
-    def second(least: float, most: float) -> tuple[Node, float, float]:
+    def second(least: float, most: float) -> tuple[FlowNode, float, float]:
         return (y, -most, -least) if is_difference else (y, least, most)
 
     # An operand that is bounded on the sides that matter leaves the rest of the range to the other.
@@ -92,7 +94,7 @@ def _less(bound: float, other: float) -> float:
     return bound if math.isinf(bound) or math.isinf(other) else bound - other
 
 
-def _of_a_product(known: Mapping[Node, Estimate], x: Node, y: Node, low: float, high: float) -> Ranges:
+def _of_a_product(known: Mapping[FlowNode, Estimate], x: FlowNode, y: FlowNode, low: float, high: float) -> Ranges:
     if known[x].is_fixed or (known[x].is_bounded and not known[y].is_bounded) or known[x].high <= 0:
         x, y = y, x
     factor = known[y]
@@ -111,7 +113,7 @@ def _of_a_product(known: Mapping[Node, Estimate], x: Node, y: Node, low: float, 
     return [(x, -most, most), (y, -most, most)]
 
 
-def _of_a_quotient(divisor: Estimate, x: Node, y: Node, low: float, high: float) -> Ranges:
+def _of_a_quotient(divisor: Estimate, x: FlowNode, y: FlowNode, low: float, high: float) -> Ranges:
     """The division itself asks for a positive divisor."""
     if divisor.high <= 0:
         low, high = -high, -low
@@ -123,8 +125,8 @@ def _of_a_quotient(divisor: Estimate, x: Node, y: Node, low: float, high: float)
 
 
 def operand_sizes(
-    flow: Flow, known: Mapping[Node, Estimate], node: Node, size: float, is_positive: bool
-) -> list[tuple[Node, float]]:
+    flow: DataFlow, known: Mapping[FlowNode, Estimate], node: FlowNode, size: float, is_positive: bool
+) -> list[tuple[FlowNode, float]]:
     """Terms of one sign add up faster than those that cancel."""
     opcode, inputs = node.opcode, node.inputs
     if not inputs:

@@ -11,7 +11,7 @@ from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.ops import branches
 from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, limits_of, summed
-from explorer.reference.made_up.flow import Flow, Node
+from explorer.reference.made_up.flow import DataFlow, FlowNode
 from explorer.reference.made_up.inverses import operand_ranges, operand_sizes
 
 _SWEEPS = 3  # each carries the needs once more around the loops
@@ -69,11 +69,11 @@ def needs_of(module: Module, sizes: Mapping[Var, int]) -> dict[tuple[Instruction
     """For each array of the entry's parameters and of the constants, by its number within the instruction."""
     if module.problems:  # its operands and attributes may not be what its opcodes say
         return {}
-    return _Needs(Flow(module, sizes)).of_sources
+    return _Needs(DataFlow(module, sizes)).of_sources
 
 
 class _Needs:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: DataFlow) -> None:
         self._flow, self._known = flow, estimates_of(flow)
         self.of_sources: dict[tuple[Instruction, int], Need] = {}
         self._needs = {node: Need() for node in flow.nodes}
@@ -89,21 +89,21 @@ class _Needs:
                 if not self._known[node].is_fixed:
                     self._pass_back(node)
 
-    def _within(self, node: Node, low: float, high: float = INF) -> None:
+    def _within(self, node: FlowNode, low: float, high: float = INF) -> None:
         if not node.shape.dtype.is_complex:
             self._needs[node].narrow(low, high, node.shape.dtype.is_integer)
 
-    def _no_larger(self, node: Node, size: float) -> None:
+    def _no_larger(self, node: FlowNode, size: float) -> None:
         self._needs[node].size = min(self._needs[node].size, size)
 
-    def _spread(self, node: Node, reach: float) -> None:
+    def _spread(self, node: FlowNode, reach: float) -> None:
         self._needs[node].reach = max(self._needs[node].reach, reach)
 
-    def _index(self, node: Node, last: int) -> None:
+    def _index(self, node: FlowNode, last: int) -> None:
         self._within(node, 0, last)
         self._spread(node, last)
 
-    def _ask_for_operands(self, node: Node) -> None:
+    def _ask_for_operands(self, node: FlowNode) -> None:
         opcode, inputs, dtype = node.opcode, node.inputs, node.shape.dtype
         if dtype.is_float:
             self._no_larger(node, min(float(limits_of(dtype).max) / 32, _LARGEST_SIZE))
@@ -150,7 +150,7 @@ class _Needs:
         ):
             self._needs[inputs[0]].patterns |= {"definite"}
 
-    def _ask_for_indices(self, node: Node) -> None:
+    def _ask_for_indices(self, node: FlowNode) -> None:
         op, inputs, extent = node.op, node.inputs, self._flow.extent
         dims = [extent(dim) for dim in inputs[0].shape.dims]
         if node.opcode in ("dynamic-slice", "dynamic-update-slice"):
@@ -181,7 +181,7 @@ class _Needs:
         elif lasts:
             self._index(indices, min(lasts))
 
-    def _end_soon(self, test: Node) -> None:
+    def _end_soon(self, test: FlowNode) -> None:
         """A loop should run a few times: its counter moves towards its bound, which is a few steps away."""
         waiting, seen = [test], {test}
         while waiting:
@@ -196,7 +196,7 @@ class _Needs:
                 waiting += [each for each in node.inputs if each not in seen]
                 seen.update(node.inputs)
 
-    def _step(self, counter: Node) -> tuple[Node, int] | None:
+    def _step(self, counter: FlowNode) -> tuple[FlowNode, int] | None:
         """What a loop adds to its state each time, and 1, or what it subtracts, and -1."""
         state = counter.origin
         if not state.later or (following := state.later[0].origin).opcode not in ("add", "subtract"):
@@ -206,11 +206,11 @@ class _Needs:
             return first, 1
         return (second, 1 if following.opcode == "add" else -1) if first.origin is state else None
 
-    def _rises(self, counter: Node) -> bool | None:
+    def _rises(self, counter: FlowNode) -> bool | None:
         step = self._step(counter)
         return None if step is None else (step[1] > 0) == (self._known[step[0]].high > 0)
 
-    def _keep_apart(self, lesser: Node, greater: Node) -> None:
+    def _keep_apart(self, lesser: FlowNode, greater: FlowNode) -> None:
         is_integer = lesser.shape.dtype.is_integer
         for counter, sign in ((lesser, 1), (greater, -1)):
             if step := self._step(counter):
@@ -229,7 +229,7 @@ class _Needs:
             self._within(below, 0, 1)
             self._within(above, start + _FEWEST_TRIPS, start + _MOST_TRIPS)
 
-    def _pass_back(self, node: Node) -> None:
+    def _pass_back(self, node: FlowNode) -> None:
         need, known = self._needs[node], self._known[node]
         moved = [*node.moved, *node.later]
         if node.opcode == "select":  # JAX writes an index as `i + n if i < 0 else i`, and only i is meant

@@ -9,9 +9,9 @@ from typing import Any
 from explorer.answers.values.examination import Examination
 from explorer.answers.values.summary import statistics
 from explorer.answers.values.walk import flat
+from explorer.base.arrays import map_arrays
 from explorer.base.dtypes import TOKEN
 from explorer.base.files import check_output, replacing
-from explorer.reference.host_io import map_arrays
 from explorer.runtime.array_files import npz_of
 from explorer.view.tabs import values_tab
 from explorer.view.tabs.calls import Calls

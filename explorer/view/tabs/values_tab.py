@@ -13,12 +13,12 @@ from explorer.answers.values.examination import Examination
 from explorer.answers.values.summary import heat_map, statistics
 from explorer.answers.values.walk import flat
 from explorer.base import units
+from explorer.base.arrays import describe
 from explorer.base.dtypes import TOKEN
 from explorer.base.errors import HloError
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import describe
 from explorer.runtime.array_files import npz_of
 from explorer.view.questions import Question, Request
 

@@ -7,7 +7,8 @@ from explorer import reference
 from explorer.compiler.passes.expanders import EXPANDERS, expanders_for
 from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import Outside, run_replicas
+from explorer.reference.host_io import HostIO
+from explorer.reference.replicas import run_replicas
 from explorer.sources.text import load
 from tests.cases import CASES
 from tests.cases.case import case, given, random
@@ -43,7 +44,7 @@ def test_rng_from_one_seed(dtype, distribution, a, b):
     assert "rng" in EXPANDERS
     line = f"{dtype}[61,67] rng(a, b), distribution=rng_{distribution}"
     drawn = case("rng", line, match="sum", a=given(dtype, a), b=given(dtype, b))
-    want, got = (reference.evaluate(module, drawn.inputs, Outside(seed=1)) for module in both_forms(drawn.text))
+    want, got = (reference.evaluate(module, drawn.inputs, HostIO(seed=1)) for module in both_forms(drawn.text))
     drawn.check(got, want)
     x = got.astype(np.float64)
     if distribution == "normal":
@@ -81,7 +82,7 @@ def test_collectives_of_four_replicas(line):
     text = case("collective", line, x=random("s32[2,4]"), y=random("s32[2,4]")).text
     stacked = list(np.random.default_rng(0).integers(-99, 99, (2, 4, 2, 4), np.int32))
     want, got = (
-        run_replicas(4, lambda outside, arguments, m=m: reference.evaluate(m, arguments, outside), stacked)
+        run_replicas(4, lambda host_io, arguments, m=m: reference.evaluate(m, arguments, host_io), stacked)
         for m in both_forms(text, 4)
     )
     np.testing.assert_equal(got, want)
