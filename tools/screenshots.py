@@ -1,6 +1,6 @@
 """Remake the manual's pictures: python -m tools.screenshots [NAME ...]
 
-Each picture is of its own page's examples, run in a real JupyterLab. It needs Chromium, and a quiet machine for the times.
+Each picture is of its own page's examples, run in a real JupyterLab. It needs Chromium and a quiet machine.
 """
 
 import shutil
@@ -61,9 +61,9 @@ def open_tab(view: Locator, name: str) -> Locator:
 
 
 def readme(studio: Studio) -> Locator:
-    view = studio.view_of("README.md", "(4096, 1024)))")
+    view = studio.view_of("README.md", "%hlo attention(q, k, v)")
     run(view)
-    select_line(view, "variance =")
+    select_line(view, "softmax")
     return view
 
 
@@ -88,7 +88,7 @@ def hlo(studio: Studio) -> Locator:
 
 def graph(studio: Studio) -> Locator:
     view = studio.view_of("docs/guides/graph.md", "\ntrace")
-    search = view.get_by_role("searchbox").first
+    search = view.get_by_label("Find in the graph").first
     search.fill("op:dot f32")
     search.press("Enter")
     return view

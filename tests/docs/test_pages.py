@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -22,7 +23,7 @@ def links(text):
 def anchors(page):
     """As a forge makes them from the headings. The site's build checks its own."""
     tokens = markdown.parse(page.read_text("utf-8"))
-    headings = [text for opening, text in zip(tokens, tokens[1:]) if opening.type == "heading_open"]
+    headings = [text for opening, text in pairwise(tokens) if opening.type == "heading_open"]
     plain = ["".join(child.content for child in heading.children) for heading in headings]
     return {re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in plain}
 
