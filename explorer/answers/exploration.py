@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from explorer.answers.timing import AnyCompilation
 from explorer.base.errors import HloError
@@ -19,7 +18,8 @@ from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 
 if TYPE_CHECKING:
     from explorer.answers.compare.pair import Pair
-    from explorer.view.documents import Documents
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -37,14 +37,11 @@ class Exploration:
         default_factory=dict
     )  # measurements by name, as JSON holds them; saved with a trace
     comparison: Pair | None = None  # what the Compare tab shows
+    module_name: str | None = None  # its name in `record.choices`, if it was chosen by that
+    observers: list[Callable[[], None]] = field(default_factory=list, init=False)  # of the measurements
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
     _switched: Exploration | None = None
     _has_reasons: bool = field(default=False, init=False)
-
-    @cached_property
-    def documents(self) -> Documents:
-        from explorer.view.documents import Documents
-
-        return Documents(self)
 
     @property
     def why_no_run(self) -> HloError | None:
@@ -61,6 +58,17 @@ class Exploration:
     @property
     def static_numbers(self) -> tuple[float, ...]:
         return self.source.staged.static_numbers if self.source and self.source.staged else ()
+
+    def derived(self, make: Callable[[Exploration], T]) -> T:
+        """What `make` gives for this exploration. It is made once, and lives as long as the exploration."""
+        if make not in self._derived:
+            self._derived.setdefault(make, make(self))
+        made: T = self._derived[make]
+        return made
+
+    def measurements_changed(self) -> None:
+        for observer in self.observers:
+            observer()
 
     def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """The module's arguments for those that a user passed to a call. With none, they are the trace's own."""
@@ -95,5 +103,5 @@ class Exploration:
         if self.choose is None:
             raise HloError("this trace has no other modules", hint="To see one, pass module= to explore.")
         exploration = self.choose(module)
-        exploration.documents.chosen = module
+        exploration.module_name = module
         return exploration

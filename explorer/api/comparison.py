@@ -10,11 +10,10 @@ from explorer.answers.compare.pair import Pair
 from explorer.answers.compare.results import ComparedMemory, ComparedResults, KernelGroup
 from explorer.answers.exploration import Exploration
 from explorer.api.explore import explore
-from explorer.api.trace import Trace, exploration_of
+from explorer.api.trace import Trace, exploration_of, notebook_output
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.record.diff_text import DiffText, diff_text
-from explorer.record.sharing import shared_message
 from explorer.system.interrupts import public_call
 
 
@@ -88,8 +87,8 @@ class Comparison:
     def __repr__(self) -> str:
         return self.summary()
 
-    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         if self._runs_at_once:
             self.times()
-        text = shared_message(self._pair.summary("fusion", with_elements=False))  # a notebook saves it
-        return {**self._view._repr_mimebundle_(**keywords), "text/plain": text}
+        text = self._pair.summary("fusion", with_elements=False)  # a notebook saves it
+        return notebook_output(self, exploration_of(self._view), text)

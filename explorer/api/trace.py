@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
     from explorer.answers.timing import AnyCompilation
-    from explorer.jupyter.widget import Explorer
+    from explorer.jupyter.widget import LiveView
     from explorer.view.documents import Documents
 
 
@@ -85,7 +84,7 @@ class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
         elif path.suffix.lower() in (".html", ".htm"):
             from explorer.view import report
 
-            report.save(self._documents, path, source, values, paths)
+            report.save(self._exploration, path, source, values, paths)
         else:
             raise HloError(f"cannot save as {path.name}", hint="A report's name ends in .html, and a trace's in .json.")
 
@@ -95,9 +94,7 @@ class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
         return "\n".join([head, *map(str, record.problems)])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from explorer.jupyter.widget import mimebundle
-
-        return {**mimebundle(self._exploration, lambda: self._explorer), "text/plain": shared_message(repr(self))}
+        return notebook_output(self, self._exploration, repr(self))
 
     @property
     def _compilation(self) -> AnyCompilation:
@@ -105,15 +102,24 @@ class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
 
     @property
     def _documents(self) -> Documents:
-        return self._exploration.documents
+        from explorer.view.documents import documents_of
 
-    @cached_property
-    def _explorer(self) -> Explorer:
-        from explorer.jupyter.widget import Explorer
+        return documents_of(self._exploration)
 
-        return Explorer(first_look(self._exploration))
+    @property
+    def _explorer(self) -> LiveView:
+        from explorer.jupyter.widget import view_of
+
+        return view_of(self._exploration)
 
 
 def exploration_of(trace: Trace) -> Exploration:
     """For the package's own front ends."""
     return trace._exploration
+
+
+def notebook_output(shown: object, exploration: Exploration, text: str) -> dict[str, Any]:
+    """The explorer, and `text` for where that cannot be shown. IPython and the widgets load only now."""
+    from explorer.jupyter.display import mimebundle
+
+    return {**mimebundle(exploration, shown), "text/plain": shared_message(text)}

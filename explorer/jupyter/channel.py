@@ -1,25 +1,23 @@
 """The kernel's end of the comms that the JupyterLab extension opens. The other is extension/src/lab/channel.ts.
 
-They carry the widget's requests, and two more: one fills an output's stored part, and one explores a file.
+They carry the widget's messages, and one more that fills an output's stored part.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import comm
 from IPython.core.getipython import get_ipython
 
-from explorer.api.explore import explore
+from explorer.jupyter.messages import KernelReply, Message, RunnerState, StateChange
 from explorer.jupyter.subshells import hear_interrupts
-from explorer.jupyter.widget import STATE, VIEWS, Explorer, answer
-from explorer.sources.text import load_text
+from explorer.jupyter.widget import STATE, VIEWS, LiveView, reply
 from explorer.view import stored
 from explorer.view.documents import Documents
-from explorer.view.first_look import first_look
 
 
 def listen() -> None:
@@ -27,81 +25,59 @@ def listen() -> None:
     hear_interrupts()
 
 
-def _open(link: Any, opening: dict[str, Any]) -> None:
-    _Channel(link, opening)  # the comm keeps it
+def _open(link: Any, opening: Any) -> None:
+    if view := VIEWS.get(opening["content"]["data"].get("view")):
+        Channel(link).attach(view)  # the comm keeps it
+    else:  # its cell has run again
+        link.close()
 
 
-class _Channel:
-    def __init__(self, link: Any, opening: dict[str, Any]) -> None:
+class Channel:
+    def __init__(self, link: Any) -> None:
+        self.view: LiveView | None = None
         self._link = link
-        self._explorer: Explorer | None = None
         self._storing: Iterator[stored.Bundle | None] | None = None
         self._stored: tuple[object, ...] = ()
-        link.on_msg(lambda message: self._answer(message["content"]["data"]))
-        link.on_close(lambda _: self._detach())
-        self._view = opening["content"]["data"].get("view")  # none for a file, whose view is this channel's own
-        if explorer := VIEWS.get(self._view):
-            self._attach(explorer)
-        elif self._view:  # its cell has run again
-            link.close()
+        link.on_msg(lambda message: self.receive(message["content"]["data"]))
+        link.on_close(lambda _: self.detach())
 
-    def send(self, reply: dict[str, Any], buffers: Sequence[bytes] = ()) -> None:
-        self._link.send(reply, buffers=list(buffers))
+    def attach(self, view: LiveView) -> None:
+        self.view = view
+        view.viewer.observe(self._tell_state, STATE)
+        view.viewer.observe(self._hang_up, "comm")
+        self._tell_state()
 
-    def _attach(self, explorer: Explorer) -> None:
-        self._explorer = explorer
-        explorer.viewer.observe(self._tell, STATE)
-        explorer.viewer.observe(self._hang_up, "comm")
-        self._tell()
+    def detach(self) -> None:
+        if self.view:
+            self.view.viewer.unobserve(self._tell_state, STATE)
+            self.view.viewer.unobserve(self._hang_up, "comm")
 
-    def _detach(self) -> None:
-        if self._explorer:
-            self._explorer.viewer.unobserve(self._tell, STATE)
-            self._explorer.viewer.unobserve(self._hang_up, "comm")
-            if not self._view:
-                self._explorer.close()
+    def send(self, message: KernelReply | StateChange, buffers: Sequence[bytes] = ()) -> None:
+        self._link.send(message, buffers=list(buffers))
+
+    def receive(self, message: Message) -> None:
+        if self.view and message["action"] == "store":
+            reply(self, message, partial(self._store, self.view))
+        elif self.view:
+            self.view.receive(self, message)
 
     def _hang_up(self, _change: object) -> None:
         """The view was closed. A page that was reloaded never closes its end, which would keep the view."""
         self._link.close()
 
-    def _tell(self, _change: object = None) -> None:
-        assert self._explorer
-        self.send({"state": {name: getattr(self._explorer.viewer, name) for name in STATE}})
+    def _tell_state(self, _change: object = None) -> None:
+        assert self.view
+        self.send(StateChange(state=cast(RunnerState, {name: getattr(self.view.viewer, name) for name in STATE})))
 
-    def _answer(self, request: dict[str, Any]) -> None:
-        if request["action"] == "explore":
-            answer(self, request, self._explore)
-        elif request["action"] == "store":
-            answer(self, request, self._store)
-        elif self._explorer:
-            self._explorer._answer(self, request, [])
-
-    def _explore(self, request: dict[str, Any]) -> str:
-        """Takes the file's name and, if the editor has it, its text. Gives the build of the viewer that suits."""
-        name, text = request["name"], request.get("text")
-        exploration = first_look(explore(Path(name) if text is None else load_text(text, None, name))._exploration)
-        if self._explorer:
-            self._explorer.show(exploration, forget=True)
-        else:
-            self._attach(Explorer(exploration))
-        assert self._explorer
-        return self._explorer.viewer.build
-
-    def _store(self, _request: dict[str, Any]) -> str:
+    def _store(self, view: LiveView) -> str:
         """Takes one step, and gives the bundle after the last."""
-        assert self._explorer
-        documents = self._explorer.documents
         # Comms may be answered while a cell runs, and this work would slow the cell and spoil its timings.
         if (shell := get_ipython()) and shell.displayhook.exec_result:
             return '"later"'
         if self._storing is None:
-            if self._stored == _progress(documents):
+            if self._stored == (now := _progress(view.documents)):
                 return '"unchanged"'
-            self._stored, self._storing = (
-                _progress(documents),
-                stored.in_steps(documents, self._explorer.viewer.outcome),
-            )
+            self._stored, self._storing = now, stored.in_steps(view.documents, view.viewer.outcome)
         steps, self._storing = self._storing, None
         if bundle := next(steps):
             return json.dumps(bundle)
@@ -114,4 +90,4 @@ def _progress(documents: Documents) -> tuple[object, ...]:
     opened = sum("lines" in vars(stage) for stage in documents.record.stages) if stored.is_large(documents) else None
     pair = documents.exploration.comparison
     measured = documents.simulated, json.dumps(documents.exploration.measurements), pair and pair.has_run
-    return documents, measured, documents.reasons_wait, opened
+    return documents, measured, documents.exploration.reasons_wait, opened

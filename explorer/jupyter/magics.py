@@ -7,16 +7,20 @@ import keyword
 import os
 import re
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.core.magic import no_var_expand
 
 from explorer.answers.sweep import has_size
 from explorer.answers.timing import AnyCompilation
 from explorer.api.explore import explore, names_stored
-from explorer.api.trace import Trace
+from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError, Source, Span
 from explorer.hlo.ir import Module
+from explorer.jupyter import editor
 from explorer.jupyter.magic_line import (
     Flags,
     Sweep,
@@ -30,13 +34,12 @@ from explorer.jupyter.magic_line import (
     text_of,
     uses,
 )
+from explorer.jupyter.widget import view_of
 from explorer.sources.text import load
 from explorer.system.interrupts import public_call
+from explorer.view.documents import documents_of
 from explorer.xla.dump import is_optimised
 from explorer.xla.functions import Call, TracingError, holds_arrays, is_function, is_program, is_stage, on_copies
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 _FROM_JAX = ("Traced", "Lowered", "Compiled", "Exported")
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
@@ -44,14 +47,9 @@ _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|z
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext explorer` calls."""
-    from IPython.core.magic import no_var_expand
-
-    from explorer.view import editor as editing
-
-    import_module("explorer.jupyter.widget")  # now, so that the first view does not wait for it
     magics = _Magics(shell)
     shell.events.register("pre_run_cell", magics.note_cell)
-    shell.Completer.custom_matchers.append(editing.matcher)
+    shell.Completer.custom_matchers.append(matcher)
 
     @no_var_expand
     @public_call
@@ -70,6 +68,18 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         return magics.present(line, cell)
 
     shell.register_magic_function(hlo, "line_cell")
+
+
+@context_matcher()  # type: ignore[untyped-decorator]
+def matcher(context: CompletionContext) -> SimpleMatcherResult:
+    """Completion for IPython, in any front end. In the body of a `%%hlo` cell it silences Python's."""
+    magic = editor.CELL_MAGIC.match(context.full_text)
+    if not magic or context.cursor_line <= magic[0].count("\n"):
+        return {"completions": []}
+    above = context.full_text.split("\n")[: context.cursor_line]
+    word, found = editor.completions("\n".join([*above, context.text_until_cursor]))
+    offered = [SimpleCompletion(each.text, type=each.kind) for each in found]
+    return {"completions": offered, "matched_fragment": word, "suppress": True}
 
 
 class _Magics:
@@ -96,7 +106,7 @@ class _Magics:
             trace, flags = explored({**namespace, name: largest})
 
             def variant(value: Any) -> tuple[AnyCompilation, Sequence[Any]]:
-                exploration = (trace if value == largest else explored({**namespace, name: value})[0])._exploration
+                exploration = exploration_of(trace if value == largest else explored({**namespace, name: value})[0])
                 return exploration.compilation, exploration.arguments
 
             with pointing_at(sweep.span):
@@ -108,8 +118,8 @@ class _Magics:
         if body is not None and flags.operands:
             namespace[text_of(flags.operands[0])] = trace
         if flags.run:
-            trace._documents  # noqa: B018 - a run needs the whole view, not a first look at the input
-            trace._explorer.run_before_display()
+            documents_of(exploration_of(trace))  # a run needs the whole view, not a first look at the input
+            view_of(exploration_of(trace)).run_before_display()
         return trace
 
     def _place(self, magic: str, line: str) -> Span:

@@ -9,8 +9,8 @@ from html import escape
 
 
 @contextmanager
-def in_the_cell() -> Iterator[Callable[[str, float], None]]:
-    """Gives what reports a step and the fraction done. Outside a notebook it shows nothing."""
+def in_the_cell() -> Iterator[Callable[[str, float | None], None]]:
+    """Gives what reports a step and the fraction done, if that is known. Outside a notebook it shows nothing."""
     ipython = sys.modules.get("IPython")
     if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
         yield lambda doing, fraction: None
@@ -19,11 +19,11 @@ def in_the_cell() -> Iterator[Callable[[str, float], None]]:
 
     output = display({"text/html": ""}, raw=True, display_id=True)  # type: ignore[no-untyped-call]
 
-    def show(doing: str, fraction: float) -> None:
-        bar = f'<label><progress value="{fraction:.3f}"></progress> {escape(doing)}</label>'
-        output.update({"text/html": bar}, raw=True)
+    def show(doing: str, fraction: float | None) -> None:
+        value = "" if fraction is None else f' value="{fraction:.3f}"'
+        output.update({"text/html": doing and f"<label><progress{value}></progress> {escape(doing)}</label>"}, raw=True)
 
     try:
         yield show
     finally:
-        output.update({"text/html": ""}, raw=True)
+        show("", None)

@@ -16,26 +16,28 @@ from IPython.core.getipython import get_ipython
 _MAGIC = re.compile(r"^%hlo .*", re.MULTILINE)
 
 
-class View(Protocol):
+class Closable(Protocol):
     def close(self) -> None: ...
 
 
 @dataclass
 class _Shown:
-    views: set[View] = field(default_factory=set)
+    objects: weakref.WeakSet[object] = field(default_factory=weakref.WeakSet)
+    views: set[Closable] = field(default_factory=set)
     numbers: list[int] = field(default_factory=list)  # in `Out`
 
 
 _watchers: weakref.WeakKeyDictionary[Any, _Watcher] = weakref.WeakKeyDictionary()
 
 
-def note_display(view: View | None = None) -> None:
-    """The cell that is running displays a trace, in this view if there is one."""
+def note_display(shown: object, view: Closable | None = None) -> None:
+    """The cell that is running displays a trace or a comparison, in this view if there is one."""
     shell: Any = get_ipython()
     if shell and shell.displayhook.exec_result:
         if shell not in _watchers:
             _watchers[shell] = _Watcher()
             shell.events.register("post_run_cell", _watchers[shell].after_cell)
+        _watchers[shell].current.objects.add(shown)
         _watchers[shell].current.views.update(filter(None, [view]))
 
 
@@ -46,20 +48,17 @@ class _Watcher:
         self._outdated: list[int] = []
 
     def after_cell(self, outcome: Any) -> None:
-        from explorer.api.comparison import Comparison  # both are built on this module
-        from explorer.api.trace import Trace
-
         if outcome is None:  # the cell was cancelled
             return
         shell: Any = get_ipython()
         shown, self.current = self.current, _Shown()
         results, cell = shell.history_manager.output_hist, _identity(outcome.info)
-        if isinstance(outcome.result, Trace | Comparison):
+        if any(each is outcome.result for each in shown.objects):
             shown.numbers = [number for number, value in results.items() if value is outcome.result][-1:]
         gone = [self._by_cell.pop(each) for each in (cell, *_deleted_cells(shell)) if each in self._by_cell]
         if shown.views or shown.numbers:
             self._by_cell[cell] = shown
-        unseen = set[View]().union(*(each.views for each in gone))
+        unseen = set[Closable]().union(*(each.views for each in gone))
         unseen.difference_update(*(each.views for each in self._by_cell.values()))
         self._outdated += [number for each in gone for number in each.numbers]
         del gone

@@ -32,7 +32,7 @@ class _EditorHandler(APIHandler):
 
 
 def _answer(question: str, text: str, offset: int, variables: dict[str, str]) -> Any:
-    from explorer.view import editor as editing  # not while the server starts
+    from explorer.jupyter import editor as editing  # not while the server starts
 
     if question == "faults":
         return editing.faults(text, variables)

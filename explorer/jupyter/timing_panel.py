@@ -25,6 +25,7 @@ from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.unsaved import UnsavedHTML
 from explorer.record.sharing import shared_message
 from explorer.runtime.machines import why_no_gpu
+from explorer.view.documents import documents_of
 from explorer.xla.compilation import XlaCompilation
 
 _MOST_RESULTS = 6
@@ -74,7 +75,7 @@ class TimingPanel(traitlets.HasTraits):
     def __init__(self, exploration: Exploration) -> None:
         super().__init__()
         self._documents, self._compilation, self._arguments = (
-            exploration.documents,
+            documents_of(exploration),
             exploration.compilation,
             exploration.arguments,
         )

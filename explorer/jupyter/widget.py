@@ -4,30 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import anywidget
 import ipywidgets
 import traitlets
-from IPython.core.getipython import get_ipython
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
-from explorer.jupyter import reruns
+from explorer.jupyter import progress
+from explorer.jupyter.messages import Envelope, KernelReply, Message, RunnerState, SentAhead
 from explorer.jupyter.simulation import Simulation
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.timing_panel import TimingPanel
 from explorer.view import assets, report, stored
-from explorer.view.documents import Documents, pack
-from explorer.view.first_look import FirstLook
+from explorer.view.documents import Documents, documents_of
+from explorer.view.encoding import pack
+from explorer.view.first_look import FirstLook, first_look
 from explorer.view.questions import Listener
 
-STATE = ("running", "outcome", "progress", "simulated", "measured", "opened")
-VIEWS: weakref.WeakValueDictionary[str, Explorer] = weakref.WeakValueDictionary()
+STATE = tuple(RunnerState.__annotations__)
+VIEWS: weakref.WeakValueDictionary[str, LiveView] = weakref.WeakValueDictionary()
 """By the id of the widget that an output names."""
 
 
@@ -44,14 +44,22 @@ class Viewer(anywidget.AnyWidget):
     opened = traitlets.Int().tag(sync=True)
 
 
-class Explorer(Listener):
+def view_of(exploration: Exploration) -> LiveView:
+    """All outputs that display one exploration share its view."""
+    return exploration.derived(LiveView)
+
+
+class LiveView(Listener):
+    """The widgets of one output. The user can turn it to other explorations, such as that of the other compiler."""
+
     def __init__(self, exploration: Exploration) -> None:
         self._links: list[Any] = []
-        self._make_widgets(exploration)
+        self._make_widgets(first_look(exploration))
+        exploration.observers.append(self._measured)
 
     def _make_widgets(self, exploration: Exploration) -> None:
         self.viewer = Viewer(build=assets.build_id())
-        self.viewer.on_msg(self._answer)
+        self.viewer.on_msg(lambda sender, message, _buffers: self.receive(sender, message))
         self._below = ipywidgets.VBox()  # the JupyterLab extension draws the viewer itself, and shows only this
         self._box = ipywidgets.VBox([self.viewer, self._below])
         VIEWS[self._box.model_id] = self
@@ -64,11 +72,11 @@ class Explorer(Listener):
 
     @property
     def documents(self) -> Documents:
-        return self._exploration.documents
+        return documents_of(self.exploration)
 
     def open(self, module: str | None = None) -> None:
         """Replaces the view with that of another module of the dump or, with none, of the other compiler."""
-        self.show(self._exploration.switched() if module is None else self._exploration.chosen(module))
+        self.show(self.exploration.switched() if module is None else self.exploration.chosen(module))
 
     def show(self, exploration: Exploration, forget: bool = False) -> None:
         """`forget`: the view will not go back to its earlier explorations."""
@@ -89,13 +97,13 @@ class Explorer(Listener):
     def progress(self, doing: str, fraction: float | None = None) -> None:
         self.viewer.progress = (doing, fraction)
 
-    def measured(self) -> None:
+    def _measured(self) -> None:
         self.panel.measured += 1
 
     def _show(self, exploration: Exploration) -> None:
         if exploration not in self._panels:
             self._panels[exploration] = TimingPanel(exploration)
-        self._exploration, self.panel = exploration, self._panels[exploration]
+        self.exploration, self.panel = exploration, self._panels[exploration]
         for link in self._links:
             link.unlink()
         sources = {self.panel: ("running", "outcome", "measured"), self.simulation: ("progress", "simulated")}
@@ -106,16 +114,12 @@ class Explorer(Listener):
 
     def mimebundle(self) -> dict[str, Any]:
         """For a front end that is there to ask for the rest."""
-        from explorer.jupyter import channel  # it is built on this module
-
-        channel.listen()
-        reruns.note_display(self)
         if self._box.comm is None:  # as after ipywidgets' close_all
-            self._make_widgets(self._exploration)
-        bundle = {**self._box._repr_mimebundle_(), **stored.provisional(self.documents)}
+            self._make_widgets(self.exploration)
+        bundle = stored.provisional(self.documents)
         bundle[stored.MIME]["live"] = {"build": self.viewer.build, "below": self._below.model_id}
         self._send_ahead()
-        return bundle
+        return {**self._box._repr_mimebundle_(), **bundle}
 
     def _send_ahead(self) -> None:
         """What the viewer will ask for first. The extension overhears it, which saves four round trips."""
@@ -123,87 +127,62 @@ class Explorer(Listener):
         for key in self.documents.first_keys():
             with contextlib.suppress(HloError):  # the viewer will ask, and be told why
                 documents[key] = self.documents.read(key)
-        self.viewer.send({"ahead": self._box.model_id}, [pack(json.dumps(documents))])
+        self.viewer.send(SentAhead(ahead=self._box.model_id), [pack(json.dumps(documents))])
 
     def run_before_display(self) -> None:
         """The viewer cannot start while a cell runs, so the cell's own output shows the simulator's progress."""
-        from IPython.display import display
-
         if "sim" not in self.documents.record.targets:
             self.panel.run()
             return
-        output = display({"text/html": ""}, raw=True, display_id=True)  # type: ignore[no-untyped-call]
+        with progress.in_the_cell() as show:
 
-        def show(change: Any) -> None:
-            output.update({"text/html": _progress_bar(*change.new) if change.new else ""}, raw=True)
+            def follow(change: Any) -> None:
+                show(*change.new or ("", None))
 
-        self.simulation.observe(show, "progress")
-        try:
-            self.panel.run()
-            if not self.simulation.simulated:
-                self.simulation.count()
-        finally:
-            self.simulation.unobserve(show, "progress")
+            self.simulation.observe(follow, "progress")
+            try:
+                self.panel.run()
+                if not self.simulation.simulated:
+                    self.simulation.count()
+            finally:
+                self.simulation.unobserve(follow, "progress")
 
-    def _answer(self, asker: Any, request: dict[str, Any], _buffers: list[bytes]) -> None:
-        if request["action"] == "run":
+    def receive(self, sender: Any, message: Message) -> None:
+        """`sender` is the widget or the channel that the message came through."""
+        if message["action"] == "run":
             stoppably(self.panel.run)
-        elif request["action"] == "simulate":
+        elif message["action"] == "simulate":
             stoppably(self.simulation.count)
         else:
             try:
-                answer(asker, request, self._reply)
+                if message["action"] == "open":
+                    reply(sender, message, partial(self._open, message.get("module")))
+                elif message["action"] == "read":
+                    reply(sender, message, partial(self._read, message["key"]))
             finally:
                 self.viewer.progress = None
 
-    def _reply(self, request: dict[str, Any]) -> str:
-        if request["action"] == "open":
-            self.open(request.get("module"))
-            return ""
-        key = request["key"]
+    def _open(self, module: str | None) -> str:
+        self.open(module)
+        return ""
+
+    def _read(self, key: str) -> str:
         if key == "report.html":
-            return report.render(
-                (self._exploration.whole if isinstance(self._exploration, FirstLook) else self._exploration).documents
-            )
+            shown = self.exploration
+            return report.render(documents_of(shown.whole if isinstance(shown, FirstLook) else shown))
         return self.documents.read(key, self)
 
 
-def answer(asker: Any, request: dict[str, Any], make: Callable[[dict[str, Any]], str]) -> None:
-    """`asker` is the widget or the channel that the request came through."""
-    reply = {"id": request["id"]}
+def reply(sender: Any, message: Message, make: Callable[[], str]) -> None:
+    """Sends the text that `make` gives, or else why there is none."""
+    id_ = cast(Envelope, message)["id"]
     try:
-        text = stoppably(partial(make, request))
+        text = stoppably(make)
     except HloError as error:
-        asker.send({**reply, "error": str(error)})
+        sender.send(KernelReply(id=id_, error=str(error)))
     except BaseException as error:
         # With no reply, the pane would wait for ever.
-        asker.send({**reply, "error": f"HLO Explorer stopped while making this: {error!r}"})
+        sender.send(KernelReply(id=id_, error=f"HLO Explorer stopped while making this: {error!r}"))
         raise
     else:
-        asker.send(reply, [pack(text)])
-
-
-def mimebundle(exploration: Exploration, view: Callable[[], Explorer]) -> dict[str, Any]:
-    """How a trace displays. Where nobody watches, as under nbclient, nobody will ask for the stored part later."""
-    shell: Any = get_ipython()
-    reruns.note_display()
-    if shell and "text/html" not in shell.display_formatter.active_types:
-        return {}
-    if _is_watched(shell):
-        return view().mimebundle()
-    # A view is not made for nothing, since nbclient would save the state of all its widgets.
-    outcomes = (made.viewer.outcome for made in VIEWS.values() if made.documents is exploration.documents)
-    return stored.complete(exploration.documents, next(outcomes, ""))
-
-
-def _is_watched(shell: Any) -> bool:
-    """A front end with a person at it takes input. Voilà takes none, but shows widgets."""
-    if not hasattr(shell, "kernel"):
-        return False
-    is_voila = os.environ.get("SERVER_SOFTWARE", "").startswith("voila")
-    return is_voila or bool(shell.kernel.get_parent().get("content", {}).get("allow_stdin", True))
-
-
-def _progress_bar(doing: str, fraction: float | None) -> str:
-    value = "" if fraction is None else f' value="{fraction:.3f}"'
-    return f"<label><progress{value}></progress> {doing}</label>"
+        sender.send(KernelReply(id=id_), [pack(text)])

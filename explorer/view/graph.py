@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, TypedDict, TypeVar
 
 import graphviz
 import numpy as np
 
 from explorer.answers.facts import Facts, scope_of
 from explorer.answers.search import OPCODES
-from explorer.base.provenance import Lineage
+from explorer.base import units
 from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape
-from explorer.record.record import Kernel
-from explorer.record.user_lines import Lines, UserLines
+from explorer.record.record import Record
+from explorer.record.stage import Stage
+from explorer.record.user_lines import Lines, user_lines
+from explorer.view.encoding import trimmed
+from explorer.view.lineages import LineageInfo
+from explorer.view.questions import Request
 from explorer.xla.dump.reasons import UNKNOWN
 
 _EDGE_LABEL_WIDTH = 30
@@ -28,33 +32,97 @@ _WEIGHTLESS = ("parameter", "constant", "broadcast", "bitcast", "tuple")
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-def draw(
-    module: Module,
-    number: Callable[[Lineage], int],
-    kernels: Sequence[Kernel] = (),
-    is_sound: bool = True,
-    lines: UserLines | None = None,
-    is_ours: bool = False,
-) -> dict[str, Any]:
-    """What extension/src/documents.ts calls a StageGraph. `lines` are those of the input."""
+class OpKind(NamedTuple):
+    """What equal ops share. Costs are for one execution, counted from the shapes, and None where they cannot be."""
+
+    opcode: str
+    operation: str
+    short_shape: str
+    detail: str  # a constant's value, or a fusion's opcodes
+    sentence: str
+    flops: int | None
+    bytes: int | None
+    shape: str
+    note: str  # why a cost is None, or else what was assumed
+    trips: int | None  # of a loop
+
+
+class GraphOp(NamedTuple):
+    """`inputs` are positions in its computation. The other numbers, but the lineage, index the graph's tables."""
+
+    name: str
+    lineage: int
+    kind: int
+    inputs: list[int]
+    scope: int
+    place: int
+    computations: list[int] | None = None
+
+
+class GraphComputation(TypedDict):
+    name: str
+    ops: list[GraphOp]  # each follows its operands
+    parameters: list[int]
+    root: int
+    runs: int | None  # how often one run can enter it, where that is known
+
+
+class StageGraph(TypedDict):
+    style: str  # the DOT statements that every drawing starts with
+    computations: list[GraphComputation]  # the entry first
+    kinds: list[OpKind]
+    scopes: list[Sequence[str]]  # each from the outermost name inwards
+    places: list[Sequence[str]]  # Python stacks, each from the innermost "model.py:14" outwards
+    sources: list[Sequence[str]]  # for each of those, the ones that are the op's own line
+    opcodes: Sequence[str]  # all that HLO has
+    stage: str
+    lineages: list[LineageInfo]
+
+
+class UnfusedInfo(TypedDict):
+    """An edge between two kernels that the compiler left."""
+
+    producer: int
+    consumer: int
+    reason: str  # in the compiler's own words
+    meaning: str
+    bytes: str
+    count: int  # of bytes
+    dot: str  # the attributes of its edge
+
+
+class UnfusedEdges(TypedDict):
+    edges: list[UnfusedInfo]
+    lineages: list[LineageInfo]
+
+
+def facts_of(record: Record, module: Module) -> Facts:
+    """For the module of one of the record's stages. Work can be counted only where the input is sound."""
+    return Facts(module, not record.module.problems, record.compiler != "xla")
+
+
+def stage_graph(request: Request, stage: Stage) -> StageGraph:
+    record, module = request.record, stage.module
+    assert module
     computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
     indices = {computation: index for index, computation in enumerate(computations)}
-    facts, by_lineage = Facts(module, is_sound, is_ours), {kernel.lineage: kernel for kernel in kernels}
-    lines = lines or UserLines(module)
-    kinds, scopes, places = _Table[Hashable](), _Table[Hashable](), _Table[Lines]()
+    facts, lines = facts_of(record, module), user_lines(record)
+    kernels = {kernel.lineage: kernel for kernel in record.kernels if stage.name == "fusion"}
+    kinds, scopes, places = _Table[OpKind](), _Table[tuple[str, ...]](), _Table[Lines]()
 
-    def describe(op: Instruction, positions: Mapping[Instruction, int]) -> list[Any]:
-        work, kernel = facts.work(op), by_lineage.get(op.lineage)
+    def describe(op: Instruction, positions: Mapping[Instruction, int]) -> GraphOp:
+        work, kernel = facts.work(op), kernels.get(op.lineage)
         operation = f"{_cut(kernel.library)}, no IR" if kernel and kernel.library else _operation(op)
         shape = work.shape if isinstance(op.shape, ArrayShape) else _short_shape(op)
         figures = _figure(work.flops), _figure(work.bytes)
         trips = facts.costs.trips(op) if op.opcode == "while" else None
-        kind = (op.opcode, operation, shape, _detail(op), work.sentence, *figures, work.shape, work.note, trips)
+        kind = OpKind(op.opcode, operation, shape, _detail(op), work.sentence, *figures, work.shape, work.note, trips)
         inputs = [positions[operand] for operand in op.operands]
-        row = [op.name, number(op.lineage), kinds[kind], inputs, scopes[scope_of(op)], places[lines.of(op.lineage)]]
-        return [*row, [indices[callee] for callee in called]] if (called := _callees(op)) else row
+        number, scope, place = request.number(op.lineage), scopes[scope_of(op)], places[lines.of(op.lineage)]
+        callees = [indices[callee] for callee in _callees(op)]
+        return trimmed(GraphOp(op.name, number, kinds[kind], inputs, scope, place, callees or None))
 
-    drawings = []
+    drawings: list[GraphComputation] = []
     for computation in computations:
         positions = {op: position for position, op in enumerate(computation.instructions)}
         drawings.append(
@@ -74,14 +142,34 @@ def draw(
         "places": [found.places for found in places],
         "sources": [found.sources for found in places],
         "opcodes": OPCODES,
+        "stage": stage.name,
+        "lineages": request.new_lineages(),
     }
 
 
-def unfused_edge(meaning: str, size: str) -> str:
-    """The attributes of an edge that was left between two kernels."""
+def unfused_edges(request: Request) -> UnfusedEdges:
+    # The node beside such an edge already names its library, and most edges on a CPU are of this kind.
+    calls = {kernel.lineage for kernel in request.record.kernels if kernel.library}
+    edges = [
+        UnfusedInfo(
+            producer=request.number(edge.producer),
+            consumer=request.number(edge.consumer),
+            reason=edge.reason,
+            meaning=edge.meaning,
+            bytes=units.size(edge.bytes),
+            count=edge.bytes,
+            dot=_edge_label("A library call" if calls & {edge.producer, edge.consumer} else edge.meaning, edge.bytes),
+        )
+        for edge in request.exploration.unfused()
+    ]
+    return {"edges": edges, "lineages": request.new_lineages()}
+
+
+def _edge_label(meaning: str, size: int) -> str:
     lines = textwrap.wrap(meaning.replace(UNKNOWN, "Reason unknown"), _EDGE_LABEL_WIDTH, max_lines=3, placeholder="…")
     dot = graphviz.Digraph()
-    dot.node("n", _label(f" Not fused · {size}", *(f" {line}" for line in lines)), fontname="Arial", fontsize="9.5")
+    label = _label(f" Not fused · {units.size(size)}", *(f" {line}" for line in lines))
+    dot.node("n", label, fontname="Arial", fontsize="9.5")
     return "".join(dot.body).strip().removeprefix("n")
 
 

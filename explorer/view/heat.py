@@ -1,18 +1,17 @@
-"""What the simulator counted or caught, as the document that extension/src/documents.ts calls Simulated."""
+"""What the simulator counted or caught, on the lines of PTX and the ops that they come from."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from explorer.answers.counters import Counts
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.record.record import Record
 from explorer.record.stage import Stage
 from explorer.simulator import LineCounters, SimulationError
-from explorer.view.lineages import LineageTable
+from explorer.view.questions import Request
 
 _OTHER_CODE = 'The simulator ran the PTX for sm_90. To see its lines, add the target "sim".'
 
@@ -23,8 +22,36 @@ class Simulated(NamedTuple):
     notes: list[str]
 
 
-def describe(simulated: Simulated, record: Record, lineages: LineageTable) -> dict[str, Any]:
-    outcome, ptx, notes = simulated
+class CounterFigures(NamedTuple):
+    executions: int
+    requests: int
+    sectors: int
+    bytes_used: int
+    bank_conflicts: int
+    divergent: int
+
+
+class HeatCounts(TypedDict):
+    lines: dict[int, CounterFigures]  # by line of the PTX, from 1
+    ops: dict[int, CounterFigures]  # by lineage, of ops and of kernels
+    blocks: dict[str, tuple[int, int]]  # by kernel: how many were simulated, and how many launched
+    total: CounterFigures
+
+
+class HeatFault(TypedDict):
+    message: str
+    line: int | None
+
+
+class SimulatorHeat(TypedDict):
+    stages: list[int]  # those whose text is the PTX that ran
+    notes: list[str]
+    counts: NotRequired[HeatCounts]
+    fault: NotRequired[HeatFault]
+
+
+def describe(request: Request, simulated: Simulated) -> SimulatorHeat:
+    record, (outcome, ptx, notes) = request.record, simulated
     stages = [n for n, stage in enumerate(record.stages) if ptx and stage.kind == "ptx" and stage.text == ptx.text]
     if ptx and not stages:
         notes = [*notes, _OTHER_CODE]
@@ -41,7 +68,7 @@ def describe(simulated: Simulated, record: Record, lineages: LineageTable) -> di
         "notes": [*outcome.notes, *notes],
         "counts": {
             "lines": {number: _figures(counters) for number, counters in outcome.lines.items()},
-            "ops": {lineages.number(lineage): _figures(counters) for lineage, counters in ops.items()},
+            "ops": {request.number(lineage): _figures(counters) for lineage, counters in ops.items()},
             "blocks": {name: (kernel.simulated_blocks, kernel.blocks) for name, kernel in outcome.kernels.items()},
             "total": _figures(outcome.total),
         },
@@ -61,5 +88,5 @@ def roll_up(lines: Mapping[int, LineCounters], ptx: Stage, kernels: set[Lineage]
     return dict(totals)
 
 
-def _figures(c: LineCounters) -> tuple[int, ...]:
-    return c.executions, c.requests, c.sectors, c.bytes_used, c.bank_conflicts, c.divergent
+def _figures(c: LineCounters) -> CounterFigures:
+    return CounterFigures(c.executions, c.requests, c.sectors, c.bytes_used, c.bank_conflicts, c.divergent)

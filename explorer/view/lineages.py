@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from explorer.answers.facts import Facts
 from explorer.base import units
@@ -20,13 +20,27 @@ from explorer.record.user_lines import UserLines
 _LONGEST_SHAPE = 200
 
 
+class LineageInfo(TypedDict):
+    id: int  # greater than those of its parents
+    name: str
+    parents: list[int]
+    rule: NotRequired[str]
+    opcode: NotRequired[str]
+    shape: NotRequired[str]
+    flops: NotRequired[str]
+    lines: NotRequired[tuple[str, ...]]  # such as model.py:14; an op of a helper that is not inlined has each call's
+    source: NotRequired[str]  # where it has no line, its op_name; older outputs have a line here
+    says: NotRequired[str]  # what it does, where there is more to say than the help of its opcode
+
+
 class LineageTable:
     """`entries[n]` describes lineage n. Parents are numbered before their children."""
 
     def __init__(self, lines: UserLines | None = None) -> None:
         """`lines` are those of the input. Without them, each module stands for itself."""
         self._lines = lines
-        self.entries: list[dict[str, Any]] = []
+        self.entries: list[LineageInfo] = []
+        self.in_overview = 0  # how many of the entries the overview holds
         self._numbers: dict[Lineage, int] = {}
         self._lineages: list[Lineage] = []
 
@@ -39,9 +53,9 @@ class LineageTable:
                 self._add(each)
         return self._numbers[lineage]
 
-    def describe(self, module: Module, is_sound: bool, is_ours: bool = False) -> None:
-        """The first instruction to bear a lineage says what it is. Work can be counted only in a sound module."""
-        facts, in_words = Facts(module, is_sound, is_ours), cache(_work_in_words)
+    def describe(self, module: Module, facts: Facts) -> None:
+        """The first instruction to bear a lineage says what it is."""
+        in_words = cache(_work_in_words)
         lines = self._lines or UserLines(module)
         for computation in module.computations:
             for instruction in computation.instructions:
@@ -49,7 +63,8 @@ class LineageTable:
                 if "opcode" in entry:
                     continue
                 work, op = facts.work(instruction), OPS.get(instruction.opcode)
-                entry.update(name=instruction.name, opcode=instruction.opcode, shape=work.shape[:_LONGEST_SHAPE])
+                entry["name"], entry["opcode"] = instruction.name, instruction.opcode
+                entry["shape"] = work.shape[:_LONGEST_SHAPE]
                 if sources := lines.of(instruction.lineage).sources:
                     entry["lines"] = sources
                 elif instruction.metadata:
@@ -59,8 +74,9 @@ class LineageTable:
                 if work.flops:
                     entry["flops"] = in_words(work.flops, facts.costs.frequency_of_computation(computation))
 
-    def entries_from(self, first: int, numbers: Iterable[int]) -> list[dict[str, Any]]:
-        """The entries of these lineages and their ancestors, less those numbered below `first`."""
+    def beyond_overview(self, numbers: Iterable[int]) -> list[LineageInfo]:
+        """The entries of these lineages and their ancestors, less those that the overview holds."""
+        first = self.in_overview
         found = {number for number in numbers if number >= first}
         pending = list(found)
         while pending:
@@ -72,7 +88,7 @@ class LineageTable:
     def _add(self, lineage: Lineage) -> None:
         self._numbers[lineage] = number = len(self.entries)
         self._lineages.append(lineage)
-        entry = {"id": number, "name": lineage.name, "parents": [self._numbers[p] for p in lineage.parents]}
+        entry = LineageInfo(id=number, name=lineage.name, parents=[self._numbers[p] for p in lineage.parents])
         self.entries.append({**entry, "rule": lineage.rule} if lineage.rule else entry)
 
 

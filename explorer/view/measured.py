@@ -1,22 +1,36 @@
-"""The kernels' measured times, as the document that extension/src/documents.ts calls Measured."""
+"""The kernels' measured times, on the ops and the lines of Python that they come from."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from explorer.answers.profile import Timing
 from explorer.base import units
 from explorer.base.provenance import Lineage
-from explorer.record.record import Record
-from explorer.view.lineages import LineageTable
+from explorer.view.questions import Request
 
 _IDLE = ("parameter", "constant")
 _WHOLE_KERNELS = "A line has the time of each kernel that it is part of."
 
 
-def document(timing: Timing | None, record: Record, lineages: LineageTable) -> dict[str, Any] | None:
+class Duration(NamedTuple):
+    seconds: float
+    text: str
+
+
+class Measured(TypedDict):
+    total: Duration
+    ops: dict[int, Duration]  # by lineage: a kernel's own time, and for an op that of the kernels that hold it
+    lines: dict[int, Duration]  # by line of the Python stage, from 1: that of the kernels that hold any of its ops
+    notes: list[str]
+
+
+def measured(request: Request) -> Measured | None:
+    """Of the last run. None before the first."""
+    record = request.record
+    timing: Timing | None = request.exploration.measurements.get("timing")
     if not (timing and timing["kernels"]):
         return None
     seconds = {k.lineage: timing["kernels"][k.name] for k in record.kernels if k.name in timing["kernels"]}
@@ -28,7 +42,7 @@ def document(timing: Timing | None, record: Record, lineages: LineageTable) -> d
             if ancestor not in idle:
                 holders[ancestor].add(kernel)
 
-    def time(kernels: Iterable[Lineage]) -> tuple[float, str]:
+    def time(kernels: Iterable[Lineage]) -> Duration:
         return duration(sum(seconds[kernel] for kernel in kernels))
 
     ops = {lineage: time(kernels) for lineage, kernels in holders.items()} | {k: time([k]) for k in seconds}
@@ -36,11 +50,11 @@ def document(timing: Timing | None, record: Record, lineages: LineageTable) -> d
     by_line = [{kernel for member in line.members for kernel in holders.get(member, ())} for line in python]
     return {
         "total": duration(sum(timing["kernels"].values())),
-        "ops": {lineages.number(lineage): figure for lineage, figure in ops.items()},
+        "ops": {request.number(lineage): figure for lineage, figure in ops.items()},
         "lines": {number: time(kernels) for number, kernels in enumerate(by_line, 1) if kernels},
         "notes": [f"On {timing['target']}. {_WHOLE_KERNELS}", *timing["notes"]],
     }
 
 
-def duration(seconds: float) -> tuple[float, str]:
-    return seconds, units.duration(seconds)
+def duration(seconds: float) -> Duration:
+    return Duration(seconds, units.duration(seconds))

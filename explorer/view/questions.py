@@ -5,14 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from explorer.answers.exploration import Exploration
 from explorer.base.provenance import Lineage
 from explorer.record.record import Record
-from explorer.view.lineages import LineageTable
-
-if TYPE_CHECKING:
-    from explorer.answers.exploration import Exploration
+from explorer.view.lineages import LineageInfo, LineageTable
 
 PREFIX = "ask/"
 
@@ -26,32 +24,34 @@ class Listener:
     def show(self, exploration: Exploration) -> None:
         """Replaces the view in place. Its panes, tab and selection stay."""
 
-    def measured(self) -> None:
-        """The document "measured" has changed."""
-
 
 class Request:
     """One request. The viewer learns of each lineage that the answer numbers."""
 
     def __init__(self, exploration: Exploration, lineages: LineageTable, view: Listener) -> None:
-        self.exploration, self.view, self._lineages = exploration, view, lineages
-        self.numbered: set[int] = set()
+        self.exploration, self.view, self.lineages = exploration, view, lineages
+        self._numbered: set[int] = set()
 
     @property
     def record(self) -> Record:
         return self.exploration.compilation.record
 
     def number(self, lineage: Lineage) -> int:
-        self.numbered.add(number := self._lineages.number(lineage))
+        self._numbered.add(number := self.lineages.number(lineage))
         return number
 
     def lineage(self, number: int) -> Lineage:
-        return self._lineages.lineage(number)
+        return self.lineages.lineage(number)
+
+    def new_lineages(self) -> list[LineageInfo]:
+        """Of those that were numbered so far, the ones that the overview lacks."""
+        return self.lineages.beyond_overview(self._numbered)
 
 
 @dataclass(frozen=True)
 class Question:
-    """`answer` takes an Request and the viewer's keywords, and gives what JSON can hold or raises HloError.
+    """`answer` takes a Request and the viewer's keywords, and gives what JSON can hold or raises HloError.
+    The viewer's types are made from its annotations.
 
     `stored` gives the keywords of the answers that a report or a saved notebook holds, most wanted first.
     """
@@ -62,7 +62,7 @@ class Question:
 
 
 def key_of(name: str, keywords: Mapping[str, Any]) -> str:
-    """As `ask` in extension/src/session.ts spells it."""
+    """As `ask` in extension/src/data/session.ts spells it."""
     return f"{PREFIX}{name}/{json.dumps(keywords, sort_keys=True, separators=(',', ':'), ensure_ascii=False)}"
 
 

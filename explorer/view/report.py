@@ -8,12 +8,15 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypedDict
 
+from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.base.files import replacing
 from explorer.hlo.collector import collector_paused
 from explorer.view import assets
-from explorer.view.documents import Documents, pack
+from explorer.view.documents import Documents, documents_of
+from explorer.view.encoding import pack
 from explorer.view.snapshot import Snapshot
 
 # In characters of a stage's document. The records are half of it once it is packed, and their lines stay, empty.
@@ -43,12 +46,23 @@ _PAGE = """\
 """
 
 
+class PackedDocument(TypedDict):
+    data: str  # gzipped, in base 64
+
+
+class MissingDocument(TypedDict):
+    error: str
+
+
+ReportEntry = PackedDocument | MissingDocument
+
+
 @collector_paused()
 def render(documents: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> str:
     start = assets.script("report.js")
     snapshot = Snapshot(documents, source, values, paths)
     left_out = {key: f"This report leaves out {what}" for key, what in snapshot.too_slow().items()}
-    packed = {key: {"error": note} for key, note in left_out.items()}
+    packed: dict[str, ReportEntry] = {key: {"error": note} for key, note in left_out.items()}
     llvm = {f"text/{n}" for n, stage in enumerate(snapshot.record.stages) if stage.kind == "llvm"}
     packing = {}
     with ThreadPoolExecutor(1) as packer:
@@ -74,12 +88,12 @@ def render(documents: Documents, source: bool | None = None, values: bool = Fals
     )
 
 
-def _packed(document: str) -> dict[str, str]:
+def _packed(document: str) -> PackedDocument:
     return {"data": base64.b64encode(pack(document)).decode()}
 
 
 def save(
-    documents: Documents, path: Path, source: bool | None = None, values: bool = False, paths: bool = False
+    exploration: Exploration, path: Path, source: bool | None = None, values: bool = False, paths: bool = False
 ) -> None:
     with replacing(path) as file:
-        file.write(render(documents, source, values, paths).encode())
+        file.write(render(documents_of(exploration), source, values, paths).encode())

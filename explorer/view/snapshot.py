@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from explorer.answers.agreement import Verdict
 from explorer.answers.compare.pair import Pair
 from explorer.answers.exploration import Exploration
-from explorer.answers.passes import Row
 from explorer.answers.timing import AnyCompilation
 from explorer.base.errors import HloError
-from explorer.compiler.passes.left_out import left_out_constants
+from explorer.hlo.left_out import left_out_constants
+from explorer.record.diff_text import Row
 from explorer.record.record import Record
 from explorer.record.sharing import Gate
 from explorer.record.stage import Stage
-from explorer.view.documents import Documents
+from explorer.view.documents import Documents, documents_of
 from explorer.view.heat import Simulated
 from explorer.xla.compilation import XlaCompilation
 
@@ -30,6 +30,17 @@ _WITHOUT_VALUES = (
     "Array values are left out, and so is the data of constants, which shows as ... in every stage."
     " Scalars and lists of up to four small whole numbers are part of the code, and stay."
 )
+
+
+class About(TypedDict):
+    """Where a report or a stored output comes from, and what it lacks."""
+
+    date: str
+    machine: str
+    versions: dict[str, str]
+    options: dict[str, str]  # those that differ from their defaults
+    privacy: list[str]
+    leftOut: list[str]
 
 
 class _Recorded(XlaCompilation):
@@ -100,30 +111,25 @@ class Snapshot:
     def __init__(self, live: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> None:
         self._live, self._source, self._values, self._paths = live, source, values, paths
         self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
-        self.gate = self._gate(live.exploration)
-        exploration = self._shared(live.exploration, self.gate)
-        if pair := live.exploration.comparison or (
-            live.exploration.original and Pair(live.exploration.original, live.exploration)
-        ):
-            a, b = (
-                exploration if side is live.exploration else self._shared(side, self._gate(side)) for side in pair.sides
-            )
-            exploration.comparison = _RecordedPair(a, b, pair)
-        self.record, self.documents = exploration.compilation.record, exploration.documents
-        self.documents.simulated, self.documents.chosen = (
-            live.simulated and self._simulated(live.simulated),
-            live.chosen,
-        )
+        own = live.exploration
+        self.gate = self._gate(own)
+        shared = self._shared(own, self.gate)
+        if pair := own.comparison or (own.original and Pair(own.original, own)):
+            a, b = (shared if side is own else self._shared(side, self._gate(side)) for side in pair.sides)
+            shared.comparison = _RecordedPair(a, b, pair)
+        self.record, self.documents = shared.compilation.record, documents_of(shared)
+        self.documents.simulated = live.simulated and self._simulated(live.simulated)
 
-    def _gate(self, live: Any) -> Gate:
+    def _gate(self, live: Exploration) -> Gate:
         return Gate(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
 
-    def _shared(self, live: Any, gate: Gate) -> Exploration:
-        compilation = _Recorded(gate.record, live.compilation)
-        if self._values:
-            return Exploration(compilation, live.arguments, tab=live.tab, measurements=dict(live.measurements))
+    def _shared(self, live: Exploration, gate: Gate) -> Exploration:
         return Exploration(
-            compilation, _blank(list(live.arguments)), tab=live.tab, measurements=gate.measurements(live.measurements)
+            _Recorded(gate.record, live.compilation),
+            live.arguments if self._values else _blank(list(live.arguments)),
+            tab=live.tab,
+            measurements=dict(live.measurements) if self._values else gate.measurements(live.measurements),
+            module_name=live.module_name,
         )
 
     def _simulated(self, live: Simulated) -> Simulated:
@@ -162,7 +168,7 @@ class Snapshot:
                     notes[f"text/{n}"] = f"{what}. To keep it, open it before you save."
             if self.record.resources:
                 notes["resources"] = f"the registers and occupancy of its {count} kernels."
-        if self._live.reasons_wait:
+        if self._live.exploration.reasons_wait:
             notes["unfused"] = "XLA's reasons for not fusing. To keep them, ask before you save."
         passes = sum(stage.is_lazy for stage in self.record.stages)
         if passes * self.documents.instructions > _MOST_INSTRUCTIONS_IN_PASSES:
@@ -170,8 +176,7 @@ class Snapshot:
             notes |= {f"{form}/{n}": note for n, stage in unopened if stage.is_lazy for form in ("text", "graph")}
         return notes
 
-    def about(self, left_out: list[str]) -> dict[str, Any]:
-        """What extension/src/about.ts calls About."""
+    def about(self, left_out: list[str]) -> About:
         record, pair = self.record, self.documents.exploration.comparison
         records = [record, *(pair.records if pair else ())]
         has_python = any(stage.kind == "python" for each in records for stage in each.stages)
@@ -183,4 +188,5 @@ class Snapshot:
         if self._values and left_out_constants(record.module):
             privacy.append("The module itself lacks the data of some constants.")
         circumstances = self.gate.document(asdict(record.circumstances))
-        return {**circumstances, "privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}
+        about: About = circumstances | {"privacy": privacy, "leftOut": list(dict.fromkeys(left_out))}
+        return about

@@ -1,4 +1,4 @@
-"""What an output keeps in its notebook. extension/src/lab/stored.ts reads it, and docs/jupyter.md has the format."""
+"""What an output keeps in its notebook. extension/src/lab/stored.ts reads it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Final, NotRequired, TypedDict
 
 from explorer.base.errors import HloError
 from explorer.record.sharing import for_sharing
@@ -18,12 +18,11 @@ from explorer.view import assets
 from explorer.view.documents import LARGE, Documents
 from explorer.view.preview import main_stages, preview
 from explorer.view.questions import key_of, parse_key
-from explorer.view.snapshot import Snapshot
+from explorer.view.snapshot import About, Snapshot
 from explorer.view.tabs import QUESTIONS
 
-MIME = "application/vnd.hlo-explorer+json"
+MIME: Final = "application/vnd.hlo-explorer+json"
 VERSION = 1
-Bundle = dict[str, Any]
 
 # Bytes of the notebook for one output, with its preview.
 _LEAST_ROOM, _ROOM_PER_INSTRUCTION, _MOST_ROOM = 90_000, 900, 2_000_000
@@ -32,6 +31,25 @@ _FIRST_STAGES = ("python", "input", "fusion", "buffers")
 _MAIN_CODE = ("loops", "llvm", "ptx", "asm")
 # These run LLVM again for each kernel, so they are stored only once the user has looked at one.
 _LLVM_PASSES = ("llvm_passes", "llvm_diffs")
+
+
+class LiveOutput(TypedDict):
+    """Of the kernel that made an output."""
+
+    build: str  # of its viewer
+    below: str  # the id of the widget that stands under the viewer
+
+
+class Stored(TypedDict):
+    version: int
+    name: str
+    live: NotRequired[LiveOutput]
+    about: NotRequired[About]
+    documents: NotRequired[str]  # absent until the kernel has been asked for them
+    missing: NotRequired[str]  # why there will be no documents
+
+
+Bundle = TypedDict("Bundle", {"application/vnd.hlo-explorer+json": Stored, "text/html": str})
 
 
 def is_large(documents: Documents) -> bool:
@@ -74,12 +92,12 @@ def in_steps(documents: Documents, outcome: str) -> Iterator[Bundle | None]:
     stages = snapshot.record.stages
     slow = {f"{form}/{n}" for n, stage in enumerate(stages) if not is_at_hand(stage) for form in ("text", "graph")}
     lacking = yield from _fill(archive, snapshot, slow | set(snapshot.too_slow()))
-    stored: dict[str, Any] = {"version": VERSION, "name": snapshot.record.module.name}
+    stored: Stored = {"version": VERSION, "name": snapshot.record.module.name}
     if "overview" in lacking:
         stored["missing"] = "It is too large to store with a notebook. Save a report."
     else:
-        about = snapshot.about(_left_out(lacking, snapshot))
-        stored |= {"about": about, "documents": base64.b64encode(archive.close()).decode()}
+        stored["about"] = snapshot.about(_left_out(lacking, snapshot))
+        stored["documents"] = base64.b64encode(archive.close()).decode()
     yield {MIME: stored, "text/html": html}
 
 
@@ -156,16 +174,14 @@ def _most_wanted_first(snapshot: Snapshot, lacking: list[str]) -> Iterator[str]:
 
 def _left_out(keys: list[str], snapshot: Snapshot) -> list[str]:
     words = {"resources": "registers and occupancy", "unfused": "reasons for not fusing", "measured": "times"}
-    found: dict[str, dict[str, None]] = {"stages": {}, "graphs": {}, "details": {}}
+    found: dict[str, dict[str, None]] = {"text": {}, "graph": {}, "details": {}}
     for key in keys:
         form, _, index = key.partition("/")
         if form in ("text", "graph"):
             stage = snapshot.record.stages[int(index)]
             name = "the modules after XLA's passes" if stage.is_lazy else stage.name
-            found["stages" if form == "text" else "graphs"][f"{name} for {stage.target}" if stage.target else name] = (
-                None
-            )
+            found[form][f"{name} for {stage.target}" if stage.target else name] = None
         else:
             found["details"][re.sub("[-_]", " ", parse_key(key)[0] if index else words.get(key, key))] = None
-    heads = {"stages": "The text of", "graphs": "The graph of", "details": "Some or all of"}
+    heads = {"text": "The text of", "graph": "The graph of", "details": "Some or all of"}
     return [f"{heads[kind]}: {', '.join(names)}." for kind, names in found.items() if names]

@@ -57,7 +57,7 @@ class Kernel:
 
     def _answer(self, request):
         self._sent = []
-        self._explorer._answer(self._explorer.viewer, request, [])
+        self._explorer.receive(self._explorer.viewer, request)
         return json.dumps(self._sent)
 
 

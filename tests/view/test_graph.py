@@ -1,6 +1,6 @@
+import json
+
 import explorer
-from explorer.view.graph import draw
-from explorer.view.lineages import LineageTable
 
 LOOP = """
     fused { p = f32[4] parameter(0)  e = exponential(p), metadata={op_name="f/inner/exp"}  ROOT n = negate(e) }
@@ -11,11 +11,11 @@ LOOP = """
 
 
 def test_each_computation_is_sent_once_with_what_its_ops_call():
-    graph = draw(explorer.load(LOOP), LineageTable().number)
+    graph = json.loads(explorer.explore(LOOP, target="interpreter")._documents.read("graph/0"))
     names = [computation["name"] for computation in graph["computations"]]
     ops = {op[0]: op for computation in graph["computations"] for op in computation["ops"]}
     assert names[0] == "main" and sorted(names) == ["fused", "main", "step", "test"]
     assert [names[callee] for callee in ops["w"][6]] == ["test", "step"]
-    assert graph["scopes"][ops["f"][4]] == ("f", "inner")
+    assert graph["scopes"][ops["f"][4]] == ["f", "inner"]
     assert graph["kinds"][ops["f"][2]][3] == "exponential, negate"
-    assert graph["kinds"][ops["w"][2]][5:7] == (None, None)
+    assert graph["kinds"][ops["w"][2]][5:7] == [None, None]

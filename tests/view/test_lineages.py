@@ -15,6 +15,7 @@ def test_a_stage_brings_the_lineages_that_the_overview_lacks():
     known = Lineage("known")
     table = LineageTable()
     table.number(known)
+    table.in_overview = 1
     table.number(Lineage("of another stage", (known,)))
     late = table.number(Lineage("late", (Lineage("between", (known,)),)))
-    assert [entry["name"] for entry in table.entries_from(1, [0, late])] == ["between", "late"]
+    assert [entry["name"] for entry in table.beyond_overview([0, late])] == ["between", "late"]

@@ -11,6 +11,7 @@ from explorer.answers.compare.results import KernelTotals
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.compiler.stages.kernels import of_whole_run
+from explorer.hlo.ir import count_instructions
 from explorer.record.stage import Line, StageKind
 from explorer.view.questions import Question, Request
 
@@ -155,7 +156,7 @@ def _diff(request: Request, stage: str, group: int | None) -> list[DiffLine | Di
 def _stored_diffs(request: Request) -> Iterator[dict[str, str | int | None]]:
     if not (pair := _pair(request)):
         return
-    is_small = request.exploration.documents.instructions <= _MOST_INSTRUCTIONS_FOR_CODE
+    is_small = count_instructions(request.record.module) <= _MOST_INSTRUCTIONS_FOR_CODE
     groups = range(len(pair.kernels)) if 1 < len(pair.kernels) <= _MOST_GROUPS_STORED else ()
     has_python = any(stage.kind == "python" for stage in request.record.stages)  # a report may leave it out
     for name, (stage, _) in pair.stages.items():

@@ -37,7 +37,7 @@ export class Channel {
   constructor(kernel: Kernel.IKernelConnection, view?: string) {
     this.ahead = sentAhead.get(view ?? "");
     sentAhead.delete(view ?? "");
-    this.comm = kernel.createComm("hlo-explorer");
+    this.comm = kernel.createComm(view ? "hlo-explorer" : "hlo-explorer-file");
     // While a cell awaits, ipykernel handles comms without ever reporting them done. Its first message then tells.
     const greeted = new Promise<void>((resolve) => {
       this.comm.onMsg = ({ content, buffers }) => {

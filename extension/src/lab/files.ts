@@ -86,7 +86,7 @@ class FileView extends Frame {
     if (!kernel) throw new Error("Jupyter started no kernel.");
     // No widgets are shown here, but a comm with no target would be reported as a fault.
     kernel.registerCommTarget("jupyter.widget", () => {});
-    const code = "import explorer.jupyter.channel; explorer.jupyter.channel.listen()";
+    const code = "import explorer.jupyter.file_channel; explorer.jupyter.file_channel.listen()";
     const { content } = await kernel.requestExecute({ code, silent: true }).done;
     if (content.status === "error") throw new Error(`The python3 kernel cannot run HLO Explorer: ${content.evalue}`);
     const channel = new Channel(kernel);

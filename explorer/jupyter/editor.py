@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from explorer.base.dtypes import BY_NAME
 from explorer.base.errors import HloError, Source, Span
@@ -25,7 +25,7 @@ from explorer.sources.text import load_text
 
 MOST_CHARACTERS = 2_000_000
 _MOST_FAULTS, _MOST_NAMES, _LONGEST_INSTRUCTION = 100, 500, 4000
-_MAGIC = re.compile(r"\s*%%hlo\b.*")
+CELL_MAGIC = re.compile(r"\s*%%hlo\b.*")
 _SWEPT = re.compile(r"--sweep[ =]+(\w+)=([^,\s]+)")
 _MLIR = re.compile(r"\bfunc\.func\b")
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"(?<![\w.-])[\w.-]*\Z"), re.compile(r"[\w.-]*")
@@ -35,7 +35,7 @@ _CALL = re.compile(r"(?<![\w.%:{)-])([a-z][\w-]*)\(")
 _QUIET = re.compile(r'"(?:[^"\\\n]|\\.)*"|/\*.*?\*/|\{[^{}]*\}')
 
 
-class Fault(NamedTuple):
+class EditorFault(NamedTuple):
     start: int
     end: int
     message: str
@@ -54,12 +54,12 @@ class Help(NamedTuple):
     text: str
 
 
-def faults(text: str, variables: Mapping[str, str]) -> list[Fault]:
+def faults(text: str, variables: Mapping[str, str]) -> list[EditorFault]:
     """`variables` has the repr of the notebook's values. A text that needs others, or is StableHLO, is not checked."""
     loaded = _load(text, tuple(variables.items()))
     errors = [] if loaded is None else [loaded] if isinstance(loaded, HloError) else loaded.problems
     return [
-        Fault(*_as_typed(text, error.span), "\n".join(filter(None, [error.cause, error.hint])))
+        EditorFault(*_as_typed(text, error.span), "\n".join(filter(None, [error.cause, error.hint])))
         for error in errors[:_MOST_FAULTS]
         if error.span
     ]
@@ -69,7 +69,7 @@ def faults(text: str, variables: Mapping[str, str]) -> list[Fault]:
 def _load(text: str, variables: tuple[tuple[str, str], ...]) -> Module | HloError | None:
     if len(text) > MOST_CHARACTERS or _MLIR.search(text):
         return None
-    if magic := _MAGIC.match(text):
+    if magic := CELL_MAGIC.match(text):
         namespace = {}
         for name, spelled in (*variables, *_SWEPT.findall(magic[0])):
             with contextlib.suppress(ValueError, SyntaxError):
@@ -103,7 +103,7 @@ def _as_typed(text: str, span: Span) -> tuple[int, int]:
 def completions(before: str) -> tuple[str, list[Completion]]:
     """The word that ends the text before the cursor, and what it may become."""
     line = before.rpartition("\n")[2]
-    if len(line) > _LONGEST_INSTRUCTION or _MAGIC.match(line):
+    if len(line) > _LONGEST_INSTRUCTION or CELL_MAGIC.match(line):
         return "", []
     word = _word_ending(line)
     fitting = (found for found in _candidates(before, line.removesuffix(word)) if found.text.startswith(word))
@@ -153,7 +153,7 @@ def _values(attribute: Attribute, computations: list[str]) -> Iterator[Completio
 def describe(text: str, offset: int, variables: Mapping[str, str]) -> Help | None:
     """Help on the op, attribute or instruction under the offset."""
     line_start = text.rfind("\n", 0, offset) + 1
-    if offset - line_start > _LONGEST_INSTRUCTION or _MAGIC.match(text[line_start:offset]):
+    if offset - line_start > _LONGEST_INSTRUCTION or CELL_MAGIC.match(text[line_start:offset]):
         return None
     start = offset - len(_word_ending(text[line_start:offset]))
     word = _WORD_AFTER.match(text, start)[0]  # type: ignore[index]
@@ -196,19 +196,3 @@ def _describe(name: str, attribute: Attribute) -> str:
     if attribute.kind.words:
         return f"{need}: one of {', '.join(attribute.kind.words)}."
     return f"{need}, as in {name}={attribute.kind.example}."
-
-
-def matcher(context: Any) -> dict[str, Any]:
-    """Completion for IPython, in any front end. In the body of a `%%hlo` cell it silences Python's."""
-    from IPython.core.completer import SimpleCompletion
-
-    magic = _MAGIC.match(context.full_text)
-    if not magic or context.cursor_line <= magic[0].count("\n"):
-        return {"completions": []}
-    above = context.full_text.split("\n")[: context.cursor_line]
-    word, found = completions("\n".join([*above, context.text_until_cursor]))
-    offered = [SimpleCompletion(each.text, type=each.kind) for each in found]
-    return {"completions": offered, "matched_fragment": word, "suppress": True}
-
-
-matcher.matcher_api_version = 2  # type: ignore[attr-defined]

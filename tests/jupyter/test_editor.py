@@ -1,7 +1,8 @@
 import pytest
 from IPython.core.completer import CompletionContext
 
-from explorer.view import editor as editing
+from explorer.jupyter import editor as editing
+from explorer.jupyter.magics import matcher
 
 MODULE = """\
 sum {
@@ -82,7 +83,7 @@ def test_help_on_an_op_an_attribute_and_a_name():
 def test_ipython_completes_hlo_only_in_the_body_of_its_cell():
     def match(text):
         lines = text.split("\n")
-        return editing.matcher(CompletionContext("", text, len(lines[-1]), len(lines) - 1, None))
+        return matcher(CompletionContext("", text, len(lines[-1]), len(lines) - 1, None))
 
     assert [found.text for found in match("%%hlo\ny = rsq")["completions"]] == ["rsqrt"]
     assert match("y = rsq") == match("%%hlo --args rsq") == {"completions": []}

@@ -1,0 +1,162 @@
+"""The first document that the viewer reads: what was compiled, and which stages and kernels there are."""
+
+from __future__ import annotations
+
+import platform
+from typing import TypedDict
+
+from explorer.base import units
+from explorer.hlo.ir import count_instructions
+from explorer.hlo.ops import OPS
+from explorer.record.record import Record
+from explorer.record.stage import Stage, StageKind
+from explorer.view.first_look import FirstLook
+from explorer.view.lineages import LineageInfo
+from explorer.view.measured import Duration, duration
+from explorer.view.questions import Request
+
+_TITLES = {
+    "python": "Python",
+    "stablehlo": "StableHLO",
+    "input": "Input",
+    "import": "As XLA imported it",
+    "fusion": "Fused",
+    "buffers": "Buffers",
+    "loops": "Loops",
+    "vectorised": "Vectorised",
+    "mlir": "MLIR",
+    "llvm": "LLVM IR",
+    "llvm-linked": "LLVM IR with libdevice",
+    "llvm-optimised": "Optimised LLVM IR",
+    "ptx": "PTX",
+    "sass": "SASS",
+    "asm": "x86" if platform.machine().lower() in ("x86_64", "amd64") else "Assembly",
+}
+_ASSEMBLY = {"cpu:avx2": "x86 (AVX2)", "cpu:avx512": "x86 (AVX-512)", "cpu:aarch64": "AArch64"}
+
+
+class ModuleInfo(TypedDict):
+    name: str
+    size: str
+
+
+class StageInfo(TypedDict):
+    name: str
+    title: str
+    kind: StageKind
+    target: str | None
+    drawable: bool
+    took: Duration | None  # the time of its pass, where that was measured
+
+
+class KernelInfo(TypedDict):
+    name: str
+    lineage: int
+    flops: str  # this and the next are for one launch
+    bytes: str
+    launches: int | None  # in one run; None where the data decides
+    note: str  # why a cost or the number of launches is not known
+    schedules: dict[str, str]
+    library: str  # the one that runs it, if it is a call with no IR
+
+
+class DecisionInfo(TypedDict):
+    topic: str
+    subject: int
+    choice: str
+    reason: str
+    target: str | None
+    byHost: bool  # on this GPU target, the op goes by way of the host
+
+
+class Overview(TypedDict):
+    name: str
+    compiler: str
+    reasonsWait: bool  # XLA's reasons for not fusing are slow to get, so they wait until the user asks
+    isFirstLook: bool  # it has only the input of a large module, which is compiled once its graph is up
+    canSwitch: bool  # the same input can be given to the other compiler
+    cannotRun: str  # why Run has nothing to run; empty if it has
+    tab: str | None  # the one that the view opens on
+    modules: list[ModuleInfo]  # of a dump
+    module: str | None  # the one of them that is shown, where that is known
+    instructions: int
+    targets: list[str]
+    hasResources: bool  # ptxas is installed, and there is a GPU target
+    stages: list[StageInfo]
+    kernels: list[KernelInfo]
+    decisions: list[DecisionInfo]
+    lineages: list[LineageInfo]
+    help: dict[str, str]  # by opcode
+    problems: list[str]
+    notes: list[str]
+
+
+def overview(request: Request) -> Overview:
+    exploration, record, number = request.exploration, request.record, request.number
+    lineages = request.lineages.entries[: request.lineages.in_overview]
+    opcodes = {entry.get("opcode") for entry in lineages}
+    return {
+        "name": record.module.name,
+        "compiler": record.compiler,
+        "reasonsWait": exploration.reasons_wait,
+        "isFirstLook": isinstance(exploration, FirstLook),
+        "canSwitch": exploration.other is not None,
+        "cannotRun": f"No Run: {why.cause}" if (why := exploration.why_no_run) else "",
+        "tab": exploration.tab,
+        "modules": [{"name": name, "size": units.size(size)} for name, size in record.choices],
+        "module": exploration.module_name or _module_name(record),
+        "instructions": count_instructions(record.module),
+        "targets": record.targets,
+        "hasResources": bool(record.resources),
+        "stages": [
+            {
+                "name": stage.name,
+                "title": _title(stage),
+                "kind": stage.kind,
+                "target": stage.target,
+                "drawable": stage.kind == "hlo",
+                "took": None if stage.seconds is None else duration(stage.seconds),
+            }
+            for stage in record.stages
+        ],
+        "kernels": [
+            {
+                "name": kernel.name,
+                "lineage": number(kernel.lineage),
+                "flops": units.flops(kernel.flops),
+                "bytes": units.size(kernel.bytes),
+                "launches": kernel.launches,
+                "note": kernel.total.note,
+                "schedules": dict(kernel.schedules),
+                "library": kernel.library,
+            }
+            for kernel in record.kernels
+        ],
+        "decisions": [
+            {
+                "topic": d.topic,
+                "subject": number(d.subject),
+                "choice": d.choice,
+                "reason": d.reason,
+                "target": d.target,
+                "byHost": d.by_host,
+            }
+            for d in record.decisions
+        ],
+        "lineages": lineages,
+        "help": {opcode: op.help for opcode, op in OPS.items() if opcode in opcodes},
+        "problems": [str(problem) for problem in record.problems],
+        "notes": [*record.module.notes, *record.notes],
+    }
+
+
+def _module_name(record: Record) -> str | None:
+    """Which of a dump's modules this is. Several may share a name."""
+    alike = [name for name, _ in record.choices if name.endswith(f".{record.module.name}")]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _title(stage: Stage) -> str:
+    if stage.kind == "asm" and stage.target in _ASSEMBLY:
+        return _ASSEMBLY[stage.target]
+    return _TITLES.get(stage.name, f"After {stage.name}" if stage.kind == "hlo" else stage.name)
