@@ -21,6 +21,8 @@ from explorer.view.questions import Question
 from explorer.view.tabs import QUESTIONS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from explorer.api.trace import exploration_of
+from explorer.jupyter.widget import view_of
 from tests.browser.live import Kernel
 from tests.view.layers import INSTRUCTIONS_IN_LAYER, layers
 
@@ -67,10 +69,10 @@ def measure(browser: Browser, path: Path, folder: Path, compiles: bool) -> bool:
     kernel = Kernel(page, folder / "blank.html")
     start, cpu = time.time(), time.process_time()
     trace = explorer.explore(path)
-    trace._explorer.mimebundle()  # as for a front end that someone watches
+    view_of(exploration_of(trace)).mimebundle()  # as for a front end that someone watches
     kernel.show(trace)
     first, cpu = page.evaluate("firstScreen") - start, time.process_time() - cpu
-    instructions = trace._explorer.documents.instructions
+    instructions = view_of(exploration_of(trace)).documents.instructions
     nodes, times = page.locator(".node:not(.tag)").count(), clicks(page)
     page.close()
     allowed = seconds_allowed(instructions)

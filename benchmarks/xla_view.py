@@ -17,6 +17,9 @@ if hasattr(os, "sched_setaffinity"):  # XLA takes its number of threads from thi
 import jax  # noqa: E402
 
 from explorer import explore  # noqa: E402
+from explorer.api.trace import exploration_of  # noqa: E402
+from explorer.jupyter.widget import view_of  # noqa: E402
+from explorer.view.documents import documents_of  # noqa: E402
 from explorer.xla import compilation as xla_compilation  # noqa: E402
 from tests.xla.transformer import forward_and_gradient, share_that_reaches_python  # noqa: E402
 
@@ -53,10 +56,10 @@ def opening():
     xla_compilation.read_dump = marked
     start = time.perf_counter()
     trace = explore(gradient, *arguments)
-    trace._explorer.mimebundle()
+    view_of(exploration_of(trace)).mimebundle()
     names = [stage.name for stage in trace.stages]
     for key in ("overview", f"text/{names.index('python')}", f"graph/{names.index('fusion')}"):
-        trace._documents.read(key)
+        documents_of(exploration_of(trace)).read(key)
     end, busy = time.perf_counter(), time.process_time()
     finished, busy_before, size = marks
     instructions = sum(len(computation.instructions) for computation in trace.module.computations)

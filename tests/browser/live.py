@@ -6,6 +6,7 @@ import json
 from playwright.sync_api import expect
 
 from explorer.view import assets
+from tests.views import view_of
 
 _START = """async ([code, state, width]) => {
   const listeners = {};
@@ -43,8 +44,8 @@ class Kernel:
         page.expose_function("toKernel", self._answer)
 
     def show(self, trace, width=930):
-        self._explorer = trace._explorer
-        viewer = self._explorer.viewer
+        self._view = view_of(trace)
+        viewer = self._view.viewer
         names = [name for name in viewer.keys if not name.startswith("_") and name != "layout"]
         self._sent = []
         viewer.send = lambda reply, buffers=(): self._sent.append(
@@ -57,7 +58,7 @@ class Kernel:
 
     def _answer(self, request):
         self._sent = []
-        self._explorer.receive(self._explorer.viewer, request)
+        self._view.receive(self._view.viewer, request)
         return json.dumps(self._sent)
 
 

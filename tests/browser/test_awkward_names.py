@@ -11,6 +11,7 @@ from explorer.view import stored
 from tests.browser.live import open_tab
 from tests.inputs import awkward
 from tests.inputs.trials import saved_text
+from tests.views import documents_of
 
 SETTLED = re.compile("shown|failed")
 FAULT = re.compile(r"undefined|is not a function|is not iterable|native code|\[object |Graphviz failed|stopped while")
@@ -64,7 +65,7 @@ def test_the_strings_of_a_saved_trace(page, live, tmp_path):
 @pytest.mark.parametrize("text", [awkward.MODULE, awkward.FOREIGN], ids=["sound", "foreign"])
 def test_the_preview_in_a_stored_notebook(page, text):
     page.goto("about:blank")
-    page.set_content(stored.provisional(explorer.explore(text, target="cpu")._documents)["text/html"])
+    page.set_content(stored.provisional(documents_of(explorer.explore(text, target="cpu")))["text/html"])
     expect(page.locator("img")).to_have_count(1)
     assert page.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
     assert awkward.MARKUP in page.locator("body").text_content()

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 import explorer
 from explorer.view import snapshot
+from tests.views import documents_of, view_of
 from tests.xla.transformer import forward_and_gradient
 
 SHAPE = (2, 16, 32)
@@ -16,8 +17,8 @@ SHAPE = (2, 16, 32)
 def forward(tmp_path_factory):
     function, _, arguments = forward_and_gradient(1, SHAPE)
     trace = explorer.explore(function, *arguments)
-    trace._explorer.panel.run()
-    trace._documents.read("unfused")
+    view_of(trace).panel.run()
+    documents_of(trace).read("unfused")
     path = tmp_path_factory.mktemp("report") / "forward.html"
     trace.save(path)
     return path

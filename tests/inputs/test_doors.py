@@ -23,6 +23,7 @@ from explorer.runtime.executable import Executable
 from explorer.view import graph, stored
 from tests.inputs import awkward
 from tests.simulator.test_input import SCALE, X
+from tests.views import documents_of, view_of
 from tests.xla.test_dump import DUMP, write, zipped
 
 CLEAN = """HloModule m
@@ -233,7 +234,7 @@ def test_awkward_names_stay_out_of_the_code(target):
 def test_labels_stay_text_in_svg_and_dot():
     module = explorer.load(CLEAN)
     module.entry.root.name = awkward.LABEL
-    html = stored.provisional(explorer.explore(module, target="interpreter")._documents)["text/html"]
+    html = stored.provisional(documents_of(explorer.explore(module, target="interpreter")))["text/html"]
     picture = ElementTree.fromstring(base64.b64decode(re.search('base64,([^"]+)', html)[1]))
     assert any(text.startswith(awkward.LABEL.partition("\n")[0]) for text in picture.itertext())
     assert r'&quot;];&lt;b&gt;&amp;lt;\\N  \\"' in graph.unfused_edge(awkward.LABEL, "4 B")
@@ -248,7 +249,7 @@ def test_a_message_cannot_end_a_reports_script(tmp_path):
 
 
 def test_the_panel_shows_a_message_as_text():
-    panel = explorer.explore(awkward.FOREIGN, target="cpu")._explorer.panel
+    panel = view_of(explorer.explore(awkward.FOREIGN, target="cpu")).panel
     panel.run()
     assert "&lt;b&gt;" in panel.parts.summary.value and "<b>" not in panel.parts.summary.value
 

@@ -22,6 +22,7 @@ from explorer.xla.dump import files
 from tests.inputs.past_limits import PAST_LIMITS, X, concatenation, groups, hollow, lines, prepared
 from tests.inputs.trials import TRIALS, attempt, look_at, patience, saved_text
 from tests.simulator.kernels import kernel
+from tests.views import documents_of
 from tests.xla.test_dump import DUMP, FIRST, PREFIX, write, zipped
 
 
@@ -88,7 +89,7 @@ def test_a_frame_is_read_once_for_all_stacks(monkeypatch):
         explorer.explore(f"StackFrames\n{frames}\n{X}{steps}", target="interpreter"),
         counted(metadata, "fields", monkeypatch),
     )
-    trace._documents.read("overview")
+    documents_of(trace).read("overview")
     assert 300 < len(read) < 1000
 
 
@@ -152,7 +153,7 @@ def test_a_faulty_module_between_a_dumps_passes_is_drawn(tmp_path):
     trace = explorer.explore(
         write(tmp_path, {**DUMP, f"{PREFIX}.0001.optimization.after_algsimp.before_dce.txt": faulty})
     )
-    assert "dot.5" in trace._documents.read("graph/1")
+    assert "dot.5" in documents_of(trace).read("graph/1")
 
 
 def test_a_variable_of_ptx_that_memory_cannot_hold_is_refused(monkeypatch):

@@ -16,6 +16,7 @@ from tests.cases import CASES
 from tests.inputs.mutations import mutated, mutated_json, stretched
 from tests.record.test_saved import SOFTMAX
 from tests.simulator.test_input import SCALE, X
+from tests.views import documents_of
 from tests.xla.test_dump import DUMP, LAST, write, zipped
 
 EVERY_OP = (Path(__file__).parents[1] / "hlo/every_op.hlo").read_text()
@@ -53,7 +54,7 @@ def refusals():
 
 def look_at(trace, is_quick=False):
     """Makes all that the view can ask for. `is_quick` leaves out what needs LLVM."""
-    documents = trace._documents
+    documents = documents_of(trace)
     stages = enumerate(documents.record.stages)
     slow = {f"text/{n}" for n, stage in stages if stage.target and stage.name not in ("buffers", "loops", "llvm")}
     keys = [key for key in documents.keys if not (is_quick and key in (*slow, "resources"))]

@@ -3,10 +3,11 @@ import json
 
 import explorer
 from explorer.jupyter.widget import VIEWS
+from tests.views import view_of
 
 
 def sent_ahead(text):
-    view, sent = explorer.explore(text)._explorer, []
+    view, sent = view_of(explorer.explore(text)), []
     view.viewer.send = lambda content, buffers: sent.append((content, json.loads(gzip.decompress(*buffers))))
     bundle = view.mimebundle()
     ((content, documents),) = sent

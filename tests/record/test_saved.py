@@ -7,6 +7,7 @@ import pytest
 import explorer
 from explorer.base import files
 from explorer.record import saved
+from tests.views import documents_of
 
 SOFTMAX = """
 HloModule softmax
@@ -25,7 +26,7 @@ ENTRY main {
 
 
 def stored_documents(trace):
-    documents = trace._documents
+    documents = documents_of(trace)
     keys = [key for key in (*documents.keys, *documents.stored_answers()) if not key.endswith(".js")]
     found = {}
     for key in keys:

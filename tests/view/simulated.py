@@ -1,6 +1,7 @@
 """Traces that have been on the simulator."""
 
 import explorer
+from tests.views import view_of
 
 # Every eighth float of a row is one to a sector.
 STRIDED = """
@@ -12,7 +13,7 @@ ROOT y = tanh(few)
 
 def simulated(text, **keywords):
     trace = explorer.explore(text, **keywords)
-    trace._explorer.simulation.count()
+    view_of(trace).simulation.count()
     return trace
 
 
@@ -22,5 +23,5 @@ def faulty():
     lines = next(stage for stage in trace.stages if stage.kind == "ptx").lines
     index = next(k for k, line in enumerate(lines) if "st.global" in line.text)
     lines[index] = lines[index]._replace(text=lines[index].text.replace("]", "+65536]"))
-    trace._explorer.simulation.count()
+    view_of(trace).simulation.count()
     return trace, index + 1

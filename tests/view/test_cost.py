@@ -10,6 +10,7 @@ import explorer
 from explorer.answers.peak import Peak, cpu_peak
 from explorer.answers.profile import kernel_figures
 from tests.cost_programs import BLOCKED, FFT, MENDED, looping, tanh_of
+from tests.views import documents_of
 
 WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
 
@@ -127,7 +128,7 @@ def test_a_saved_trace_keeps_its_measurements_and_its_answers(tmp_path):
     trace.save(tmp_path / "trace.json")
     saved = explorer.explore(tmp_path / "trace.json")
     assert (saved.profile(), saved.unfused(), saved.launches()) == (profile, trace.unfused(), trace.launches())
-    assert len(json.loads(saved._documents.read("measured"))["ops"]) > len(trace.kernels)
+    assert len(json.loads(documents_of(saved).read("measured"))["ops"]) > len(trace.kernels)
 
 
 def test_the_interpreter_has_a_time_but_no_kernels_and_the_simulator_neither():

@@ -1,6 +1,7 @@
 import json
 
 import explorer
+from tests.views import documents_of
 
 LOOP = """
     fused { p = f32[4] parameter(0)  e = exponential(p), metadata={op_name="f/inner/exp"}  ROOT n = negate(e) }
@@ -11,7 +12,7 @@ LOOP = """
 
 
 def test_each_computation_is_sent_once_with_what_its_ops_call():
-    graph = json.loads(explorer.explore(LOOP, target="interpreter")._documents.read("graph/0"))
+    graph = json.loads(documents_of(explorer.explore(LOOP, target="interpreter")).read("graph/0"))
     names = [computation["name"] for computation in graph["computations"]]
     ops = {op[0]: op for computation in graph["computations"] for op in computation["ops"]}
     assert names[0] == "main" and sorted(names) == ["fused", "main", "step", "test"]

@@ -9,10 +9,11 @@ from explorer.record.stage import Line, Stage
 from explorer.simulator import LineCounters
 from explorer.view.heat import roll_up
 from tests.view.simulated import STRIDED, faulty, simulated
+from tests.views import documents_of, view_of
 
 
 def document(trace, key="simulated"):
-    return json.loads(trace._documents.read(key))
+    return json.loads(documents_of(trace).read(key))
 
 
 def test_counters_go_to_the_ptx_on_show_and_add_up_by_op_and_kernel():
@@ -71,5 +72,5 @@ def test_an_interrupt_ends_the_progress_and_leaves_no_counters(monkeypatch):
     monkeypatch.setattr(simulation, "count", interrupt)
     trace = explorer.explore(STRIDED)
     with pytest.raises(KeyboardInterrupt):
-        trace._explorer.simulation.count()
-    assert trace._explorer.viewer.progress is None and document(trace) is None
+        view_of(trace).simulation.count()
+    assert view_of(trace).viewer.progress is None and document(trace) is None

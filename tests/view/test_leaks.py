@@ -18,6 +18,7 @@ from explorer.cli import main
 from explorer.jupyter import timing_panel
 from explorer.view import assets, stored
 from explorer.view.snapshot import Snapshot
+from tests.views import documents_of, view_of
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -68,7 +69,7 @@ def saved(trace, folder, **keywords):
 
 
 def exports(trace, folder):
-    first = "\n".join(strings(stored.provisional(trace._documents)))
+    first = "\n".join(strings(stored.provisional(documents_of(trace))))
     return "\n".join([report(trace, folder), output(trace), first, saved(trace, folder)])
 
 
@@ -240,8 +241,8 @@ def test_the_cause_of_a_nan_holds_no_index(tmp_path, keywords):
 def test_the_simulators_counters_still_find_their_ptx(tmp_path):
     w = marked(4)
     trace = explorer.explore(cut_up(w), w * 0, compiler="explorer", target="sim")
-    trace._explorer.simulation.count()
-    assert json.loads(Snapshot(trace._documents).read("simulated"))["stages"]
+    view_of(trace).simulation.count()
+    assert json.loads(Snapshot(documents_of(trace)).read("simulated"))["stages"]
     assert not found(w, report(trace, tmp_path))
 
 
@@ -249,7 +250,7 @@ def test_no_widgets_state_holds_a_verdicts_element(monkeypatch):
     wrong = explorer.explore("x = f32[4] parameter(0)\ny = negate(x)", target="cpu")._compilation
     monkeypatch.setattr(timing_panel, "timed_run", lambda _, *rest: timed_run(wrong, *rest))
     x = marked(4, seed=3)
-    view = explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu")._explorer
+    view = view_of(explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu"))
     view.panel.run()
     assert "differs" in view.viewer.outcome and found(x, view.panel.parts.result.value)
     assert not found(x, str(ipywidgets.Widget.get_manager_state()))
@@ -257,7 +258,7 @@ def test_no_widgets_state_holds_a_verdicts_element(monkeypatch):
 
 def test_no_widgets_state_holds_a_result():
     x = marked(4)
-    view = explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu")._explorer
+    view = view_of(explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu"))
     view.panel.run()
     beginnings = [f"{value:.4f}"[:6] for value in x]
     assert all(each in view.panel.parts.result.value for each in beginnings)

@@ -9,6 +9,7 @@ import pytest
 
 import explorer
 from explorer.view import assets, report
+from tests.views import documents_of
 
 SOFTMAX = Path(__file__).parents[2] / "benchmarks/workloads/softmax.hlo"
 WEIGHTS = ", ".join(str(n + 0.125) for n in range(7000, 7400))
@@ -16,7 +17,7 @@ WEIGHTS = ", ".join(str(n + 0.125) for n in range(7000, 7400))
 
 def contents(trace, **keywords):
     """All of a report's documents, but for the viewer's own."""
-    page = report.render(trace._documents, **keywords)
+    page = report.render(documents_of(trace), **keywords)
     packed = json.loads(re.search(r'id="documents">(.*?)</script>', page)[1])
     return {
         key: entry.get("error") or gzip.decompress(base64.b64decode(entry["data"])).decode()
@@ -65,7 +66,7 @@ def test_a_report_names_its_machine_versions_and_options(private):
 
 
 def test_a_softmax_report_is_small_and_carries_the_notices():
-    page = report.render(explorer.explore(SOFTMAX)._documents)
+    page = report.render(documents_of(explorer.explore(SOFTMAX)))
     assert len(page.encode()) < 1_500_000
     assert all(name in page[:1000] for name in ("Graphviz", "Expat", "@viz-js/viz", "@codemirror/view"))
     notices = assets.script(assets.NOTICES)

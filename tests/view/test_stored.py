@@ -13,6 +13,7 @@ from nbconvert import HTMLExporter
 import explorer
 from explorer.view import stored
 from explorer.view.sketch import nearest_root, sketch
+from tests.views import documents_of
 
 SMALL = "x = f32[4,8] parameter(0)\ny = tanh(x)\nROOT z = add(y, x)"
 
@@ -22,7 +23,7 @@ def chain(length):
     return "\n".join(["v0 = f32[64] parameter(0)", *steps])
 
 
-def documents_of(bundle):
+def kept_in(bundle):
     lines = gzip.decompress(base64.b64decode(bundle[stored.MIME]["documents"])).splitlines()
     return {entry["key"]: entry.get("document") for entry in map(json.loads, lines)}
 
@@ -34,7 +35,7 @@ def test_a_headless_run_stores_everything_and_exports_with_no_script(tmp_path, m
     NotebookClient(notebook).execute()
     (output,) = notebook.cells[1].outputs
     assert set(output.data) == {stored.MIME, "text/html", "text/plain"}
-    assert {"overview", "graph/0", "text/0"} <= set(documents_of(output.data))
+    assert {"overview", "graph/0", "text/0"} <= set(kept_in(output.data))
     assert len(nbformat.writes(notebook)) < 2 * 100_000
     page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook)
     assert "<script" not in page
@@ -45,7 +46,7 @@ def test_a_trace_past_its_room_says_what_was_left_out(monkeypatch):
     monkeypatch.setattr(stored, "_LEAST_ROOM", 20_000)
     bundle = explorer.explore(SMALL)._repr_mimebundle_()
     assert len(json.dumps(bundle)) < 22_000
-    documents = documents_of(bundle)
+    documents = kept_in(bundle)
     lacking = [stage for n, stage in enumerate(documents["overview"]["stages"]) if f"text/{n}" not in documents]
     said = " ".join(bundle[stored.MIME]["about"]["leftOut"])
     assert lacking and all(f"{stage['name']} for {stage['target']}" in said for stage in lacking if stage["target"])
@@ -55,20 +56,20 @@ def test_a_large_module_keeps_only_the_code_that_was_opened():
     trace = explorer.explore(chain(500), target="cpu")
     names = [stage.name for stage in trace.stages]
     assert trace.stages[names.index("loops")].text
-    kept = documents_of(stored.complete(trace._documents))
+    kept = kept_in(stored.complete(documents_of(trace)))
     assert f"text/{names.index('loops')}" in kept and f"text/{names.index('llvm')}" not in kept
 
 
 def test_a_huge_module_keeps_a_preview_and_says_so(monkeypatch):
     monkeypatch.setattr(stored, "_HUGE", 60)
-    bundle = stored.complete(explorer.explore(chain(70), target="interpreter")._documents)
+    bundle = stored.complete(documents_of(explorer.explore(chain(70), target="interpreter")))
     assert "71 instructions are too many" in bundle[stored.MIME]["missing"]
     assert "the 48 instructions nearest the result, of 71" in bundle["text/html"]
 
 
 def test_a_users_text_stays_text_in_the_preview():
     text = 'x = f32[4] parameter(0)\ny = f32[4] custom-call(x), custom_call_target="</pre><script>"'
-    assert "<script" not in stored.provisional(explorer.explore(text)._documents)["text/html"]
+    assert "<script" not in stored.provisional(documents_of(explorer.explore(text)))["text/html"]
 
 
 @pytest.mark.parametrize("text", [chain(0), chain(40), SMALL])
