@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from explorer.base.dtypes import BY_NAME
+from explorer.base.errors import Source
 from explorer.base.symbolic import Dim
-from explorer.hlo.ir import ConvolutionDimensions, Text, WindowDimension
 from explorer.hlo.scanner import STRING, did_you_mean, quote, unquote
-from explorer.hlo.shape_syntax import size_text
-
-if TYPE_CHECKING:
-    from explorer.hlo.parser import Parser
+from explorer.hlo.shape_syntax import ShapeReader, size_text
 
 _MAX_DEVICES, _MAX_DEVICES_IN_ALL = 1 << 20, 1 << 22
 _KEYWORD = re.compile(
@@ -31,9 +29,67 @@ def name_text(name: str) -> str:
     return f"{name}_" if name in BY_NAME else f"%{name}" if _KEYWORD.fullmatch(name) else name
 
 
+class Text(str):
+    """The value of an attribute that is not understood, as it was written."""
+
+    __slots__ = ()
+
+
+class Undefined(Text):
+    """The value of an attribute that names a computation which the text lacks."""
+
+    name: str
+    hint: str
+
+
+@dataclass(frozen=True, slots=True)
+class WindowDimension:
+    size: int
+    stride: int = 1
+    low: int = 0
+    high: int = 0
+    base_dilation: int = 1
+    window_dilation: int = 1
+    reversed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ConvolutionDimensions:
+    """What `dim_labels` says: which dimension of each array plays which part."""
+
+    input_batch: int
+    input_feature: int
+    input_spatial: tuple[int, ...]
+    kernel_input: int
+    kernel_output: int
+    kernel_spatial: tuple[int, ...]
+    output_batch: int
+    output_feature: int
+    output_spatial: tuple[int, ...]
+
+
+class ShorthandGroups(tuple[tuple[int, ...], ...]):
+    """Groups that the text gave by a formula, which is how they print."""
+
+    text: str
+
+
+class AttributeReader(ShapeReader, ABC):
+    """What the readers below need of the parser."""
+
+    def __init__(self, source: Source, start: int, end: int | None) -> None:
+        super().__init__(source, start, end)
+        self.groups: dict[str, ShorthandGroups] = {}  # by formula
+        self.devices = 0  # in all of those
+
+    @abstractmethod
+    def callee(self) -> object:
+        """Reads a computation, or its name."""
+
+
 @dataclass(frozen=True, slots=True)
 class Kind:
-    read: Callable[[Parser], Any]
+    read: Callable[[AttributeReader], Any]
     write: Callable[[Any], str]
     example: str
     words: tuple[str, ...] = ()  # of an enum
@@ -46,7 +102,7 @@ def _braced(texts: Iterable[str], separator: str = ",") -> str:
 def choice(*words: str) -> Kind:
     by_lower_case = {word.lower(): word for word in words}
 
-    def read(parser: Parser) -> str:
+    def read(parser: AttributeReader) -> str:
         word, span = parser.name(f"one of {', '.join(words)}")
         if word.lower() not in by_lower_case:
             raise parser.error(f"{word} is not one of {', '.join(words)}", span.start, did_you_mean(word, words))
@@ -55,7 +111,7 @@ def choice(*words: str) -> Kind:
     return Kind(read, str, words[0], words)
 
 
-def _read_integers(parser: Parser) -> tuple[int, ...]:
+def _read_integers(parser: AttributeReader) -> tuple[int, ...]:
     return tuple(parser.listed("{", parser.integer))
 
 
@@ -63,7 +119,7 @@ def _write_integers(values: Iterable[Dim]) -> str:
     return _braced(map(size_text, values))
 
 
-def _read_slice(parser: Parser) -> tuple[tuple[Dim, ...], ...]:
+def _read_slice(parser: AttributeReader) -> tuple[tuple[Dim, ...], ...]:
     def one_range() -> tuple[Dim, ...]:
         parser.expect("[", "to open a range such as [0:4]")
         start = parser.size()
@@ -83,7 +139,7 @@ def _write_slice(ranges: Iterable[tuple[Dim, ...]]) -> str:
 _NUMBER_GRID = re.compile(r"-?[0-9]++(?>(?:[_x]-?[0-9]++)*)(?!\w)")
 
 
-def _read_grid(parser: Parser, lengths: tuple[int, ...], example: str) -> list[list[int]]:
+def _read_grid(parser: AttributeReader, lengths: tuple[int, ...], example: str) -> list[list[int]]:
     """Numbers as in 1_2x3_4: a group for each dimension."""
     found = parser.require(_NUMBER_GRID, f"numbers such as {example}")
     groups = [[parser.to_int(number, found.start()) for number in group.split("_")] for group in found[0].split("x")]
@@ -92,7 +148,7 @@ def _read_grid(parser: Parser, lengths: tuple[int, ...], example: str) -> list[l
     return groups
 
 
-def _read_padding(parser: Parser) -> tuple[tuple[int, ...], ...]:
+def _read_padding(parser: AttributeReader) -> tuple[tuple[int, ...], ...]:
     return tuple((*group, 0)[:3] for group in _read_grid(parser, (2, 3), "1_1x0_2_1"))
 
 
@@ -111,7 +167,7 @@ _WINDOW_FIELDS = {
 }
 
 
-def _read_window(parser: Parser) -> tuple[WindowDimension, ...]:
+def _read_window(parser: AttributeReader) -> tuple[WindowDimension, ...]:
     start = parser.skip()
     parser.expect("{")
     grids: dict[str, list[list[int]]] = {}
@@ -143,7 +199,7 @@ def _write_window(window: tuple[WindowDimension, ...]) -> str:
 _LABELS = re.compile(r"([0-9a-z?]++)_([0-9a-z?]++)->([0-9a-z?]++)")
 
 
-def _read_labels(parser: Parser) -> ConvolutionDimensions | Text:
+def _read_labels(parser: AttributeReader) -> ConvolutionDimensions | Text:
     found = parser.require(_LABELS, "labels such as b01f_01io->b01f")
     if "?" in found[0]:
         return Text(found[0])
@@ -165,16 +221,10 @@ def _write_labels(d: ConvolutionDimensions) -> str:
     return f"{image}_{kernel}->{labels('bf', d.output_batch, d.output_feature, *d.output_spatial)}"
 
 
-class ShorthandGroups(tuple[tuple[int, ...], ...]):
-    """Groups that the text gave by a formula, which is how they print."""
-
-    text: str
-
-
 _MESH = re.compile(r"mesh\[((?:'\w+'=[0-9]{1,7},? ?)+)\] *\{((?:'\w+',? ?)*)\}")
 
 
-def _read_groups(parser: Parser) -> tuple[tuple[int, ...], ...] | Text:
+def _read_groups(parser: AttributeReader) -> tuple[tuple[int, ...], ...] | Text:
     if parser.sees("{"):
         return tuple(parser.listed("{", lambda: _read_integers(parser)))
     start = parser.skip()
@@ -211,7 +261,7 @@ def _write_groups(groups: tuple[tuple[int, ...], ...]) -> str:
     return groups.text if isinstance(groups, ShorthandGroups) else _braced(map(_write_integers, groups))
 
 
-def _read_shaped_literal(parser: Parser) -> Text:
+def _read_shaped_literal(parser: AttributeReader) -> Text:
     """A custom call's `literal=s32[2] {1, 2}`: a shape, a blank and the data."""
     text = parser.raw_value()
     return Text(f"{text} {parser.raw_value()}" if _MORE_DATA.match(parser.text, parser.position) else text)

@@ -1,55 +1,30 @@
-"""Modules, computations and instructions. They hash by identity, and nothing changes one once it is built."""
+"""Modules, computations and instructions, and their text as XLA reads it.
+
+They hash by identity, and nothing changes one once it is built.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any
 
 from explorer.base.dtypes import DType
-from explorer.base.errors import HloError, Source, Span
+from explorer.base.errors import HloError, Span
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim
-from explorer.hlo.shapes import ArrayShape, Shape, leaves
+from explorer.hlo.attributes import Text, name_text
+from explorer.hlo.literals import literal_text
+from explorer.hlo.ops import default_of, kind_of
+from explorer.hlo.shape_syntax import shape_text
+from explorer.hlo.shapes import ArrayShape, Shape
 
-
-class Text(str):
-    """The value of an attribute that is not understood, as it was written."""
-
-    __slots__ = ()
-
-
-class Undefined(Text):
-    """The value of an attribute that names a computation which the text lacks."""
-
-    name: str
-    hint: str
-
-
-@dataclass(frozen=True, slots=True)
-class WindowDimension:
-    size: int
-    stride: int = 1
-    low: int = 0
-    high: int = 0
-    base_dilation: int = 1
-    window_dilation: int = 1
-    reversed: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class ConvolutionDimensions:
-    """What `dim_labels` says: which dimension of each array plays which part."""
-
-    input_batch: int
-    input_feature: int
-    input_spatial: tuple[int, ...]
-    kernel_input: int
-    kernel_output: int
-    kernel_spatial: tuple[int, ...]
-    output_batch: int
-    output_feature: int
-    output_spatial: tuple[int, ...]
+TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
+"""A module keeps these among its attributes, each as a dict from a row's number to its text."""
+_BARE_ZERO = re.compile(r"[\s({,]-0(?![\w.])")
+_POINTED_ZERO = re.compile(r"-0\.0(?![0-9])")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -99,8 +74,6 @@ class Instruction:
     def __getitem__(self, attribute: str) -> Any:
         if attribute in self.attributes:
             return self.attributes[attribute]
-        from explorer.hlo.ops import default_of  # the op table is built on these classes
-
         return default_of(self.opcode, attribute)
 
     def __repr__(self) -> str:
@@ -138,29 +111,75 @@ class Module:
     lone_elements: tuple[float, ...] = ()  # of its StableHLO's arrays of one element, which HLO shows as scalars
 
     def __str__(self) -> str:
-        from explorer.hlo.printer import module_lines  # the printer is built on these classes
-
         return "".join(f"{line}\n" for line, _ in module_lines(self))
 
     def __repr__(self) -> str:
         return f"<module {self.name}>"
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        """Run-time sizes and their conditions hash each other in a circle, so a copy of those goes through text."""
-        if all(isinstance(dim, int) for op in self.entry.parameters for leaf in leaves(op.shape) for dim in leaf.dims):
-            return object.__reduce_ex__(self, protocol)
-        names = ("problems", "notes", "choices", "choice", "read_from", "lone_elements")
-        kept = {name: getattr(self, name) for name in names}
-        return _from_text, (str(self),), (None, kept)
-
-
-def _from_text(text: str) -> Module:
-    from explorer.hlo.parser import parse  # the parser is built on these classes
-    from explorer.hlo.verifier import verify
-
-    verify(module := parse(Source(text)))  # which gives the sizes their conditions
-    return module
-
 
 def count_instructions(module: Module) -> int:
     return sum(len(computation.instructions) for computation in module.computations)
+
+
+_Line = tuple[str, Instruction | None]
+
+
+def module_lines(module: Module, metadata: bool = True) -> list[_Line]:
+    """Each line with the instruction on it."""
+    header = {name: value for name, value in module.attributes.items() if name not in TABLES}
+    lines: list[_Line] = [(f"HloModule {name_text(module.name)}{_plain_attributes(header)}", None)]
+    for table in TABLES:
+        if metadata and table in module.attributes:
+            rows = [f"{number} {row}" for number, row in module.attributes[table].items()]
+            lines += [(text, None) for text in ("", table, *rows)]
+    for computation in module.computations:
+        lines.append(("", None))
+        lines += _computation_lines(computation, computation is module.entry, metadata)
+    return lines
+
+
+def _computation_lines(computation: Computation, is_entry: bool, metadata: bool) -> list[_Line]:
+    lines: list[_Line] = [(f"{'ENTRY ' if is_entry else ''}{name_text(computation.name)} {{", None)]
+    earlier: set[str] = set()
+    shapes: dict[int, str] = {}  # equal shapes are mostly one object
+    for instruction in computation.instructions:
+        if id(shape := instruction.shape) not in shapes:
+            shapes[id(shape)] = shape_text(shape)
+        text = _text(instruction, shapes[id(shape)], metadata, earlier)
+        lines.append((f"  ROOT {text}" if instruction is computation.root else f"  {text}", instruction))
+        earlier.add(instruction.name)
+    return [*lines, (f"}}{_plain_attributes(computation.attributes)}", None)]
+
+
+def _text(op: Instruction, shape: str, metadata: bool, earlier: Container[str]) -> str:
+    attributes = dict(op.attributes)
+    if op.opcode == "parameter":
+        inside = str(attributes.pop("number"))
+    elif op.opcode == "constant":
+        inside = literal_text(attributes.pop("literal", None), op.shape)
+        # XLA prints a negative zero as -0 but reads that as +0, so only the text's own spelling means the same to it.
+        if "-0.0" in inside and op.span and _BARE_ZERO.search(op.span.source.text, op.span.start, op.span.end):
+            inside = _POINTED_ZERO.sub("-0", inside)
+    else:
+        inside = ", ".join([name_text(operand.name) for operand in op.operands])
+    if op.opcode == "fusion":
+        attributes = {"kind": op["kind"], **attributes}
+    if "control-predecessors" in attributes:  # a pass may have taken some away
+        attributes["control-predecessors"] = [name for name in op["control-predecessors"] if name in earlier] or None
+    text = f"{name_text(op.name)} = {shape} {op.opcode}({inside})"
+    for name, value in attributes.items():
+        if value is not None and (
+            written := value if isinstance(value, Text) else kind_of(op.opcode, name).write(value)
+        ):
+            text += f", {name}={written}"
+    return f"{text}, metadata={{{op.metadata}}}" if metadata and op.metadata else text
+
+
+def _plain_attributes(attributes: Mapping[str, Any]) -> str:
+    return "".join(f", {name}={value}" for name, value in attributes.items())
+
+
+def __getattr__(name: str) -> Any:  # until the last imports have followed
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("explorer.hlo.attributes"), name)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from explorer.base.errors import HloError, Span
 from explorer.base.provenance import Lineage
+from explorer.hlo.attributes import Undefined
 from explorer.hlo.builder import Names
-from explorer.hlo.ir import Computation, Instruction, Module, Undefined
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, kind_of, suggest
 from explorer.hlo.order import Cycle, callees, needs_first
 from explorer.hlo.places import located, place

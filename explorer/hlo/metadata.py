@@ -10,9 +10,6 @@ from typing import NamedTuple
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.scanner import STRING, unquote
 
-TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
-"""A module keeps these among its attributes, each as a dict from a row's number to its text."""
-
 MAX_DEPTH = 200  # of the frames of a stack, and the scopes of a name, that are read
 _FIELD = re.compile(rf"\b(\w++)\s*+=\s*+({STRING}|\{{[^{{}}]*+\}}|[^\s,{{}}]++)")
 _OP_NAME = re.compile(rf"op_name\s*+=\s*+({STRING})")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from explorer.hlo.attributes import Kind
-from explorer.hlo.ir import Instruction, Undefined
-from explorer.hlo.rules.check import Check, Fault, Sizes, count
+from explorer.base.units import counted
+from explorer.hlo.attributes import Kind, Undefined
+from explorer.hlo.rules.check import Check, Fault, Operand, Sizes
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Shape
 
@@ -49,12 +49,12 @@ class Op:
         object.__setattr__(self, "defaults", defaults)
 
     def infer(
-        self, operands: Sequence[Instruction], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes
+        self, operands: Sequence[Operand], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes
     ) -> Shape:
         """The shape of the result. Raises a Fault if the operands or attributes are wrong, or `declared` is."""
         least, most = self.arity
         if len(operands) < least or (most is not None and len(operands) > most):
-            wanted = f"{'at least ' if most is None else ''}{count(least, 'operand')}"
+            wanted = f"{'at least ' if most is None else ''}{counted(least, 'operand')}"
             raise Fault(f"{self.name} takes {wanted}, but has {len(operands)}")
         for name, attribute in self.attributes.items():
             if attribute.default is REQUIRED and name not in attributes:

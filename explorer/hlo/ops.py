@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
-from explorer.base.dtypes import S32
-from explorer.base.symbolic import provably_less
 from explorer.hlo import attributes as kinds
 from explorer.hlo.attributes import Kind, choice
-from explorer.hlo.ir import Computation, Instruction, Text
 from explorer.hlo.op import Attribute, Category, Op
 from explorer.hlo.rules import contraction, control, elementwise, indexing, library, movement, outside, reduction
 from explorer.hlo.rules.check import Check
 from explorer.hlo.rules.elementwise import ANY, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, alike, real_valued
 from explorer.hlo.scanner import did_you_mean
-from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
+from explorer.hlo.shapes import Shape
 
 OPS: dict[str, Op] = {}
 
@@ -240,7 +237,7 @@ row("get-dimension-size", 1, movement.get_dimension_size, "The size of one dimen
 del row
 
 # Any op may carry these. Those that name computations are read on unknown ops too, so that their calls are drawn.
-_HINTS = {
+HINTS = {
     "control-predecessors": kinds.NAMES,
     **dict.fromkeys(["sharding", "frontend_attributes", "backend_config", "parameter_replication"], kinds.TEXT),
     **dict.fromkeys(["statistics", "origin", "result_accuracy"], kinds.TEXT),
@@ -279,11 +276,11 @@ def kind_of(opcode: str, attribute: str) -> Kind:
     op = OPS.get(opcode)
     if op and attribute in op.attributes:
         return op.attributes[attribute].kind
-    return _HINTS.get(attribute) or _CALLS.get(attribute) or kinds.TEXT
+    return HINTS.get(attribute) or _CALLS.get(attribute) or kinds.TEXT
 
 
 def default_of(opcode: str, attribute: str) -> Any:
-    if attribute in _HINTS:
+    if attribute in HINTS:
         return None
     if opcode not in OPS or attribute not in OPS[opcode].defaults:
         raise KeyError(f"{opcode} has no {attribute}")
@@ -298,42 +295,7 @@ def suggest(opcode: str) -> str:
     return did_you_mean(_SHORT_NAMES.get(spelled, spelled), OPS, 0.72)
 
 
-def unknown_attributes(instruction: Instruction) -> list[str]:
-    """The attributes that may change the result in a way that the table does not know. A compiler must refuse them."""
-    known = OPS[instruction.opcode].attributes if instruction.opcode in OPS else {}
-    return [
-        name
-        for name, value in instruction.attributes.items()
-        if name not in _HINTS and (name not in known or (type(value) is Text and known[name].kind is kinds.GROUPS))
-    ]
-
-
-def meaning(instruction: Instruction) -> tuple[Hashable, ...]:
-    """The attributes that bear on the result, defaults filled in, as a key. A constant's data is not among them."""
-    names = OPS[instruction.opcode].attributes if instruction.opcode != "constant" else ()
-    return tuple(instruction[name] for name in names)
-
-
-def is_total_order(compare: Instruction) -> bool:
-    """XLA has said so in two ways."""
-    return bool(compare["type"] == "TOTALORDER" or compare["order"] == "TOTAL")
-
-
-def topk_of(call: Instruction) -> int | None:
-    """The k of the custom call that stands for `topk` in XLA's optimised modules."""
-    if (
-        call["custom_call_target"] != "TopK"
-        or len(call.operands) != 1
-        or isinstance(call.operands[0].shape, TupleShape)
-    ):
-        return None
-    x, found = call.operands[0], leaves(call.shape)
-    k = found[0].dims[-1] if found and found[0].dims and x.dims else None
-    dims = (*x.dims[:-1], k or 0)
-    fits = call.shape == TupleShape((ArrayShape(x.dtype, dims), ArrayShape(S32, dims)))
-    return k if fits and isinstance(k, int) and provably_less(k, x.dims[-1] + 1) else None
-
-
-def branches(conditional: Instruction) -> tuple[Computation, ...]:
-    """A conditional's computations in the order of its operands: for a pred, the true one first."""
-    return conditional["branch_computations"] or (conditional["true_computation"], conditional["false_computation"])
+def __getattr__(name: str) -> Any:  # until the last imports have followed
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("explorer.hlo.queries"), name)

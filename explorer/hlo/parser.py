@@ -6,19 +6,21 @@ one, so a single pattern splits each line and looks those parts up among what th
 
 from __future__ import annotations
 
+import copyreg
 import re
 from typing import Any
 
 from explorer.base.errors import HloError, Source, Span
 from explorer.base.provenance import Lineage
-from explorer.hlo.ir import Computation, Instruction, Module, Text
+from explorer.hlo.attributes import AttributeReader, Text
+from explorer.hlo.ir import TABLES, Computation, Instruction, Module
 from explorer.hlo.linking import UNKNOWN_SHAPE, Scope, link, placeholder
 from explorer.hlo.literals import read_literal
-from explorer.hlo.metadata import TABLES
 from explorer.hlo.ops import kind_of
 from explorer.hlo.scanner import BLANK, MAX_NESTING, NAME, STRING, one_line
 from explorer.hlo.shape_syntax import STARTS_SHAPE, ShapeReader
-from explorer.hlo.shapes import Shape, TupleShape, is_static
+from explorer.hlo.shapes import Shape, TupleShape, is_static, leaves
+from explorer.hlo.verifier import verify
 
 _LINE = re.compile(
     rf"\s*+(ROOT )?(%?({NAME})) = "
@@ -71,6 +73,22 @@ def parse(source: Source, start: int = 0, end: int | None = None) -> Module:
     return Parser(source, start, end).module()
 
 
+def _reduced(module: Module) -> Any:
+    """Run-time sizes and their conditions hash each other in a circle, so a copy of those goes through text."""
+    if all(isinstance(dim, int) for op in module.entry.parameters for leaf in leaves(op.shape) for dim in leaf.dims):
+        return module.__reduce_ex__(2)
+    names = ("problems", "notes", "choices", "choice", "read_from", "lone_elements")
+    return _from_text, (str(module),), (None, {name: getattr(module, name) for name in names})
+
+
+def _from_text(text: str) -> Module:
+    verify(module := parse(Source(text)))  # which gives the sizes their conditions
+    return module
+
+
+copyreg.pickle(Module, _reduced)
+
+
 def _promises_another_entry(module: Module) -> bool:
     reader = ShapeReader(Source(module.attributes.get("entry_computation_layout", "")))
     try:
@@ -82,7 +100,7 @@ def _promises_another_entry(module: Module) -> bool:
     return not reader.has_sizes and promised != (parameters, module.entry.root.shape)
 
 
-class Parser(ShapeReader):
+class Parser(AttributeReader):
     def __init__(self, source: Source, start: int, end: int | None) -> None:
         super().__init__(source, start, end)
         self.scopes: list[Scope] = []

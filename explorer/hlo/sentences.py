@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from explorer.base.symbolic import Dim, product
-from explorer.hlo.ir import Computation, Instruction, Text, WindowDimension
-from explorer.hlo.ops import OPS, branches, is_total_order
-from explorer.hlo.rules.check import count
+from explorer.base.units import counted
+from explorer.hlo.attributes import Text, WindowDimension
+from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.ops import OPS
+from explorer.hlo.queries import branches, is_total_order
 from explorer.hlo.shapes import leaves
 
 Writer = Callable[[Instruction], str]
@@ -177,7 +179,7 @@ def _concatenate(op: Instruction) -> str:
     (along,) = op["dimensions"]
     lengths = [str(operand.dims[along]) for operand in op.operands]
     total = f"{' + '.join(lengths)} = {op.dims[along]}" if len(lengths) <= 6 else f"{op.dims[along]} in all"
-    return f"Joins {count(len(lengths), 'array')} end to end along dimension {along}: {total}."
+    return f"Joins {counted(len(lengths), 'array')} end to end along dimension {along}: {total}."
 
 
 @_says("pad")
@@ -283,20 +285,20 @@ def _convolution(op: Instruction) -> str:
 
 @_says("call")
 def _call(op: Instruction) -> str:
-    return f"Runs {op['to_apply'].name} on {count(len(op.operands), 'operand')}."
+    return f"Runs {op['to_apply'].name} on {counted(len(op.operands), 'operand')}."
 
 
 @_says("fusion")
 def _fusion(op: Instruction) -> str:
     body = op["calls"]
-    members = count(len(body.instructions) - len(body.parameters), "op")
-    inputs, results = count(len(op.operands), "input"), count(len(leaves(op.shape)), "result")
+    members = counted(len(body.instructions) - len(body.parameters), "op")
+    inputs, results = counted(len(op.operands), "input"), counted(len(leaves(op.shape)), "result")
     return f"Runs {members} as one kernel, from {inputs} to {results}."
 
 
 @_says("while")
 def _while(op: Instruction) -> str:
-    state = count(len(leaves(op.shape)), "array")
+    state = counted(len(leaves(op.shape)), "array")
     return f"Runs {op['body'].name} on a state of {state} for as long as {op['condition'].name} gives true."
 
 
@@ -310,7 +312,7 @@ def _conditional(op: Instruction) -> str:
 
 @_says("tuple")
 def _tuple(op: Instruction) -> str:
-    return f"Holds {count(len(op.operands), 'value')} as one."
+    return f"Holds {counted(len(op.operands), 'value')} as one."
 
 
 @_says("get-tuple-element")
@@ -351,7 +353,7 @@ def _devices(op: Instruction) -> str:
         return "the devices of each group"
     if not groups:
         return "all devices"
-    return count(len(groups[0]), "device") + f" in each of {len(groups)} groups" * (len(groups) > 1)
+    return counted(len(groups[0]), "device") + f" in each of {len(groups)} groups" * (len(groups) > 1)
 
 
 @_says("all-reduce")

@@ -38,8 +38,6 @@ class ShapeReader(Scanner):
         self.shapes: dict[str, Shape] = {}
         self.named_sizes: dict[str, Size] = {}
         self.has_sizes = False
-        self.groups: dict[str, tuple[tuple[int, ...], ...]] = {}  # of devices, by their formula
-        self.devices = 0  # in all of those
 
     def shape(self, *, before_braces: bool = False) -> Shape:
         """With `before_braces`, braces after a blank are no layout."""

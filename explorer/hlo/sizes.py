@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Var, evaluate, substitute, variables
+from explorer.base.units import counted
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.places import place
-from explorer.hlo.rules.check import count
 from explorer.hlo.shapes import ArrayShape, Condition, Shape, Size, leaves
 from explorer.hlo.unification import SIZED_BY_DATA, split_linear
 
@@ -51,7 +51,7 @@ def bind_sizes(module: Module, shapes: Sequence[tuple[int, ...]]) -> dict[Var, i
     """The value of each size, given the shapes of the leaves of the entry's parameters, depth first."""
     slots = [(op, leaf) for op in module.entry.parameters for leaf in leaves(op.shape)]
     if len(slots) != len(shapes):
-        raise HloError(f"the parameters of {module.name} hold {count(len(slots), 'array')}, not {len(shapes)}")
+        raise HloError(f"the parameters of {module.name} hold {counted(len(slots), 'array')}, not {len(shapes)}")
     arguments = [_Argument(op, leaf, tuple(dims)) for (op, leaf), dims in zip(slots, shapes) if leaf.dims != dims]
     for argument in arguments:
         if len(argument.dims) != argument.leaf.rank:

@@ -9,8 +9,9 @@ from explorer.base.errors import HloError
 from explorer.base.symbolic import Binary, Dim, Expr, product
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.literals import Literal
-from explorer.hlo.ops import OPS, unknown_attributes
+from explorer.hlo.ops import OPS
 from explorer.hlo.places import located
+from explorer.hlo.queries import unknown_attributes
 from explorer.hlo.rules.check import Fault, Sizes
 from explorer.hlo.rules.movement import MAX_EXTENT
 from explorer.hlo.scanner import did_you_mean

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from explorer.base.provenance import Lineage
 from explorer.hlo import metadata
-from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ir import TABLES, Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
 from explorer.hlo.scanner import quote, unquote
 from explorer.record.excerpts import excerpts
@@ -86,7 +86,7 @@ def with_places(lines: Sequence[Line]) -> Iterator[Line]:
 def mark_files(module: Module, python: Sequence[Line]) -> None:
     """In a trace that was saved with bare file names, only its Python tells the user's files from the libraries'."""
     titles = {at.file: at.title for line in python if (at := line.place)}
-    rows = module.attributes.get(metadata.TABLES[0], {})
+    rows = module.attributes.get(TABLES[0], {})
     names = {number: unquote(row, errors="replace") for number, row in rows.items()}
     if titles.keys().isdisjoint(names.values()) or any("/" in name for name in names.values()):
         return

@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple, cast
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage, Rewrite
-from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.printer import module_lines
+from explorer.hlo.ir import Instruction, Module, module_lines
 
 StageKind = Literal["python", "hlo", "buffers", "loops", "mlir", "llvm", "asm", "ptx", "sass"]
 

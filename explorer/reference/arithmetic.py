@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.base.dtypes import F64, Array
 from explorer.hlo.ir import Instruction
-from explorer.hlo.ops import is_total_order
+from explorer.hlo.queries import is_total_order
 from explorer.reference.machine import elementwise
 from explorer.reference.numbers import (
     bits_of,

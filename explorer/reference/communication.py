@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
-from explorer.hlo.ops import topk_of
+from explorer.hlo.queries import topk_of
 from explorer.hlo.replica_groups import replica_groups, replica_sources
 from explorer.hlo.shapes import TupleShape
 from explorer.reference.machine import Evaluator, semantics

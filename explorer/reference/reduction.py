@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.hlo.ir import Computation, Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import TupleShape, leaves
 from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.movement import padded

@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.base.dtypes import BY_NAME, Array, DType
 from explorer.base.errors import HloError
-from explorer.hlo.ir import ConvolutionDimensions, WindowDimension
+from explorer.hlo.attributes import ConvolutionDimensions, WindowDimension
 from explorer.xla import jaxlib_api
 
 _SPECIAL_TYPES = {"i1": "pred", "complex<f32>": "c64", "complex<f64>": "c128"}

@@ -3,10 +3,10 @@ import pytest
 import explorer
 from explorer.base.dtypes import F32, S32
 from explorer.hlo.builder import Builder, make_module
-from explorer.hlo.printer import instruction_text
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.verifier import verify
 from explorer.xla.jaxlib_api import parse_hlo
+from tests.hlo.text import instruction_text
 
 
 def test_built_modules_are_valid_hlo():

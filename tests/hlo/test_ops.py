@@ -5,8 +5,8 @@ import pytest
 
 import explorer
 from explorer.hlo import ops
+from explorer.hlo.attributes import ConvolutionDimensions, WindowDimension
 from explorer.hlo.costs import Costs
-from explorer.hlo.ir import ConvolutionDimensions, WindowDimension
 from explorer.xla.jaxlib_api import parse_hlo
 
 TEXT = Path(__file__).with_name("every_op.hlo").read_text()

@@ -9,8 +9,8 @@ import explorer
 from explorer import HloError
 from explorer.base.dtypes import BY_NAME
 from explorer.hlo.builder import Builder, make_module
+from explorer.hlo.ir import module_lines
 from explorer.hlo.metadata import Frame, frames, op_name
-from explorer.hlo.printer import module_lines
 from explorer.xla.jaxlib_api import parse_hlo
 
 SUM = "sum { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }"

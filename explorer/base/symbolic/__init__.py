@@ -1,7 +1,21 @@
 """Integer expressions with ranges, and the index arithmetic built on them."""
 
-from explorer.base.symbolic.division import ceil_div, divisions, floor_div, maximum, minimum, modulo, recombine
-from explorer.base.symbolic.expr import Atom, Binary, Dim, Expr, Var, bounds, provably_less, variables
+from explorer.base.symbolic.digits import divisions, recombine
+from explorer.base.symbolic.expr import (
+    Atom,
+    Binary,
+    Dim,
+    Expr,
+    Var,
+    bounds,
+    ceil_div,
+    floor_div,
+    maximum,
+    minimum,
+    modulo,
+    provably_less,
+    variables,
+)
 from explorer.base.symbolic.indexing import Index, delinearise, linearise, product, reshape_index
 from explorer.base.symbolic.substitution import estimate, evaluate, substitute
 

@@ -1,6 +1,7 @@
 """Integer expressions in one canonical form, a polynomial over atoms, so that equal sums compare equal.
 
-An expression that is constant is a plain int, and static shapes never pay for symbols.
+An expression that is constant is a plain int, and static shapes never pay for symbols. Divisors are positive.
+Division rounds down and remainders are never negative, as in Python. Both are simplified by what the ranges prove.
 """
 
 from __future__ import annotations
@@ -8,9 +9,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 Bound: TypeAlias = float  # an int, or an infinity
+F = TypeVar("F", bound=Callable[..., object])
 _serials = itertools.count()
 
 
@@ -39,7 +42,7 @@ class Var:
 
 
 class Binary:
-    """An operation that a polynomial cannot hold. Make one through `division.py`, which simplifies first."""
+    """An operation that a polynomial cannot hold. The functions below make one only after simplifying."""
 
     __slots__ = ("_hash", "high", "key", "left", "low", "op", "right", "variables")
 
@@ -125,16 +128,16 @@ class Expr:
         return self * -1 + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return division.floor_div(self, other)
+        return floor_div(self, other)
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return division.floor_div(other, self)
+        return floor_div(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return division.modulo(self, other)
+        return modulo(self, other)
 
     def __rmod__(self, other: int) -> Dim:
-        return division.modulo(other, self)
+        return modulo(other, self)
 
     def __repr__(self) -> str:
         return show(self)
@@ -208,6 +211,128 @@ def _symbolic_maximum(atom: Atom) -> Dim:
     return atom.expr if below is None else below - 1
 
 
+def remembered(function: F) -> F:
+    """A kernel asks the same few questions for every element that it reads."""
+    return cast(F, lru_cache(4096, typed=True)(function))
+
+
+def floor_div(value: Dim, divisor: Dim) -> Dim:
+    if isinstance(value, int) and isinstance(divisor, int):
+        return value // divisor
+    return value if divisor == 1 else _floor_div(value, divisor)
+
+
+@remembered
+def _floor_div(value: Dim, divisor: Dim) -> Dim:
+    whole, rest = _split(value, divisor)
+    if (bucket := _only_quotient(rest, divisor)) is not None:
+        return whole + bucket
+    if factored := _common_factor(rest, divisor):
+        factor, scaled, _ = factored
+        return whole + floor_div(scaled, _split(divisor, factor)[0])
+    inner = rest.atom if isinstance(rest, Expr) else None
+    if isinstance(inner, Binary) and inner.op == "//":
+        return whole + floor_div(inner.left, inner.right * divisor)
+    if isinstance(inner, Binary) and inner.op == "%":
+        ratio, leftover = _split(inner.right, divisor)
+        if leftover == 0:
+            return whole + modulo(floor_div(inner.left, divisor), ratio)
+    low, high = bounds(rest)
+    least = max(1, bounds(divisor)[0])
+    low = _down(low, least) if low < 0 or isinstance(divisor, int) else 0
+    high = _down(high, least) if high >= 0 or isinstance(divisor, int) else -1
+    return whole + Binary("//", rest, divisor, low, high).expr
+
+
+@remembered
+def modulo(value: Dim, divisor: Dim) -> Dim:
+    if isinstance(value, int) and isinstance(divisor, int):
+        return value % divisor
+    _, rest = _split(value, divisor)
+    if (bucket := _only_quotient(rest, divisor)) is not None:
+        return rest - divisor * bucket
+    if factored := _common_factor(rest, divisor):
+        factor, scaled, small = factored
+        return modulo(scaled, _split(divisor, factor)[0]) * factor + small
+    inner = rest.atom if isinstance(rest, Expr) else None
+    if isinstance(inner, Binary) and inner.op == "%" and _split(inner.right, divisor)[1] == 0:
+        return modulo(inner.left, divisor)
+    return Binary("%", rest, divisor, 0, max(0, bounds(divisor)[1] - 1)).expr
+
+
+def ceil_div(value: Dim, divisor: Dim) -> Dim:
+    return floor_div(value + divisor - 1, divisor)
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if provably_less(a, b + 1):
+        return a
+    if provably_less(b, a + 1):
+        return b
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return Binary("min", a, b, min(a_low, b_low), min(a_high, b_high)).expr
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if provably_less(b, a + 1):
+        return a
+    if provably_less(a, b + 1):
+        return b
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return Binary("max", a, b, max(a_low, b_low), max(a_high, b_high)).expr
+
+
+def _down(bound: float, divisor: float) -> float:
+    return bound if math.isinf(bound) else bound // divisor
+
+
+def _split(value: Dim, divisor: Dim) -> tuple[Dim, Dim]:
+    """`whole` and `rest` with value == whole*divisor + rest, where `whole` takes the terms that divide exactly."""
+    if value == divisor:
+        return 1, 0
+    divisor_terms = terms_of(divisor)
+    if len(divisor_terms) != 1:
+        return 0, value
+    factors, scale = divisor_terms[0]
+    whole, rest = [], []
+    for monomial, coefficient in terms_of(value):
+        remaining = _without(monomial, factors)
+        if remaining is not None and (coefficient % scale == 0 or not monomial):
+            whole.append((remaining, coefficient // scale))
+            rest.append((monomial, coefficient % scale))
+        else:
+            rest.append((monomial, coefficient))
+    return polynomial(whole), polynomial(rest)
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    remaining = list(monomial)
+    for factor in factors:
+        if factor not in remaining:
+            return None
+        remaining.remove(factor)
+    return tuple(remaining)
+
+
+def _only_quotient(value: Dim, divisor: Dim) -> int | None:
+    """value // divisor, if it is the same over the whole range."""
+    low, high = bounds(value)
+    if isinstance(divisor, int) and math.isfinite(low) and _down(low, divisor) == _down(high, divisor):
+        return int(low // divisor)
+    return 0 if low >= 0 and provably_less(value, divisor) else None
+
+
+def _common_factor(value: Dim, divisor: Dim) -> tuple[int, Dim, Dim] | None:
+    """A factor g of the divisor with value == g*scaled + small and 0 <= small < g: (g, scaled, small)."""
+    if not isinstance(value, Expr) or len(divisor_terms := terms_of(divisor)) != 1:
+        return None
+    for factor in sorted({math.gcd(c, divisor_terms[0][1]) for c in value.terms.values()} - {1}, reverse=True):
+        scaled, small = _split(value, factor)
+        if bounds(small)[0] >= 0 and provably_less(small, factor) and factor != divisor:
+            return factor, scaled, small
+    return None
+
+
 def show(value: Dim, name: Callable[[Var], str] = repr) -> str:
     """The expression as a person would write it."""
     if not isinstance(value, Expr):
@@ -243,7 +368,3 @@ def _newest(monomial: Monomial) -> int:
 
 def _sort_key(value: Dim) -> tuple[Any, ...]:
     return tuple(sorted((tuple(atom.key for atom in monomial), c) for monomial, c in terms_of(value)))
-
-
-# Division is built on the sums above, and `//` and `%` on an Expr lead back to it.
-from explorer.base.symbolic import division  # noqa: E402

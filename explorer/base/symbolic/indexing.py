@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from explorer.base.symbolic.division import floor_div, modulo, recombine
-from explorer.base.symbolic.expr import Dim
+from explorer.base.symbolic.digits import recombine
+from explorer.base.symbolic.expr import Dim, floor_div, modulo
 
 Index = tuple[Dim, ...]
 

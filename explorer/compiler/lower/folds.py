@@ -18,7 +18,8 @@ from explorer.compiler.lower.reducers import Reducer
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.heroes.contraction import product_dtype
 from explorer.compiler.plan.reductions import reduced_dimensions, reduced_dims
-from explorer.hlo.ir import Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Instruction
 
 _MOST_TAPS = 9  # of a window that is written out
 Step = Callable[[Index, list[Value]], Sequence[Value]]

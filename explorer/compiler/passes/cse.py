@@ -10,7 +10,7 @@ import numpy as np
 from explorer.compiler.passes.driver import Pass
 from explorer.compiler.passes.effects import Effects
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.ops import meaning
+from explorer.hlo.queries import meaning
 
 _NEVER_MERGED = frozenset({"parameter", "after-all", "opt-barrier", "while", "conditional"})
 

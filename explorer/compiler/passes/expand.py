@@ -8,7 +8,7 @@ from explorer.compiler.passes.driver import Pass
 from explorer.compiler.passes.expanders import expanders_for
 from explorer.hlo.builder import Builder
 from explorer.hlo.ir import Instruction
-from explorer.hlo.ops import topk_of
+from explorer.hlo.queries import topk_of
 from explorer.hlo.shapes import ArrayShape
 from explorer.reference.host_io import ANNOTATION_TARGETS
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from explorer.base.symbolic import Dim, Index, reshape_index
-from explorer.hlo.ir import Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Instruction
 
 Start = Callable[[Instruction, Index, Dim], Dim]
 """Gives the integer that an array holds at an index, clamped from 0 to a limit."""

@@ -13,9 +13,10 @@ from explorer.compiler.passes.layouts import layouts
 from explorer.compiler.plan.heroes.table import HEROES
 from explorer.compiler.plan.roles import ELEMENTAL, HOST, STRUCTURE
 from explorer.hlo.ir import Module
-from explorer.hlo.ops import OPS, suggest, unknown_attributes
+from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.places import place
+from explorer.hlo.queries import unknown_attributes
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import leaves
 

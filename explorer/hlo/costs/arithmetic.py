@@ -10,7 +10,8 @@ from typing import Any
 from explorer.base.errors import Source
 from explorer.base.symbolic import Dim, bounds, ceil_div, maximum, product
 from explorer.hlo import attributes
-from explorer.hlo.ir import ConvolutionDimensions, Instruction, WindowDimension
+from explorer.hlo.attributes import ConvolutionDimensions, WindowDimension
+from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.parser import Parser
 from explorer.hlo.shapes import ArrayShape, leaves

@@ -16,7 +16,7 @@ from explorer.hlo.costs.frequency import NEVER, ONCE, Frequency
 from explorer.hlo.costs.parts import Needs, find_needs, updated
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import bytes_of_elements, is_scheduled, stored_bytes
-from explorer.hlo.ops import branches
+from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.trip_counts import counted_trips
 

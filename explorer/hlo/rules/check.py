@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, provably_less
-from explorer.hlo.ir import Computation, Instruction
+from explorer.base.units import counted
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
+
+
+class Operand(Protocol):
+    """What a rule may ask of an operand. An instruction is built on its row of the op table, and so on these rules."""
+
+    name: str
+    opcode: str
+    shape: Shape
+
+    @property
+    def operands(self) -> Sequence[Operand]: ...
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+    @property
+    def dims(self) -> tuple[Dim, ...]: ...
 
 
 class Fault(Exception):
@@ -40,10 +55,6 @@ def braces(numbers: Sequence[Dim]) -> str:
     return f"{{{','.join(map(str, numbers))}}}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def one_or_tuple(shapes: Sequence[Shape]) -> Shape:
     return shapes[0] if len(shapes) == 1 else TupleShape(tuple(shapes))
 
@@ -54,7 +65,7 @@ class Check:
     def __init__(
         self,
         opcode: str,
-        operands: Sequence[Instruction],
+        operands: Sequence[Operand],
         attributes: Mapping[str, Any],
         written_shape: Shape | None,
         sizes: Sizes,
@@ -145,7 +156,7 @@ class Check:
             for d in (value,) if isinstance(value, int) else value:
                 if not 0 <= d < rank:
                     hint = f"Dimensions count from 0 to {rank - 1}." if rank else ""
-                    complaint = f"names dimension {d} in {attribute}, but {whose} has {count(rank, 'dimension')}"
+                    complaint = f"names dimension {d} in {attribute}, but {whose} has {counted(rank, 'dimension')}"
                     raise self.fault(complaint, attribute, hint)
                 if d in seen:
                     raise self.fault(f"names dimension {d} twice in {' and '.join(attributes)}", attribute)
@@ -165,18 +176,18 @@ class Check:
         """An attribute that has an entry for each dimension of an operand."""
         entries = tuple(self[attribute])
         if len(entries) != self.array(k).rank:
-            given = f"{attribute} covers {count(len(entries), 'dimension')}"
+            given = f"{attribute} covers {counted(len(entries), 'dimension')}"
             raise self.fault(f"needs {attribute} for each dimension, but {self.describe(k)} and {given}", attribute)
         return entries
 
     def call(
-        self, attribute: str, arguments: Sequence[Shape], result: Shape | None = None, callee: Computation | None = None
+        self, attribute: str, arguments: Sequence[Shape], result: Shape | None = None, callee: Any = None
     ) -> Shape:
         """Hold a called computation to the arguments that it gets and the result that is wanted. Give its result."""
         callee = callee or self[attribute]
         parameters = [parameter.shape for parameter in callee.parameters]
         if len(parameters) != len(arguments):
-            passed = f"{count(len(arguments), 'argument')}, {TupleShape(tuple(arguments))},"
+            passed = f"{counted(len(arguments), 'argument')}, {TupleShape(tuple(arguments))},"
             raise self.fault(f"passes {passed} to {callee.name}, which takes {len(parameters)}", attribute)
         for k, (argument, parameter) in enumerate(zip(arguments, parameters)):
             if not self.same_shape(argument, parameter):

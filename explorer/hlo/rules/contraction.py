@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, floor_div
-from explorer.hlo.ir import ConvolutionDimensions
+from explorer.hlo.attributes import ConvolutionDimensions
 from explorer.hlo.rules.check import Check, braces
 from explorer.hlo.rules.reduction import window_positions
 from explorer.hlo.shapes import ArrayShape, Shape

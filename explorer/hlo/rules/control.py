@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from explorer.base.dtypes import PRED, S32, TOKEN
-from explorer.hlo.rules.check import Check, count
+from explorer.base.units import counted
+from explorer.hlo.rules.check import Check
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 
 TOKEN_SHAPE = ArrayShape(TOKEN)
@@ -26,7 +27,7 @@ def get_tuple_element(check: Check) -> Shape:
     if not isinstance(shape, TupleShape):
         raise check.needs("a tuple", 0)
     if not 0 <= index < len(shape.elements):
-        has = f"{check.operands[0].name} has {count(len(shape.elements), 'element')}"
+        has = f"{check.operands[0].name} has {counted(len(shape.elements), 'element')}"
         raise check.fault(f"cannot take element {index}: {has}", "index", "Elements count from 0.")
     return shape.elements[index]
 

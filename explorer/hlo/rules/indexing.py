@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from explorer.base.symbolic import Dim
-from explorer.hlo.rules.check import Check, braces, count, one_or_tuple
+from explorer.base.units import counted
+from explorer.hlo.rules.check import Check, braces, one_or_tuple
 from explorer.hlo.shapes import ArrayShape, Shape
 
 
@@ -35,7 +36,7 @@ def _window_dims(check: Check, window: str, dropped: str, batching: str, batch_r
     kept = [d for d in range(check.array(0).rank) if d not in gone]
     if len(check[window]) != len(kept):
         hint = f"Each dimension of the operand counts in one of {window}, {dropped} and {batching}."
-        raise check.fault(f"needs {count(len(kept), 'number')} in {window}, since {check.describe(0)}", window, hint)
+        raise check.fault(f"needs {counted(len(kept), 'number')} in {window}, since {check.describe(0)}", window, hint)
     places = check.dimension_numbers(batch_rank + len(kept), "an array of these windows", window)
     if list(places) != sorted(places):
         raise check.fault(f"needs {window} in rising order", window)

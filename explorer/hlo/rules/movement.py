@@ -5,8 +5,8 @@ from __future__ import annotations
 from explorer.base.dtypes import S32
 from explorer.base.symbolic import Dim, ceil_div
 from explorer.base.symbolic.expr import polynomial, terms_of
-from explorer.hlo.ir import Instruction
-from explorer.hlo.rules.check import Check, braces, count
+from explorer.base.units import counted
+from explorer.hlo.rules.check import Check, Operand, braces
 from explorer.hlo.shapes import ArrayShape, Shape
 
 MAX_EXTENT = 2**60  # so that sums of a few positions still fit in 64 bits
@@ -23,7 +23,7 @@ def broadcast(check: Check) -> Shape:
     dimensions = check.dimension_numbers(result.rank, f"the result, {result},", "dimensions")
     if len(dimensions) != operand.rank:
         hint = "dimensions= says which dimension of the result each dimension of the operand becomes."
-        complaint = f"needs {count(operand.rank, 'number')} in dimensions, since {check.describe(0)}"
+        complaint = f"needs {counted(operand.rank, 'number')} in dimensions, since {check.describe(0)}"
         raise check.fault(complaint, "dimensions", hint)
     for d, place in enumerate(dimensions):
         if not check.equal(operand.dims[d], result.dims[place]):
@@ -141,7 +141,7 @@ def get_dimension_size(check: Check) -> Shape:
     return ArrayShape(S32)
 
 
-def _size_held_by(scalar: Instruction, depth: int = 8) -> Dim | None:
+def _size_held_by(scalar: Operand, depth: int = 8) -> Dim | None:
     """The value of an integer scalar, where it follows from constants and shapes."""
     if not isinstance(scalar.shape, ArrayShape) or scalar.dims or not scalar.dtype.is_integer or not depth:
         return None

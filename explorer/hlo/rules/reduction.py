@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from explorer.base.dtypes import PRED, S32
 from explorer.base.symbolic import Dim, floor_div
-from explorer.hlo.ir import WindowDimension
+from explorer.hlo.attributes import WindowDimension
 from explorer.hlo.rules.check import Check, one_or_tuple
 from explorer.hlo.rules.movement import MAX_EXTENT, padded_size
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape

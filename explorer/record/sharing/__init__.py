@@ -14,7 +14,7 @@ from typing import Any
 
 from explorer.base.errors import HloError, showable
 from explorer.hlo import metadata
-from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.ir import TABLES, Instruction, Module
 from explorer.hlo.scanner import quote, unquote
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.python_files import without_folder
@@ -35,7 +35,7 @@ from explorer.record.stage import Line, Stage
 
 __all__ = ["Gate", "for_sharing", "shared_message", "shorten_paths", "without_literals"]
 
-_FILE_TABLE = metadata.TABLES[0]
+_FILE_TABLE = TABLES[0]
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SOURCE_FILE = re.compile(r'(?<=source_file=)"(?:[^"\\]|\\.)*+"')
 

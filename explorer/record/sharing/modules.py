@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from explorer.hlo.ir import Computation, Instruction, Module, Text
+from explorer.hlo.attributes import Text
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.order import callees, needs_first
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from explorer.base.symbolic import Dim, Var, bounds, evaluate, variables
 from explorer.hlo.ir import Computation, Instruction, Module, count_instructions
-from explorer.hlo.ops import branches
+from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 
 # A computation is written out for each of its calls until the graph is this many times the module. Later calls share.

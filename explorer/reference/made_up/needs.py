@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.ops import branches
+from explorer.hlo.queries import branches
 from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, limits_of, summed
 from explorer.reference.made_up.flow import DataFlow, FlowNode
 from explorer.reference.made_up.inverses import operand_ranges, operand_sizes

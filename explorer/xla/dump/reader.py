@@ -13,8 +13,7 @@ from explorer.base.provenance import Lineage
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
-from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.printer import module_lines
+from explorer.hlo.ir import Instruction, Module, module_lines
 from explorer.record.kernels import counted_kernel
 from explorer.record.record import Record, Unfused
 from explorer.record.stage import Line, Stage

@@ -8,7 +8,7 @@ import pytest
 import explorer
 from explorer.base.options import Options
 from explorer.compiler.pipeline import run_passes
-from explorer.hlo.printer import instruction_text
+from tests.hlo.text import instruction_text
 from tests.programs import loop
 
 

@@ -13,7 +13,7 @@ from explorer.compiler.lower.elementwise import complex_arithmetic, complex_math
 from explorer.compiler.lower.elementwise.comparison import compare
 from explorer.compiler.lower.elementwise.conversion import bitcast, convert, reduce_precision
 from explorer.hlo.ir import Instruction
-from explorer.hlo.ops import is_total_order
+from explorer.hlo.queries import is_total_order
 
 __all__ = ["OPCODES", "apply", "compute", "convert"]
 

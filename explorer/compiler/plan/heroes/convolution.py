@@ -14,7 +14,8 @@ from explorer.compiler.plan.heroes.dot import direct, schedule_contraction
 from explorer.compiler.plan.heroes.table import HEROES, Access, Hero
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import elements
-from explorer.hlo.ir import Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Instruction
 
 if TYPE_CHECKING:
     from explorer.compiler.plan.facts import Fusion

@@ -16,7 +16,8 @@ from explorer.compiler.plan.indexing import interior
 from explorer.compiler.plan.nests import TASK_WORK, Nest, lanes_for, share
 from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import elements, squeezed
-from explorer.hlo.ir import Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.dtypes import PRED, U32, U64, DType, unsigned_of
 from explorer.base.symbolic import Dim, bounds
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.ops import meaning
+from explorer.hlo.queries import meaning
 
 
 class Key(NamedTuple):
