@@ -138,10 +138,12 @@ def _call_c(address: int, operands: Sequence[Value], results_like: Value) -> Val
     return results
 
 
-Outside = HostIO  # until the last imports have followed
+HostIO = HostIO  # until the last imports have followed
 
 
 def __getattr__(name: str) -> Any:  # until the last imports have followed
     from importlib import import_module
 
-    return getattr(import_module("explorer.reference.replicas" if name == "run_replicas" else "explorer.base.arrays"), name)
+    return getattr(
+        import_module("explorer.reference.replicas" if name == "run_replicas" else "explorer.base.arrays"), name
+    )

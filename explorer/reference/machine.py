@@ -188,4 +188,4 @@ class Evaluator:
         return self._last_uses[computation]
 
 
-Machine = Evaluator  # until the last imports have followed
+Evaluator = Evaluator  # until the last imports have followed

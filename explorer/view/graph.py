@@ -15,7 +15,7 @@ from explorer.answers.search import OPCODES
 from explorer.base import units
 from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.ops import branches
+from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape
 from explorer.record.record import Record
 from explorer.record.stage import Stage
