@@ -138,7 +138,7 @@ def _call_c(address: int, operands: Sequence[Value], results_like: Value) -> Val
     return results
 
 
-HostIO = HostIO  # until the last imports have followed
+Outside = HostIO  # until the last imports have followed
 
 
 def __getattr__(name: str) -> Any:  # until the last imports have followed

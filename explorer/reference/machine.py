@@ -188,4 +188,4 @@ class Evaluator:
         return self._last_uses[computation]
 
 
-Evaluator = Evaluator  # until the last imports have followed
+Machine = Evaluator  # until the last imports have followed
