@@ -12,11 +12,11 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.simulator.counters import count_bank_conflicts, count_runs, count_sectors
 from explorer.simulator.memory import GLOBAL_SHIFT, WINDOW_SHIFT, WINDOW_SPACES, WINDOWS, Region
-from explorer.simulator.races import shadow_of
+from explorer.simulator.races import race_check
 from explorer.simulator.threads import Threads
 
 
-class Part(NamedTuple):
+class RegionAccess(NamedTuple):
     """Those threads of an access that go to one region. `indices` count in units of the access's size."""
 
     threads: Threads
@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
 
 @dataclass(slots=True)
-class Access:
+class MemoryAccess:
     """One instruction's way into memory. It is not plain if it is atomic, volatile or has a memory order."""
 
     space: str
@@ -41,16 +41,16 @@ class Access:
         return _unit(self.size)
 
     def load(self, threads: Threads, addresses: Array) -> Array:
-        def fetch(part: Part) -> Array:
-            if shadow := shadow_of(part.threads, part.region):
+        def fetch(part: RegionAccess) -> Array:
+            if check := race_check(part.threads, part.region):
                 if not self.is_coherent:
-                    shadow.require_unwritten(part.threads, part.indices, self.size)
-                shadow.read(part.threads, part.indices, self.size, self.line, self.is_plain)
+                    check.require_unwritten(part.indices, self.size)
+                check.read(part.indices, self.size, self.line, self.is_plain)
             return part.region.data.view(self.unit).take(part.indices)
 
         return self.gather(threads, addresses, "reads", fetch)
 
-    def gather(self, threads: Threads, addresses: Array, verb: str, fetch: Callable[[Part], Array]) -> Array:
+    def gather(self, threads: Threads, addresses: Array, verb: str, fetch: Callable[[RegionAccess], Array]) -> Array:
         results = [(part.positions, fetch(part)) for part in self.parts(threads, addresses, verb)]
         if len(results) == 1:
             return results[0][1]
@@ -64,13 +64,13 @@ class Access:
         for part in self.parts(threads, addresses, "writes"):
             self.store_part(part, values[part.positions])
 
-    def store_part(self, part: Part, values: Array) -> None:
+    def store_part(self, part: RegionAccess, values: Array) -> None:
         index = part.threads.spread(part.indices)
-        if shadow := shadow_of(part.threads, part.region):
-            shadow.write(part.threads, index, self.line, values, self.is_plain)
+        if check := race_check(part.threads, part.region):
+            check.write(index, self.line, values, self.is_plain)
         part.region.data.view(self.unit)[index] = values
 
-    def parts(self, threads: Threads, addresses: Array, verb: str) -> Iterator[Part]:
+    def parts(self, threads: Threads, addresses: Array, verb: str) -> Iterator[RegionAccess]:
         low, high = (int(addresses[0]),) * 2 if len(addresses) == 1 else (int(addresses.min()), int(addresses.max()))
         region, start = self._region_at(threads, low)
         launch = threads.wave.launch
@@ -113,7 +113,9 @@ class Access:
                 return f"at offset {address - start:,} of {region.name}, which has {region.size:,} bytes"
         return f"at the {self.space} address {address % (1 << 64):#x}, where nothing is allocated"
 
-    def _part(self, threads: Threads, positions: Array | slice, region: Region, offsets: Array, verb: str) -> Part:
+    def _part(
+        self, threads: Threads, positions: Array | slice, region: Region, offsets: Array, verb: str
+    ) -> RegionAccess:
         size = self.size
         if int(offsets[0] if len(offsets) == 1 else np.bitwise_or.reduce(offsets)) % size:
             misaligned = offsets % size != 0
@@ -127,7 +129,7 @@ class Access:
             self._count(threads, region, offsets)
         if region.stride:
             offsets = offsets + (threads.blocks if region.space == "shared" else threads.lanes) * region.stride
-        return Part(threads, positions, region, offsets >> (size.bit_length() - 1))
+        return RegionAccess(threads, positions, region, offsets >> (size.bit_length() - 1))
 
     def _count(self, threads: Threads, region: Region, offsets: Array) -> None:
         counters = threads.wave.launch.lines[self.line]

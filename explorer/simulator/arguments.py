@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.base.errors import HloError
 from explorer.simulator.kernel import Kernel
-from explorer.simulator.syntax import Variable
+from explorer.simulator.syntax import PtxVariable
 
 
 def encode_arguments(kernel: Kernel, arguments: Sequence[Any]) -> list[bytes]:
@@ -20,7 +20,7 @@ def encode_arguments(kernel: Kernel, arguments: Sequence[Any]) -> list[bytes]:
     return [_encode(value, parameter, i) for i, (value, parameter) in enumerate(zip(arguments, parameters))]
 
 
-def _encode(value: Any, parameter: Variable, position: int) -> bytes:
+def _encode(value: Any, parameter: PtxVariable, position: int) -> bytes:
     """A Python number takes the parameter's type. A NumPy scalar, or a struct as bytes, must have its size."""
     type, size = parameter.type, parameter.bytes
     declared = f".{type.name}" if parameter.length == 1 else f"{size} bytes"

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from explorer.base.errors import HloError
-from explorer.simulator.access import Access
+from explorer.simulator.access import MemoryAccess
 from explorer.simulator.decoder import Decoder, Reader, Writer
-from explorer.simulator.scope import Scope, Symbol
-from explorer.simulator.syntax import Name, Operand, Variable
+from explorer.simulator.scope import PtxScope, Symbol
+from explorer.simulator.syntax import Name, Operand, PtxVariable
 from explorer.simulator.threads import Register, Threads
 
 Place = Register | Symbol
@@ -32,11 +32,11 @@ class Copies:
 class Passing:
     """Either side may be a register or a `.param` variable. Where both are variables, they are one."""
 
-    def __init__(self, d: Decoder, scope: Scope, allocate: Callable[[Variable], Symbol]) -> None:
+    def __init__(self, d: Decoder, scope: PtxScope, allocate: Callable[[PtxVariable], Symbol]) -> None:
         self.d, self.scope, self.allocate = d, scope, allocate
         self.inwards, self.outwards = Copies(), Copies()
 
-    def bind(self, formal: Variable, actual: Operand, is_result: bool) -> None:
+    def bind(self, formal: PtxVariable, actual: Operand, is_result: bool) -> None:
         d = self.d
         found = d.scope.find(actual) if isinstance(actual, Name) else None
         given = found if isinstance(found, Symbol) and found.space == "param" else None
@@ -47,7 +47,10 @@ class Passing:
             raise HloError(f"{formal.name} must be passed in a `.param` variable", actual.span)
         own = Register(formal.name, formal.type) if formal.space == "reg" else self.allocate(formal)
         self.scope.names[formal.name] = own
-        copies, access = self.outwards if is_result else self.inwards, Access("param", formal.bytes, d.source.line)
+        copies, access = (
+            self.outwards if is_result else self.inwards,
+            MemoryAccess("param", formal.bytes, d.source.line),
+        )
         if is_result:
             copies.pairs.append((_reader(own, access), _writer(given or d.destination(formal.type, actual), access)))
         else:
@@ -58,13 +61,13 @@ class Passing:
             copies.registers.append(own)
 
 
-def _reader(place: Place, access: Access) -> Reader:
+def _reader(place: Place, access: MemoryAccess) -> Reader:
     if isinstance(place, Register):
         return lambda threads: threads[place]
     return lambda threads: access.load(threads, np.array([place.address]))
 
 
-def _writer(place: Place, access: Access) -> Writer:
+def _writer(place: Place, access: MemoryAccess) -> Writer:
     if isinstance(place, Register):
         return lambda threads, value: threads.__setitem__(place, value)
     return lambda threads, value: access.store(threads, np.array([place.address]), value)

@@ -13,8 +13,8 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError, Span
 from explorer.simulator.memory import GLOBAL_SHIFT, WINDOWS
-from explorer.simulator.scope import Scope, Symbol
-from explorer.simulator.syntax import TYPES, Address, Group, Instruction, Name, Number, Operand, Type
+from explorer.simulator.scope import PtxScope, Symbol
+from explorer.simulator.syntax import TYPES, Address, Name, Number, Operand, OperandGroup, PtxInstruction, PtxType
 from explorer.simulator.threads import Reach, Register, Threads
 
 Run = Callable[[Threads], None]
@@ -38,7 +38,7 @@ def instruction(*opcodes: str, on: Iterable[str] | None = None) -> Callable[[Sem
 
 
 class Decoder:
-    def __init__(self, source: Instruction, scope: Scope, carry: Register) -> None:
+    def __init__(self, source: PtxInstruction, scope: PtxScope, carry: Register) -> None:
         self.source = source
         self.scope = scope
         self.carry = carry
@@ -94,7 +94,7 @@ class Decoder:
             return found
         raise self.error(f"the simulator knows `{self.source.mnemonic}` only with ." + " or .".join(choices))
 
-    def type(self, *choices: str) -> Type:
+    def type(self, *choices: str) -> PtxType:
         return TYPES[self.choice(*choices)]
 
     # Operands
@@ -105,11 +105,11 @@ class Decoder:
         return self.operands.pop()
 
     def next_is(self, bracket: str) -> bool:
-        return bool(self.operands) and isinstance(group := self.operands[-1], Group) and group.bracket == bracket
+        return bool(self.operands) and isinstance(group := self.operands[-1], OperandGroup) and group.bracket == bracket
 
     def group(self, count: int | None = None, bracket: str = "{") -> list[Operand]:
         operand = self.next()
-        items = operand.items if isinstance(operand, Group) and operand.bracket == bracket else [operand]
+        items = operand.items if isinstance(operand, OperandGroup) and operand.bracket == bracket else [operand]
         if count is not None and len(items) != count:
             raise HloError(f"expected {count} operands here, but found {len(items)}", operand.span)
         return items
@@ -120,7 +120,7 @@ class Decoder:
             raise HloError("the simulator needs a literal integer here", operand.span)
         return operand.value
 
-    def _register(self, operand: Operand, type: Type, wider: bool) -> Register:
+    def _register(self, operand: Operand, type: PtxType, wider: bool) -> Register:
         register = self.scope.find(operand) if isinstance(operand, Name) and not operand.offset else None
         if not isinstance(register, Register):
             raise HloError("expected a register", operand.span)
@@ -129,7 +129,7 @@ class Decoder:
             raise HloError(f"{register.name} is .{register.type.name}, but .{type.name} is needed", operand.span)
         return register
 
-    def read(self, type: Type, operand: Operand | None = None, wider: bool = False) -> Reader:
+    def read(self, type: PtxType, operand: Operand | None = None, wider: bool = False) -> Reader:
         """With `wider`, a larger register gives its low bits, as `ld`, `st` and `cvt` allow."""
         operand, dtype = operand or self.next(), type.numpy
         if isinstance(operand, Number):
@@ -149,7 +149,7 @@ class Decoder:
             return lambda threads: threads[register].view(whole).astype(part).view(dtype)
         return lambda threads: value if (value := threads[register]).dtype is dtype else value.view(dtype)
 
-    def destination(self, type: Type, operand: Operand | None = None, wider: bool = False) -> Register:
+    def destination(self, type: PtxType, operand: Operand | None = None, wider: bool = False) -> Register:
         operand = operand or self.next()
         is_sink = isinstance(operand, Name) and operand.text == "_"
         register = Register("_", type) if is_sink else self._register(operand, type, wider)
@@ -158,7 +158,7 @@ class Decoder:
         self.writes.append(register)
         return register
 
-    def write(self, type: Type, operand: Operand | None = None) -> Writer:
+    def write(self, type: PtxType, operand: Operand | None = None) -> Writer:
         """The destination of `ld` or `cvt`. A register larger than the type is filled by sign or by zeros."""
         register = self.destination(type, operand, wider=True)
         part, whole = type.numpy if type.is_signed else type.raw, register.type.raw
@@ -188,7 +188,7 @@ class Decoder:
             return lambda threads: (start(threads) + offset).astype(np.int64)
         return (lambda threads: start(threads) + offset) if base.offset else start
 
-    def compute(self, function: Callable[..., Any], result: Type, *sources: Type) -> Run:
+    def compute(self, function: Callable[..., Any], result: PtxType, *sources: PtxType) -> Run:
         """`destination = function(*sources)`. A packed type is worked on one element at a time."""
         target = self.destination(result)
         readers = [self.read(type) for type in sources]
@@ -205,7 +205,7 @@ class Decoder:
         return binary if len(readers) == 2 else any_arity
 
 
-def literal(number: Number, type: Type) -> Array:
+def literal(number: Number, type: PtxType) -> Array:
     value = number.value
     if type is PRED:
         return np.array([bool(value)])
@@ -239,5 +239,5 @@ def pack(elements: list[Array]) -> Array:
     return rows.reshape(-1).view(f"u{total}" if total <= 8 else f"V{total}")
 
 
-def _each_element(function: Callable[..., Array], type: Type) -> Callable[..., Array]:
+def _each_element(function: Callable[..., Array], type: PtxType) -> Callable[..., Array]:
     return lambda *values: pack([function(*parts) for parts in zip(*(unpack(v, type.element) for v in values))])

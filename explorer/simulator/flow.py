@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from explorer.simulator.decoder import Reader, Run
-from explorer.simulator.syntax import Instruction
+from explorer.simulator.syntax import PtxInstruction
 from explorer.simulator.threads import Register
 
 
 @dataclass(slots=True, eq=False)
-class Step:
-    source: Instruction
+class DecodedInstruction:
+    source: PtxInstruction
     run: Run
     reads: list[Register]
     writes: list[Register]
@@ -23,20 +23,20 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Barrier:
+class BarrierWait:
     number: int
     threads: int | None
     is_aligned: bool
 
 
 @dataclass(slots=True, eq=False)
-class Block:
+class BasicBlock:
     """Threads leave by the successor that `selector` gives for each, or by the only one. With none they exit."""
 
-    steps: list[Step] = field(default_factory=list)
-    successors: list[Block] = field(default_factory=list)
+    steps: list[DecodedInstruction] = field(default_factory=list)
+    successors: list[BasicBlock] = field(default_factory=list)
     selector: Register | None = None
-    barrier: Barrier | None = None
+    barrier: BarrierWait | None = None
     """Waited at after the last step."""
     members: Reader | None = None
     """The threads of the warp that are waited for before the first step."""
@@ -45,13 +45,13 @@ class Block:
     live_out: set[Register] = field(default_factory=set)
 
 
-def order_blocks(entry: Block) -> list[Block]:
+def order_blocks(entry: BasicBlock) -> list[BasicBlock]:
     """Ranks the blocks so that running the lowest first makes threads reconverge.
 
     A block comes after all that lead to it, and what follows a loop after the whole loop. Each loop gets one empty
     last block through which all its back edges go, so that no thread starts the next turn early.
     """
-    ordered: list[Block] = []
+    ordered: list[BasicBlock] = []
     work = _components(entry, None)
     while work:
         component = work.pop()
@@ -59,7 +59,7 @@ def order_blocks(entry: Block) -> list[Block]:
         if len(component) == 1:
             ordered.append(header)
             continue
-        latch = Block(successors=[header])
+        latch = BasicBlock(successors=[header])
         for block in component:
             block.successors = [latch if successor is header else successor for successor in block.successors]
         work += [[latch], *_components(header, set(component))]
@@ -68,15 +68,15 @@ def order_blocks(entry: Block) -> list[Block]:
     return ordered
 
 
-def _components(root: Block, inside: set[Block] | None) -> list[list[Block]]:
+def _components(root: BasicBlock, inside: set[BasicBlock] | None) -> list[list[BasicBlock]]:
     """Tarjan's strongly connected components, the last in the flow first. Each starts with its way in."""
-    found: list[list[Block]] = []
-    low: dict[Block, int] = {}
-    stack: list[Block] = []
-    path: list[tuple[Block, int, Iterator[Block]]] = []
+    found: list[list[BasicBlock]] = []
+    low: dict[BasicBlock, int] = {}
+    stack: list[BasicBlock] = []
+    path: list[tuple[BasicBlock, int, Iterator[BasicBlock]]] = []
     finished = 1 << 62
 
-    def enter(block: Block) -> None:
+    def enter(block: BasicBlock) -> None:
         low[block] = len(stack)
         path.append((block, len(stack), iter(block.successors)))
         stack.append(block)
@@ -102,8 +102,8 @@ def _components(root: Block, inside: set[Block] | None) -> list[list[Block]]:
     return found
 
 
-def find_live_registers(blocks: list[Block]) -> None:
-    written: dict[Block, set[Register]] = {}
+def find_live_registers(blocks: list[BasicBlock]) -> None:
+    written: dict[BasicBlock, set[Register]] = {}
     for block in blocks:
         written[block] = {register for step in block.steps for register in step.writes}
         for step in reversed(block.steps):

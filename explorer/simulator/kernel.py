@@ -12,10 +12,10 @@ from explorer.base.errors import HloError
 from explorer.simulator import instructions
 from explorer.simulator.calls import Passing
 from explorer.simulator.decoder import PRED, U32, Decoder, Reader, Run
-from explorer.simulator.flow import Barrier, Block, Step, find_live_registers, order_blocks
+from explorer.simulator.flow import BarrierWait, BasicBlock, DecodedInstruction, find_live_registers, order_blocks
 from explorer.simulator.memory import WINDOW_SHIFT
-from explorer.simulator.scope import Scope, Symbol
-from explorer.simulator.syntax import Body, Function, Instruction, Label, Module, Name, Operand, Variable
+from explorer.simulator.scope import PtxScope, Symbol
+from explorer.simulator.syntax import Body, Label, Name, Operand, PtxFunction, PtxInstruction, PtxModule, PtxVariable
 from explorer.simulator.threads import Reach, Register, Threads
 
 MAX_INSTRUCTIONS = 2_000_000
@@ -25,9 +25,9 @@ MAX_VARIABLE_BYTES = 512 << 10
 
 @dataclass(eq=False)
 class Kernel:
-    function: Function
-    blocks: list[Block] = field(default_factory=list)
-    variables: dict[int, Variable] = field(default_factory=dict)
+    function: PtxFunction
+    blocks: list[BasicBlock] = field(default_factory=list)
+    variables: dict[int, PtxVariable] = field(default_factory=dict)
     """The shared, local and param variables that it names, by region number."""
     fences: Reach = Reach.NONE
     """How far its threads may hand data to each other with no barrier."""
@@ -44,19 +44,19 @@ class Kernel:
 class _Frame:
     """Where in the nest of calls and braces the builder is."""
 
-    scope: Scope
-    labels: ChainMap[str, Block | list[Name]]
-    after_return: Block
-    callers: tuple[Function, ...]
+    scope: PtxScope
+    labels: ChainMap[str, BasicBlock | list[Name]]
+    after_return: BasicBlock
+    callers: tuple[PtxFunction, ...]
     depth: int
 
 
-def build_kernel(module: Module, function: Function, symbols: dict[Variable, Symbol]) -> Kernel:
+def build_kernel(module: PtxModule, function: PtxFunction, symbols: dict[PtxVariable, Symbol]) -> Kernel:
     """`symbols` has the addresses of the global and const variables."""
     return _Builder(module, function, symbols).build()
 
 
-class _ModuleScope(Scope):
+class _ModuleScope(PtxScope):
     """Gives a kernel only those of the module's shared variables that it names."""
 
     def __init__(self, builder: _Builder) -> None:
@@ -69,17 +69,17 @@ class _ModuleScope(Scope):
 
 
 class _Builder:
-    def __init__(self, module: Module, function: Function, symbols: dict[Variable, Symbol]) -> None:
+    def __init__(self, module: PtxModule, function: PtxFunction, symbols: dict[PtxVariable, Symbol]) -> None:
         self.module = module
         self.kernel = Kernel(function)
         self.symbols = dict(symbols)
         self.module_scope = _ModuleScope(self)
         self.carry = Register("carry", PRED)
-        self.current, self.exit = Block(), Block()
+        self.current, self.exit = BasicBlock(), BasicBlock()
         self.size = 0
 
     def build(self) -> Kernel:
-        function, entry, scope = self.kernel.function, self.current, Scope(self.module_scope)
+        function, entry, scope = self.kernel.function, self.current, PtxScope(self.module_scope)
         for parameter in function.parameters:
             scope.names[parameter.name] = self.symbol(parameter)
         self.body(function.body or Body(), _Frame(scope, ChainMap(), self.exit, (function,), 0))
@@ -87,7 +87,7 @@ class _Builder:
         find_live_registers(self.kernel.blocks)
         return self.kernel
 
-    def symbol(self, variable: Variable) -> Symbol:
+    def symbol(self, variable: PtxVariable) -> Symbol:
         variables = self.kernel.variables
         if variable.length is None:  # All arrays of no stated size are the one piece of dynamic shared memory.
             variable = next((other for other in variables.values() if other.length is None), variable)
@@ -101,31 +101,33 @@ class _Builder:
             self.symbols[variable] = Symbol(variable.space, number << WINDOW_SHIFT)
         return self.symbols[variable]
 
-    def continue_in(self, block: Block) -> None:
+    def continue_in(self, block: BasicBlock) -> None:
         self.current.successors = [block]
         self.current = block
 
     def body(self, body: Body, outer: _Frame) -> None:
-        frame = _Frame(Scope(outer.scope), outer.labels.new_child(), outer.after_return, outer.callers, outer.depth + 1)
+        frame = _Frame(
+            PtxScope(outer.scope), outer.labels.new_child(), outer.after_return, outer.callers, outer.depth + 1
+        )
         for label in body.statements:
             if isinstance(label, Label):
                 if label.name in frame.labels.maps[0]:
                     raise HloError(f"the label {label.name} is defined twice", label.span)
-                frame.labels[label.name] = Block() if label.targets is None else label.targets
+                frame.labels[label.name] = BasicBlock() if label.targets is None else label.targets
         for statement in body.statements:
-            if isinstance(statement, Instruction):
+            if isinstance(statement, PtxInstruction):
                 self.instruction(statement, frame)
             elif isinstance(statement, Body):
                 self.body(statement, frame)
             elif isinstance(statement, Label):
-                if isinstance(block := frame.labels[statement.name], Block):
+                if isinstance(block := frame.labels[statement.name], BasicBlock):
                     self.continue_in(block)
             elif statement.space == "reg":
                 frame.scope.declare_register(statement)
             else:
                 frame.scope.names[statement.name] = self.symbol(statement)
 
-    def instruction(self, source: Instruction, frame: _Frame) -> None:
+    def instruction(self, source: PtxInstruction, frame: _Frame) -> None:
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
             raise HloError(
@@ -136,12 +138,12 @@ class _Builder:
         if d.opcode in ("bra", "ret", "exit"):
             d.flag("uni")
             target = self.label(d.next(), frame) if d.opcode == "bra" else frame.after_return
-            self.branch(d, guard, self.exit if d.opcode == "exit" else target, Block())
+            self.branch(d, guard, self.exit if d.opcode == "exit" else target, BasicBlock())
         elif d.opcode in ("call", "brx", "bar", "barrier", "trap") or ".sync" in source.mnemonic:
-            after = Block()  # These can wait or jump, so a guard has to be a real branch.
+            after = BasicBlock()  # These can wait or jump, so a guard has to be a real branch.
             if guard:
                 steps = self.current.steps
-                self.branch(d, lambda threads: ~guard(threads), after, Block())
+                self.branch(d, lambda threads: ~guard(threads), after, BasicBlock())
                 steps[-1].counts = False
             self.control(d, frame)
             if guard:
@@ -156,21 +158,21 @@ class _Builder:
 
     def emit(self, d: Decoder, run: Run) -> None:
         if d.members:
-            self.continue_in(Block(members=d.members))
-        self.current.steps.append(Step(d.source, run, list(d.reads), list(d.writes)))
+            self.continue_in(BasicBlock(members=d.members))
+        self.current.steps.append(DecodedInstruction(d.source, run, list(d.reads), list(d.writes)))
         self.kernel.fences = max(self.kernel.fences, d.fences)
 
-    def label(self, operand: Operand, frame: _Frame) -> Block:
+    def label(self, operand: Operand, frame: _Frame) -> BasicBlock:
         block = frame.labels.get(operand.text) if isinstance(operand, Name) else None
-        if not isinstance(block, Block):
+        if not isinstance(block, BasicBlock):
             raise HloError("this is not a label of the function", operand.span)
         return block
 
-    def branch(self, d: Decoder, condition: Reader | None, taken: Block, following: Block) -> None:
+    def branch(self, d: Decoder, condition: Reader | None, taken: BasicBlock, following: BasicBlock) -> None:
         self.jump(d, condition, [following, taken] if condition else [taken])
         self.current = following
 
-    def jump(self, d: Decoder, choice: Reader | None, successors: list[Block]) -> None:
+    def jump(self, d: Decoder, choice: Reader | None, successors: list[BasicBlock]) -> None:
         if choice:
             selector = self.current.selector = Register("selector", PRED)
             self.emit(d, lambda threads: threads.__setitem__(selector, choice(threads)))
@@ -206,7 +208,7 @@ class _Builder:
             return index(threads)
 
         self.jump(d, choice, [self.label(target, frame) for target in table])
-        self.current = Block()
+        self.current = BasicBlock()
 
     def barrier(self, d: Decoder) -> None:
         d.flag("cta")
@@ -214,9 +216,9 @@ class _Builder:
         operation = d.choice("popc", "and", "or") if reduces else ""
         target = d.destination(d.type("u32" if operation == "popc" else "pred")) if reduces else None
         number, count = d.integer(), d.integer() if len(d.operands) > reduces else None
-        self.current.steps.append(Step(d.source, _nothing, [], []))
-        self.current.barrier = Barrier(number, count, is_aligned)
-        self.continue_in(Block())
+        self.current.steps.append(DecodedInstruction(d.source, _nothing, [], []))
+        self.current.barrier = BarrierWait(number, count, is_aligned)
+        self.continue_in(BasicBlock())
         if not target:
             return
         vote = d.read(PRED)
@@ -226,7 +228,7 @@ class _Builder:
             total = np.bincount(threads.blocks, ~votes if operation == "and" else votes)[threads.blocks]
             threads[target] = {"popc": total.astype(np.uint32), "and": total == 0, "or": total > 0}[operation]
 
-        self.current.steps.append(Step(d.source, reduce, d.reads, d.writes, counts=False))
+        self.current.steps.append(DecodedInstruction(d.source, reduce, d.reads, d.writes, counts=False))
 
     def call(self, d: Decoder, frame: _Frame) -> None:
         d.flag("uni")
@@ -244,16 +246,18 @@ class _Builder:
         if (len(results), len(arguments)) != (len(callee.results), len(callee.parameters)):
             counts = f"{len(callee.parameters)} arguments and gives {len(callee.results)} results"
             raise HloError(f"{callee.name} takes {counts}", name.span)
-        scope = Scope(self.module_scope)
+        scope = PtxScope(self.module_scope)
         passing = Passing(d, scope, self.symbol)
         for formal, actual in zip(callee.results + callee.parameters, results + arguments):
             passing.bind(formal, actual, is_result=formal in callee.results)
-        self.current.steps.append(Step(d.source, passing.inwards, d.reads, passing.inwards.registers))
-        after = Block()
+        self.current.steps.append(DecodedInstruction(d.source, passing.inwards, d.reads, passing.inwards.registers))
+        after = BasicBlock()
         self.body(callee.body, _Frame(scope, ChainMap(), after, (*frame.callers, callee), frame.depth))
         self.continue_in(after)
         if passing.outwards.pairs:
-            after.steps.append(Step(d.source, passing.outwards, passing.outwards.registers, d.writes, counts=False))
+            after.steps.append(
+                DecodedInstruction(d.source, passing.outwards, passing.outwards.registers, d.writes, counts=False)
+            )
 
 
 def _nothing(threads: Threads) -> None:

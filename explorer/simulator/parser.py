@@ -13,15 +13,15 @@ from explorer.simulator.syntax import (
     TYPES,
     Address,
     Body,
-    Function,
-    Group,
-    Instruction,
     Label,
-    Module,
     Name,
     Number,
     Operand,
-    Variable,
+    OperandGroup,
+    PtxFunction,
+    PtxInstruction,
+    PtxModule,
+    PtxVariable,
 )
 
 MAX_NESTING = 64
@@ -49,7 +49,7 @@ _TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg",
 T = TypeVar("T")
 
 
-def parse(text: str, name: str = "PTX") -> Module:
+def parse(text: str, name: str = "PTX") -> PtxModule:
     return _Parser(Source(text, name)).module()
 
 
@@ -106,8 +106,8 @@ class _Parser:
         self.advance()
         return int(match[match.lastgroup], _RADIX[match.lastgroup])
 
-    def module(self) -> Module:
-        module = Module(self.source)
+    def module(self) -> PtxModule:
+        module = PtxModule(self.source)
         while self.token:
             if self.accept(".version"):
                 module.version = float(self.number().value)
@@ -133,7 +133,7 @@ class _Parser:
                 raise self.unexpected("a PTX directive such as `.version` or `.entry`")
         return module
 
-    def add_function(self, module: Module, function: Function) -> None:
+    def add_function(self, module: PtxModule, function: PtxFunction) -> None:
         earlier = module.functions.get(function.name)
         if not (earlier and earlier.body):
             module.functions[function.name] = function
@@ -145,7 +145,7 @@ class _Parser:
             self.advance()
         self.expect(token)
 
-    def function(self) -> Function:
+    def function(self) -> PtxFunction:
         is_kernel = self.advance() == ".entry"
         results = self.separated(self.parameter, ")") if self.accept("(") else []
         span, name = self.here(), self.identifier()
@@ -160,14 +160,14 @@ class _Parser:
                 while self.accept(","):
                     directives[directive].append(self.integer())
         body = None if self.accept(";") else self.body(0)
-        return Function(span, name, is_kernel, results, parameters, directives, body)
+        return PtxFunction(span, name, is_kernel, results, parameters, directives, body)
 
-    def parameter(self) -> Variable:
+    def parameter(self) -> PtxVariable:
         if self.token not in (".param", ".reg"):
             raise self.unexpected("`.param`")
         return self.declarator(*self.qualifiers())
 
-    def declaration(self) -> list[Variable]:
+    def declaration(self) -> list[PtxVariable]:
         qualifiers = self.qualifiers()
         return self.separated(lambda: self.declarator(*qualifiers), ";")
 
@@ -187,8 +187,8 @@ class _Parser:
             raise self.unexpected("a type")
         return space, type_name, max(alignment, TYPES[type_name].bytes)
 
-    def declarator(self, space: str, type_name: str, alignment: int) -> Variable:
-        variable = Variable(self.here(), space, TYPES[type_name], self.identifier(), alignment)
+    def declarator(self, space: str, type_name: str, alignment: int) -> PtxVariable:
+        variable = PtxVariable(self.here(), space, TYPES[type_name], self.identifier(), alignment)
         if self.accept("<"):
             variable.numbered = self.integer()
             self.expect(">")
@@ -227,7 +227,7 @@ class _Parser:
                 body.statements.append(self.statement())
         return body
 
-    def statement(self) -> Instruction | Label:
+    def statement(self) -> PtxInstruction | Label:
         guard = self.name() if self.accept("@") else None
         if not _IDENTIFIER.match(self.token):
             raise self.unexpected("an instruction")
@@ -238,7 +238,7 @@ class _Parser:
             return Label(span, mnemonic)
         self.line += self.source.text.count("\n", self.line_counted_to, span.start)
         self.line_counted_to = span.start
-        return Instruction(span, self.line, mnemonic, self.separated(self.operand, ";"), guard)
+        return PtxInstruction(span, self.line, mnemonic, self.separated(self.operand, ";"), guard)
 
     def jump_table(self, span: Span, name: str) -> Label:
         if not self.accept(".branchtargets"):
@@ -254,11 +254,11 @@ class _Parser:
         if self.token in ("{", "("):
             bracket = self.advance()
             items: list[Operand] = self.separated(self.atom, "}" if bracket == "{" else ")")
-            return Group(self.since(start), bracket, items)
+            return OperandGroup(self.since(start), bracket, items)
         first = self.atom()
         if self.accept("|"):
             second = self.atom()
-            return Group(self.since(start), "|", [first, second])
+            return OperandGroup(self.since(start), "|", [first, second])
         return first
 
     def atom(self) -> Name | Number:

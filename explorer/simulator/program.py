@@ -20,8 +20,8 @@ from explorer.simulator.memory import GlobalMemory, padded
 from explorer.simulator.parser import parse
 from explorer.simulator.scheduler import Scheduler
 from explorer.simulator.scope import Symbol
-from explorer.simulator.syntax import Name, Number, Variable
-from explorer.simulator.threads import Launch, Reach, Wave
+from explorer.simulator.syntax import Name, Number, PtxVariable
+from explorer.simulator.threads import LaunchState, Reach, Wave
 
 MAX_STEPS = 10_000_000
 MAX_BLOCK_THREADS = 1024
@@ -100,7 +100,7 @@ class Program:
             self._initialise(variable, symbol.address)
         self._kernels: dict[str, Kernel] = {}
 
-    def _initialise(self, variable: Variable, address: int) -> None:
+    def _initialise(self, variable: PtxVariable, address: int) -> None:
         data = self.memory.view(address, variable.bytes).view(variable.type.numpy)
         data[:] = 0
         addresses = {other.name: symbol.address for other, symbol in self.symbols.items()}
@@ -184,7 +184,7 @@ def launch(
     can_race = total * math.prod(block) > 1 and kernel.fences < Reach.GRID
     race_spaces = frozenset(["shared", *(["global"] if can_race else [])] if settings.check_races else [])
     values = dict(zip(kernel.function.parameters, arguments, strict=True))
-    state = Launch(
+    state = LaunchState(
         memory, grid, block, blocks, kernel.variables, values, shared, settings.count_memory, race_spaces, kernel.fences
     )
     block_bytes = kernel.static_bytes("shared") + shared + kernel.static_bytes("local") * state.block_lanes // 8

@@ -1,157 +1,127 @@
 """Finds data races, and reads of shared memory that nobody wrote.
 
-Each cell of a region remembers its last writer and two of its readers as stamps: time in the high half, thread in
-the low. Two accesses are ordered if one thread made both, or a barrier that both threads took lies between them.
+Two accesses are ordered if one thread made both, or a barrier that both threads took lies between them.
 Reads are only logged until a write comes, since most are never followed by one.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.simulator.memory import Region
+from explorer.simulator.shadow import ORDERED, UNWRITTEN, LoggedRead, Shadow
 from explorer.simulator.threads import Threads
 
-UNWRITTEN = 0
-ORDERED = 1
-"""The stamp of a write that races with nothing."""
 LOGGED_READS = 1 << 22
 _THREAD = 0xFFFF_FFFF
 
 
-class _Read(NamedTuple):
-    time: int
-    indices: Array
-    size: int
-    identities: Array
-
-
-def shadow_of(threads: Threads, region: Region) -> Shadow | None:
+def race_check(threads: Threads, region: Region) -> RaceCheck | None:
     wave = threads.wave
     if region.space not in wave.launch.race_spaces:
         return None
     shadows = wave.shadows if region.space == "shared" else wave.launch.shadows
     if region not in shadows:
         shadows[region] = Shadow(region)
-    return shadows[region]
+    return RaceCheck(threads, shadows[region])
 
 
-class Shadow:
-    """`index` counts in units of `size` bytes throughout. A cell is as large as the smallest access so far."""
+class RaceCheck:
+    """Checks one access of some threads against a region's shadow, and enters it there."""
 
-    def __init__(self, region: Region) -> None:
-        self.region = region
-        self.is_shared = region.space == "shared"
-        self.cell_bytes = 0
-        self.stamps: dict[str, Array] = {}
-        self.log: list[_Read] = []
-        self.logged = 0
+    def __init__(self, threads: Threads, shadow: Shadow) -> None:
+        self.threads, self.shadow, self.region = threads, shadow, shadow.region
+        self.is_shared = shadow.region.space == "shared"
 
-    def read(self, threads: Threads, index: Array, size: int, line: int, is_plain: bool) -> None:
-        if self.is_shared or self.stamps:
-            cells = self._cells(index, size)
-            writers = self._table("writer").take(cells)
+    def read(self, index: Array, size: int, line: int, is_plain: bool) -> None:
+        if self.is_shared or self.shadow.stamps:
+            cells = self.shadow.cells(index, size)
+            writers = self.shadow.table("writer").take(cells)
             if self.is_shared and writers.min() == UNWRITTEN:
                 cause = f"reads shared memory in {self.region.name} that no thread has written"
-                if threads.wave.copies_in_flight:
+                if self.threads.wave.copies_in_flight:
                     cause += ", or whose cp.async has not been waited for"
-                raise threads.fault("unwritten", cause, (writers == UNWRITTEN).any(axis=1))
-            self._check(threads, writers, "reads", "wrote")
+                raise self.threads.fault("unwritten", cause, (writers == UNWRITTEN).any(axis=1))
+            self._check(writers, "reads", "wrote")
         if is_plain:
-            self._log(threads, _Read(self._tick(threads, line), index, size, threads.identities))
+            self._log(LoggedRead(self._tick(line), index, size, self.threads.identities))
 
-    def require_unwritten(self, threads: Threads, index: Array, size: int) -> None:
-        if self.stamps:
-            cells = self._cells(index, size)
-            if (written := (self._table("writer").take(cells) != UNWRITTEN).any(axis=1)).any():
+    def require_unwritten(self, index: Array, size: int) -> None:
+        if self.shadow.stamps:
+            cells = self.shadow.cells(index, size)
+            if (written := (self.shadow.table("writer").take(cells) != UNWRITTEN).any(axis=1)).any():
                 cause = (
                     f"reads {self.region.name} through the read-only cache, which misses what this launch wrote there"
                 )
-                raise threads.fault("race", cause, written)
+                raise self.threads.fault("race", cause, written)
 
-    def write(self, threads: Threads, index: Array, line: int, values: Array, is_plain: bool) -> None:
+    def write(self, index: Array, line: int, values: Array, is_plain: bool) -> None:
         """Call it before the store. Threads may write the same value to one place."""
-        self._replay_reads(threads)
+        self._replay_reads()
         size = values.dtype.itemsize
-        cells, table = self._cells(index, size), self._table("writer")
+        cells, table = self.shadow.cells(index, size), self.shadow.table("writer")
         if not is_plain:
             table[cells] = ORDERED
             return
         for name in ("reader", "other reader"):
-            if name in self.stamps:
-                self._check(threads, self.stamps[name].take(cells), "writes", "read")
+            if name in self.shadow.stamps:
+                self._check(self.shadow.stamps[name].take(cells), "writes", "read")
         earlier = table.take(cells)
-        if earlier.max() >= self._horizon(threads):
+        if earlier.max() >= self._horizon():
             changes = self.region.data.view(values.dtype)[index] != values
-            self._check(threads, earlier * changes[:, None], "writes", "wrote")
-        mine = threads.identities | (self._tick(threads, line) << 32)
+            self._check(earlier * changes[:, None], "writes", "wrote")
+        mine = self.threads.identities | (self._tick(line) << 32)
         table[cells] = mine[:, None]
         winners = table.take(cells[:, 0])
         if (winners != mine).any():
             differs = values[np.searchsorted(mine, winners)] != values
-            self._check(threads, (winners * differs)[:, None], "writes", "wrote")
+            self._check((winners * differs)[:, None], "writes", "wrote")
 
-    def forget(self, index: Array, size: int) -> None:
-        cells = self._cells(index, size)
-        self._table("writer")[cells] = UNWRITTEN
-
-    def _tick(self, threads: Threads, line: int) -> int:
-        history = threads.wave.launch.history
+    def _tick(self, line: int) -> int:
+        history = self.threads.wave.launch.history
         history.append(line)
         return len(history) - 1
 
-    def _horizon(self, threads: Threads) -> int:
+    def _horizon(self) -> int:
         """Stamps below this are ordered before whatever happens now."""
-        return (threads.wave.all_synced if self.is_shared else 1) << 32
+        return (self.threads.wave.all_synced if self.is_shared else 1) << 32
 
-    def _table(self, name: str) -> Array:
-        if name not in self.stamps:
-            self.stamps[name] = np.zeros(len(self.region.data) // self.cell_bytes, np.int64)
-        return self.stamps[name]
+    def _log(self, read: LoggedRead) -> None:
+        if self.shadow.log and self.shadow.log[-1].time << 32 < self._horizon():
+            self.shadow.log, self.shadow.logged = [], 0
+        self.shadow.log.append(read)
+        self.shadow.logged += max(self.threads.count, 256)
+        if self.shadow.logged > LOGGED_READS:
+            if self.shadow.stamps:
+                self._replay_reads()
+            self.shadow.log, self.shadow.logged = (
+                [],
+                0,
+            )  # Memory that was read this much and never written is taken for an input.
 
-    def _cells(self, index: Array, size: int) -> Array:
-        """A row of cells for each access."""
-        if size < self.cell_bytes or not self.cell_bytes:
-            self.stamps = {name: np.repeat(table, self.cell_bytes // size) for name, table in self.stamps.items()}
-            self.cell_bytes = size
-        per_access = size // self.cell_bytes
-        return index[:, None] if per_access == 1 else (index * per_access + np.arange(per_access)[:, None]).T
-
-    def _log(self, threads: Threads, read: _Read) -> None:
-        if self.log and self.log[-1].time << 32 < self._horizon(threads):
-            self.log, self.logged = [], 0
-        self.log.append(read)
-        self.logged += max(threads.count, 256)
-        if self.logged > LOGGED_READS:
-            if self.stamps:
-                self._replay_reads(threads)
-            self.log, self.logged = [], 0  # Memory that was read this much and never written is taken for an input.
-
-    def _replay_reads(self, threads: Threads) -> None:
-        horizon = self._horizon(threads)
-        for time, index, size, identities in self.log:
+    def _replay_reads(self) -> None:
+        horizon = self._horizon()
+        for time, index, size, identities in self.shadow.log:
             if time << 32 < horizon:
                 continue
-            cells = self._cells(index if len(index) > 1 else index.repeat(len(identities)), size)
+            cells = self.shadow.cells(index if len(index) > 1 else index.repeat(len(identities)), size)
             mine = (identities | (time << 32))[:, None]
-            readers = self._table("reader")
+            readers = self.shadow.table("reader")
             earlier = readers.take(cells)
             readers[cells] = mine
             displaced = (earlier >= horizon) & ((earlier ^ mine) & _THREAD != 0)
             for stamps, kept in ((earlier, displaced), (mine, readers.take(cells) != mine)):
                 if kept.any():
-                    self._table("other reader")[cells[kept]] = np.broadcast_to(stamps, kept.shape)[kept]
-        self.log, self.logged = [], 0
+                    self.shadow.table("other reader")[cells[kept]] = np.broadcast_to(stamps, kept.shape)[kept]
+        self.shadow.log, self.shadow.logged = [], 0
 
-    def _check(self, threads: Threads, stamps: Array, does: str, did: str) -> None:
-        horizon = self._horizon(threads)
+    def _check(self, stamps: Array, does: str, did: str) -> None:
+        horizon = self._horizon()
         if stamps.max() < horizon:
             return
-        wave, launch = threads.wave, threads.wave.launch
-        others, mine = stamps & _THREAD, threads.identities[:, None]
+        wave, launch = self.threads.wave, self.threads.wave.launch
+        others, mine = stamps & _THREAD, self.threads.identities[:, None]
         racing = (others != mine) & (stamps >= horizon)
         if not racing.any():
             return
@@ -159,8 +129,8 @@ class Shadow:
         same_block = others // launch.block_lanes == mine // launch.block_lanes
         if launch.fences and not self.is_shared:
             racing &= ~same_block
-        racing &= ~(same_block & (times < wave.block_synced[threads.blocks, None]))
-        racing &= ~((others >> 5 == mine >> 5) & (times < wave.warp_synced[threads.warps, None]))
+        racing &= ~(same_block & (times < wave.block_synced[self.threads.blocks, None]))
+        racing &= ~((others >> 5 == mine >> 5) & (times < wave.warp_synced[self.threads.warps, None]))
         if racing.any():
             stamp = int(np.broadcast_to(stamps, racing.shape)[racing][0])
             block, thread = launch.place(stamp & _THREAD)
@@ -168,4 +138,4 @@ class Shadow:
                 f"is in a race: it {does} {self.region.space} memory in {self.region.name} that thread {thread} of "
                 f"block {block} {did} at line {launch.history[stamp >> 32]}, with no barrier between them"
             )
-            raise threads.fault("race", cause, racing.any(axis=1))
+            raise self.threads.fault("race", cause, racing.any(axis=1))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.base.arrays import as_array
+from explorer.base.arrays import as_array, in_native_order
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.files import path_in, plain_text, read_text
@@ -72,7 +72,7 @@ def simulate(
         if id(value) not in addresses:  # An array that is given twice is one buffer, as in an in-place call.
             addresses[id(value)] = memory.allocate(given.nbytes, f"argument {position}")
         values[position] = addresses[id(value)]
-        dtype = given.dtype if given.dtype.isnative else given.dtype.newbyteorder("=")
+        dtype = in_native_order(given.dtype)
         arrays.append(memory.view(values[position], given.nbytes).view(dtype).reshape(given.shape))
         arrays[-1][...] = given
     settings = Settings(sample_blocks, max_steps, check_races, progress=progress)

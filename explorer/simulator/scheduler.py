@@ -10,20 +10,20 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.simulator.counters import count_runs
 from explorer.simulator.faults import SimulationError, ThreadFault
-from explorer.simulator.flow import Block, Step
+from explorer.simulator.flow import BasicBlock, DecodedInstruction
 from explorer.simulator.kernel import Kernel
 from explorer.simulator.threads import WARP, Threads, Wave
 
 STEPS_BETWEEN_REPORTS = 5_000
-Parked = dict[Block, Array]
+Parked = dict[BasicBlock, Array]
 
 
-def _park(parked: Parked, block: Block, lanes: Array) -> None:
+def _park(parked: Parked, block: BasicBlock, lanes: Array) -> None:
     if len(lanes):
         parked[block] = np.sort(np.concatenate((parked[block], lanes)), kind="stable") if block in parked else lanes
 
 
-def _rank(block: Block) -> int:
+def _rank(block: BasicBlock) -> int:
     return block.rank
 
 
@@ -41,7 +41,7 @@ class Scheduler:
         """Threads that wait for others of their warp."""
         self.admitted = np.zeros(wave.width, np.bool_)
         """Stalled threads whose wait has ended."""
-        self.visits: defaultdict[Block, list[int]] = defaultdict(lambda: [0, 0])
+        self.visits: defaultdict[BasicBlock, list[int]] = defaultdict(lambda: [0, 0])
 
     def run(self) -> None:
         while self.ready or self.stalled or self.at_barrier:
@@ -57,7 +57,7 @@ class Scheduler:
                     lines[step.source.line].executions += warps
                     lines[step.source.line].thread_executions += threads
 
-    def follow(self, block: Block, threads: Threads) -> None:
+    def follow(self, block: BasicBlock, threads: Threads) -> None:
         """Runs these threads until they part, exit, must wait, or others are further behind."""
         alone = not (self.ready or self.stalled or self.at_barrier)
         first_ready = min(map(_rank, self.ready), default=len(self.kernel.blocks))
@@ -88,7 +88,7 @@ class Scheduler:
                 _park(self.ready, block, threads.lanes)
                 return
 
-    def execute(self, block: Block, threads: Threads) -> None:
+    def execute(self, block: BasicBlock, threads: Threads) -> None:
         visits = self.visits[block]
         visits[0] += threads.warp_count
         visits[1] += threads.count
@@ -108,14 +108,14 @@ class Scheduler:
             self.next_check = min(self.steps + STEPS_BETWEEN_REPORTS, self.max_steps)
             self.report()
 
-    def split(self, block: Block, threads: Threads, ways: Array) -> None:
+    def split(self, block: BasicBlock, threads: Threads, ways: Array) -> None:
         torn = threads.warps[1:][(ways[1:] != ways[:-1]) & (threads.warps[1:] == threads.warps[:-1])]
         if len(torn):
             self.wave.launch.lines[block.steps[-1].source.line].divergent += count_runs(torn)
         for way, successor in enumerate(block.successors):
             _park(self.ready, successor, threads.lanes[ways == ways.dtype.type(way)])
 
-    def absent_members(self, block: Block, threads: Threads, present: list[Array]) -> Array:
+    def absent_members(self, block: BasicBlock, threads: Threads, present: list[Array]) -> Array:
         """For each thread, whether its mask names one that has neither exited nor arrived."""
         assert block.members
         elsewhere = self.wave.alive.copy()
@@ -125,7 +125,7 @@ class Scheduler:
         absent: Array = masks[threads.warps] & block.members(threads) != 0
         return absent
 
-    def admit(self, block: Block, threads: Threads, alone: bool) -> bool:
+    def admit(self, block: BasicBlock, threads: Threads, alone: bool) -> bool:
         if alone:
             self.admitted.fill(False)
             return True
@@ -193,6 +193,6 @@ class Scheduler:
         cause = f"waits here for threads of its {whom} that wait elsewhere"
         return self.error(ThreadFault("deadlock", cause, int(lanes[0])), step)
 
-    def error(self, fault: ThreadFault, step: Step) -> SimulationError:
+    def error(self, fault: ThreadFault, step: DecodedInstruction) -> SimulationError:
         block, thread = self.wave.launch.place(self.wave.first_identity + fault.lane)
         return SimulationError(fault.kind, fault.cause, step.source.span, self.kernel.name, block, thread)

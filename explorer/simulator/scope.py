@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from explorer.base.errors import HloError
-from explorer.simulator.syntax import TYPES, Name, Variable
+from explorer.simulator.syntax import TYPES, Name, PtxVariable
 from explorer.simulator.threads import WARP, Register, Wave, coordinates
 
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,9})")
@@ -60,22 +60,22 @@ def _special_registers() -> dict[str, Register]:
 _SPECIAL = _special_registers()
 
 
-class Scope:
+class PtxScope:
     """The names of one pair of braces."""
 
-    def __init__(self, parent: Scope | None = None) -> None:
+    def __init__(self, parent: PtxScope | None = None) -> None:
         self.parent = parent
         self.names: dict[str, Register | Symbol] = {} if parent else dict(_SPECIAL)
-        self.families: dict[str, Variable] = {}
+        self.families: dict[str, PtxVariable] = {}
 
-    def declare_register(self, variable: Variable) -> None:
+    def declare_register(self, variable: PtxVariable) -> None:
         if variable.numbered is None:
             self.names[variable.name] = Register(variable.name, variable.type)
         else:
             self.families[variable.name] = variable
 
     def find(self, name: Name) -> Register | Symbol:
-        scope: Scope | None = self
+        scope: PtxScope | None = self
         while scope:
             if found := scope.names.get(name.text) or scope.make(name.text):
                 scope.names[name.text] = found

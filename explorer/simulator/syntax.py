@@ -13,7 +13,7 @@ from explorer.base.errors import Source, Span
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Type:
+class PtxType:
     """A PTX type. A packed one, such as f16x2, holds `count` elements in one register."""
 
     name: str
@@ -56,8 +56,8 @@ _ELEMENTS: dict[str, Any] = {
 }
 _PAIRS = {name: _ELEMENTS[name] for name in ("s16", "u16", "f16", "bf16", "f32")}
 _PAIRS |= {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
-TYPES = {name: Type(name, np.dtype(element)) for name, element in _ELEMENTS.items()}
-TYPES |= {f"{name}x2": Type(f"{name}x2", np.dtype(element), 2) for name, element in _PAIRS.items()}
+TYPES = {name: PtxType(name, np.dtype(element)) for name, element in _ELEMENTS.items()}
+TYPES |= {f"{name}x2": PtxType(f"{name}x2", np.dtype(element), 2) for name, element in _PAIRS.items()}
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ class Address:
 
 
 @dataclass(slots=True)
-class Group:
+class OperandGroup:
     """Operands that stand together: `{a, b}`, `(a, b)` or `a|b`."""
 
     span: Span
@@ -91,11 +91,11 @@ class Group:
     items: list[Operand]
 
 
-Operand = Name | Number | Address | Group
+Operand = Name | Number | Address | OperandGroup
 
 
 @dataclass(slots=True)
-class Instruction:
+class PtxInstruction:
     span: Span
     line: int
     mnemonic: str
@@ -113,12 +113,12 @@ class Label:
 
 
 @dataclass(slots=True, eq=False)
-class Variable:
+class PtxVariable:
     """A declaration in any state space. `numbered` is the N of `%r<N>`; `length` is None for `name[]`."""
 
     span: Span
     space: str
-    type: Type
+    type: PtxType
     name: str
     alignment: int
     length: int | None = 1
@@ -134,24 +134,24 @@ class Variable:
 class Body:
     """The statements between two braces."""
 
-    statements: list[Instruction | Label | Variable | Body] = field(default_factory=list)
+    statements: list[PtxInstruction | Label | PtxVariable | Body] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
-class Function:
+class PtxFunction:
     span: Span
     name: str
     is_kernel: bool
-    results: list[Variable]
-    parameters: list[Variable]
+    results: list[PtxVariable]
+    parameters: list[PtxVariable]
     directives: dict[str, list[int]]
     body: Body | None
 
 
 @dataclass(slots=True)
-class Module:
+class PtxModule:
     source: Source
     version: float = math.inf
     target: str = ""
-    variables: list[Variable] = field(default_factory=list)
-    functions: dict[str, Function] = field(default_factory=dict)
+    variables: list[PtxVariable] = field(default_factory=list)
+    functions: dict[str, PtxFunction] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,8 @@ from explorer.base.dtypes import Array
 from explorer.simulator.counters import LineCounters, count_runs
 from explorer.simulator.faults import Dim3, FaultKind, ThreadFault
 from explorer.simulator.memory import GlobalMemory, Region, padded
-from explorer.simulator.syntax import Type, Variable
-
-if TYPE_CHECKING:
-    from explorer.simulator.races import Shadow
+from explorer.simulator.shadow import Shadow
+from explorer.simulator.syntax import PtxType, PtxVariable
 
 WARP = 32
 
@@ -41,7 +39,7 @@ class Reach(IntEnum):
 @dataclass(slots=True, eq=False)
 class Register:
     name: str
-    type: Type
+    type: PtxType
     special: Callable[[Wave], Any] | None = None
 
 
@@ -50,7 +48,7 @@ def coordinates(index: Any, sizes: Dim3) -> tuple[Any, Any, Any]:
 
 
 @dataclass(eq=False)
-class Launch:
+class LaunchState:
     """What all waves of one launch share."""
 
     memory: GlobalMemory
@@ -58,9 +56,9 @@ class Launch:
     block: Dim3
     blocks: Sequence[int]
     """The linear indices of the blocks to run."""
-    variables: dict[int, Variable]
+    variables: dict[int, PtxVariable]
     """The shared, local and param variables, by region number."""
-    arguments: dict[Variable, bytes]
+    arguments: dict[PtxVariable, bytes]
     dynamic_shared: int
     counts_memory: bool
     race_spaces: frozenset[str]
@@ -87,7 +85,7 @@ class Launch:
 class Wave(dict[Register, Array]):
     """The blocks that run together, and the registers of those of their threads that are waiting."""
 
-    def __init__(self, launch: Launch, first: int, count: int) -> None:
+    def __init__(self, launch: LaunchState, first: int, count: int) -> None:
         self.launch = launch
         self.block_count = count
         self.block_indices = np.array(launch.blocks[first : first + count], np.int64)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.simulator.access import Access, Part
+from explorer.simulator.access import MemoryAccess, RegionAccess
 from explorer.simulator.decoder import Decoder, Run, instruction, pack, unpack
 from explorer.simulator.instructions.bits import LOGIC
 from explorer.simulator.instructions.convert import state_space
 from explorer.simulator.instructions.floating import HALVES
 from explorer.simulator.instructions.memory import memory_order
-from explorer.simulator.races import shadow_of
+from explorer.simulator.races import race_check
 from explorer.simulator.rounding import flush
 from explorer.simulator.threads import Threads
 
@@ -83,7 +83,7 @@ def atomic(d: Decoder) -> Run:
         d.choice("noftz")
     target = d.destination(type) if d.opcode == "atom" else None
     address, sources = d.address(space), [d.read(type) for _ in range(2 if name == "cas" else 1)]
-    access = Access(space, type.bytes, d.source.line, is_plain=False)
+    access = MemoryAccess(space, type.bytes, d.source.line, is_plain=False)
 
     def add_pairs(old: Array, value: Array) -> Array:
         return pack([a + b for a, b in zip(unpack(old, type.element), unpack(value, type.element))])
@@ -91,9 +91,9 @@ def atomic(d: Decoder) -> Run:
     def run(threads: Threads) -> None:
         operands = [threads.spread(read(threads)) for read in sources]
 
-        def update(part: Part) -> Array:
-            if shadow := shadow_of(part.threads, part.region):
-                shadow.read(part.threads, part.indices, access.size, access.line, is_plain=False)
+        def update(part: RegionAccess) -> Array:
+            if check := race_check(part.threads, part.region):
+                check.read(part.indices, access.size, access.line, is_plain=False)
             memory, index = part.region.data.view(type.numpy), part.threads.spread(part.indices)
             values = [operand[part.positions] for operand in operands]
             if name == "cas":

@@ -12,7 +12,7 @@ from explorer.simulator.instructions.bits import BITS, LOGIC
 from explorer.simulator.instructions.floating import HALVES
 from explorer.simulator.instructions.integer import INTEGERS
 from explorer.simulator.rounding import flush
-from explorer.simulator.syntax import Type
+from explorer.simulator.syntax import PtxType
 from explorer.simulator.threads import Threads
 
 _Tests = dict[str, Callable[[Array, Array], Array]]
@@ -34,7 +34,7 @@ _FLOAT: _Tests = {
 }
 
 
-def _comparison(d: Decoder, type: Type, with_complement: bool = False) -> Callable[[Threads], list[Array]]:
+def _comparison(d: Decoder, type: PtxType, with_complement: bool = False) -> Callable[[Threads], list[Array]]:
     """Reads the sources, and gives one outcome for each packed element, or an outcome and its complement."""
     tests = _FLOAT if type.is_float else {"b": _EQUALITY, "s": _SIGNED, "u": _UNSIGNED}[type.name[0]]
     test, combine = tests[d.choice(*tests)], d.option(*LOGIC)

@@ -13,7 +13,7 @@ from explorer.simulator.instructions.floating import rectify, saturate, with_can
 from explorer.simulator.instructions.integer import INTEGERS
 from explorer.simulator.memory import GLOBAL_SHIFT, WINDOWS
 from explorer.simulator.rounding import MODES, TO_INTEGER, float_info, flush, integer_to_float, narrow
-from explorer.simulator.syntax import TYPES, Type
+from explorer.simulator.syntax import TYPES, PtxType
 from explorer.simulator.threads import Threads
 
 _SCALARS = (*INTEGERS, "s8", "u8", "f16", "bf16", "f32", "f64")
@@ -26,7 +26,7 @@ Stage = Callable[[Array], Array]
 def move(d: Decoder) -> Run:
     type = d.type("pred", *BITS, *INTEGERS, "f32", "f64")
 
-    def piece(count: int) -> Type:
+    def piece(count: int) -> PtxType:
         if count not in (1, 2, 4) or type.bytes < count or type.name not in BITS:
             raise d.error(f".{type.name} cannot be split into {count} parts")
         return TYPES[f"b{type.bits // count}"]
@@ -75,7 +75,7 @@ def is_in_space(d: Decoder) -> Run:
     return run
 
 
-def _between_integers(d: Decoder, result: Type, source: Type) -> list[Stage]:
+def _between_integers(d: Decoder, result: PtxType, source: PtxType) -> list[Stage]:
     def clamp(x: Array) -> Array:
         have, want = np.iinfo(source.element), np.iinfo(result.element)
         return np.clip(x, max(have.min, want.min), min(have.max, want.max))
@@ -83,7 +83,7 @@ def _between_integers(d: Decoder, result: Type, source: Type) -> list[Stage]:
     return [*([clamp] if d.flag("sat") else []), lambda x: x.astype(result.element)]
 
 
-def _to_integer(d: Decoder, result: Type, source: Type) -> list[Stage]:
+def _to_integer(d: Decoder, result: PtxType, source: PtxType) -> list[Stage]:
     """Always saturates. NaN gives 0, except that from f64 or to 64 bits it gives only the top bit."""
     round_off, limits = TO_INTEGER[d.choice(*_INTEGER_MODES)[:2]], np.iinfo(result.element)
     d.flag("sat")
@@ -100,7 +100,7 @@ def _to_integer(d: Decoder, result: Type, source: Type) -> list[Stage]:
     return [convert]
 
 
-def _to_float(d: Decoder, result: Type, source: Type) -> list[Stage]:
+def _to_float(d: Decoder, result: PtxType, source: PtxType) -> list[Stage]:
     dtype = result.element
     if not source.is_float:
         mode = d.choice(*MODES)

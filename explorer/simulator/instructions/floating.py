@@ -11,7 +11,7 @@ from explorer.base.dtypes import Array
 from explorer.simulator import rounding
 from explorer.simulator.decoder import PRED, Decoder, Run, instruction
 from explorer.simulator.rounding import MODES, float_info, flush, narrow
-from explorer.simulator.syntax import TYPES, Type
+from explorer.simulator.syntax import TYPES, PtxType
 
 HALVES = ("f16", "f16x2", "bf16", "bf16x2")
 FLOATS = (*HALVES, "f32", "f32x2", "f64")
@@ -55,7 +55,7 @@ def _flushing(function: Function) -> Function:
     return lambda *values: flush(function(*map(flush, values)))
 
 
-def _compute(d: Decoder, function: Function, type: Type, arity: int) -> Run:
+def _compute(d: Decoder, function: Function, type: PtxType, arity: int) -> Run:
     if type.name != "f64":
         function = _then(_flushing(function) if d.flag("ftz") else function, with_canonical_nan)
     return d.compute(function, type, *[type] * arity)

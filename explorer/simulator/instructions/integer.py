@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.simulator.decoder import S32, U32, Decoder, Run, instruction, unpack
-from explorer.simulator.syntax import TYPES, Type
+from explorer.simulator.syntax import TYPES, PtxType
 from explorer.simulator.threads import Threads
 
 SIGNED = ("s16", "s32", "s64")
@@ -17,7 +17,7 @@ INTEGERS = (*SIGNED, "u16", "u32", "u64")
 PACKED = ("s16x2", "u16x2")
 
 
-def _doubled(type: Type) -> Type:
+def _doubled(type: PtxType) -> PtxType:
     return TYPES[f"{type.name[0]}{2 * type.bits}"]
 
 
@@ -39,7 +39,7 @@ def _high_half(a: Array, b: Array) -> Array:
     return high.view(a.dtype)
 
 
-def _product(d: Decoder, type: Type) -> tuple[Callable[[Array, Array], Array], Type]:
+def _product(d: Decoder, type: PtxType) -> tuple[Callable[[Array, Array], Array], PtxType]:
     half = d.choice("lo", "hi", *(["wide"] if type.bits < 64 else []))
     if half == "wide":
         wide = _doubled(type)
@@ -47,7 +47,7 @@ def _product(d: Decoder, type: Type) -> tuple[Callable[[Array, Array], Array], T
     return np.multiply if half == "lo" else _high_half, type
 
 
-def _with_carry(d: Decoder, type: Type, product: Callable[[Array, Array], Array] | None = None) -> Run:
+def _with_carry(d: Decoder, type: PtxType, product: Callable[[Array, Array], Array] | None = None) -> Run:
     """The extended-precision forms: a final `c` in the opcode takes the carry in, and `.cc` gives it out."""
     takes, gives, subtracts = d.opcode.endswith("c"), d.flag("cc"), d.opcode.startswith("sub")
     target, carry = d.destination(type), d.carry

@@ -9,12 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.simulator.access import Access
+from explorer.simulator.access import MemoryAccess
 from explorer.simulator.decoder import B32, Decoder, Reader, Run, instruction, pack
 from explorer.simulator.instructions.convert import state_space
 from explorer.simulator.instructions.floating import with_canonical_nan
 from explorer.simulator.rounding import narrow
-from explorer.simulator.syntax import Type
+from explorer.simulator.syntax import PtxType
 from explorer.simulator.threads import WARP, Threads
 
 _DEPTHS = {"f16": (8, 16), "bf16": (8, 16), "tf32": (4, 8), "s8": (16, 32), "u8": (16, 32)}
@@ -34,7 +34,7 @@ def _require_whole_warps(threads: Threads, opcode: str) -> None:
         raise threads.fault("deadlock", f"runs `{opcode}`, which needs all 32 threads of its warp", partial)
 
 
-def _tile(threads: Threads, register: Array, type: Type) -> Array:
+def _tile(threads: Threads, register: Array, type: PtxType) -> Array:
     if type.name == "tf32":
         register = register & 0xFFFF_E000
     return threads.spread(register).view(type.element).astype(np.float64).reshape(threads.warp_count, 8, -1)
@@ -60,7 +60,7 @@ def multiply_accumulate(d: Decoder) -> Run:
     targets = [d.destination(B32, operand) for operand in d.group(result.bytes)]
     a, b, c = ([d.read(B32, operand) for operand in d.group(count)] for count in (2 * steps, steps, result.bytes))
 
-    def joined(threads: Threads, readers: list[Reader], type: Type) -> Array:
+    def joined(threads: Threads, readers: list[Reader], type: PtxType) -> Array:
         return np.concatenate([_tile(threads, read(threads), type) for read in readers], axis=2)
 
     def run(threads: Threads) -> None:
@@ -88,7 +88,7 @@ def move_matrices(d: Decoder) -> Run:
     d.choice("m8n8")
     d.type("b16")
     count, transposes, space = int(d.choice("x1", "x2", "x4")[1]), d.flag("trans"), state_space(d)
-    access = Access(space, 16, d.source.line)
+    access = MemoryAccess(space, 16, d.source.line)
     targets = [d.destination(B32, operand) for operand in d.group(count)] if d.opcode == "ldmatrix" else []
     address = d.address(space)
     sources = [] if targets else [d.read(B32, operand) for operand in d.group(count)]

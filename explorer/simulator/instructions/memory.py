@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.simulator.access import Access, Part
+from explorer.simulator.access import MemoryAccess, RegionAccess
 from explorer.simulator.decoder import PRED, U32, Decoder, Run, instruction, pack, unpack
 from explorer.simulator.instructions.bits import BITS
 from explorer.simulator.instructions.convert import state_space
 from explorer.simulator.instructions.integer import INTEGERS
 from explorer.simulator.memory import WIDEST_ACCESS
-from explorer.simulator.races import shadow_of
-from explorer.simulator.syntax import Name, Type
+from explorer.simulator.races import race_check
+from explorer.simulator.syntax import Name, PtxType
 from explorer.simulator.threads import Reach, Register, Threads
 
 _STORED = (*BITS, *INTEGERS, "b8", "u8", "s8", "f32", "f64")
@@ -42,13 +42,13 @@ def _skip_cache_hints(d: Decoder) -> None:
         del d.operands[0]  # The policy is the last operand.
 
 
-def _access(d: Decoder) -> tuple[Access, Type, int]:
+def _access(d: Decoder) -> tuple[MemoryAccess, PtxType, int]:
     _skip_cache_hints(d)
     is_plain, space = memory_order(d) in ("", "weak"), state_space(d)
     count, type = int(d.option("v2", "v4", "v8")[1:] or 1), d.type(*_STORED)
     if count * type.bytes > WIDEST_ACCESS:
         raise d.error(f"one access moves at most {WIDEST_ACCESS} bytes")
-    return Access(space, count * type.bytes, d.source.line, is_plain), type, count
+    return MemoryAccess(space, count * type.bytes, d.source.line, is_plain), type, count
 
 
 @instruction("ld", "ldu")
@@ -102,8 +102,8 @@ def sleep(d: Decoder) -> Run:
 class _CopyInFlight:
     """Its data is in place already, but counts as unwritten until its thread has waited for it."""
 
-    access: Access
-    part: Part
+    access: MemoryAccess
+    part: RegionAccess
     groups: Array
     waiting: Array
 
@@ -136,7 +136,7 @@ def _start_copy(d: Decoder, sizes: tuple[int, ...]) -> Run:
     ignores = isinstance(found, Register) and found.type is PRED
     extent = d.read(PRED if ignores else U32) if last else None
     line = d.source.line
-    fetch, put = Access("global", size, line), Access("shared", size, line)
+    fetch, put = MemoryAccess("global", size, line), MemoryAccess("shared", size, line)
 
     def run(threads: Threads) -> None:
         lengths = np.array([size]) if extent is None else size * ~extent(threads) if ignores else extent(threads)
@@ -152,8 +152,8 @@ def _start_copy(d: Decoder, sizes: tuple[int, ...]) -> Run:
             values[whole] = fetch.load(threads.subset(whole), addresses[whole])
         for part in put.parts(threads, destination(threads), "writes"):
             put.store_part(part, values[part.positions])
-            if shadow := shadow_of(threads, part.region):
-                shadow.forget(part.indices, size)
+            if check := race_check(threads, part.region):
+                check.shadow.forget(part.indices, size)
                 groups = threads.wave.copy_groups[part.threads.lanes]
                 threads.wave.copies_in_flight.append(_CopyInFlight(put, part, groups, np.ones(len(groups), np.bool_)))
 
@@ -165,7 +165,7 @@ def _load_bytes(threads: Threads, addresses: Array, lengths: Array, into: Array,
     counters = threads.wave.launch.lines[line]
     for byte in range(lengths.max()):
         takers, counted = np.flatnonzero(byte < lengths), (counters.requests, counters.sectors)
-        into[takers, byte] = Access("global", 1, line).load(threads.subset(takers), addresses[takers] + byte)
+        into[takers, byte] = MemoryAccess("global", 1, line).load(threads.subset(takers), addresses[takers] + byte)
         if byte:
             counters.requests, counters.sectors = counted
 
@@ -177,7 +177,7 @@ def _finish_copies(threads: Threads, left_pending: int) -> None:
     for copy in wave.copies_in_flight:
         issuers, _, region, index = copy.part
         if len(done := np.flatnonzero(copy.waiting & (copy.groups < first_pending[issuers.lanes]))):
-            arrived = Part(issuers.subset(done), done, region, index[done])
+            arrived = RegionAccess(issuers.subset(done), done, region, index[done])
             copy.access.store_part(arrived, region.data.view(copy.access.unit)[arrived.indices])
             copy.waiting[done] = False
     wave.copies_in_flight = [copy for copy in wave.copies_in_flight if copy.waiting.any()]
