@@ -15,7 +15,7 @@ from explorer.base.symbolic.expr import terms_of
 from explorer.hlo.ir import Module
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
-from explorer.record.stage import Line, Place
+from explorer.record.stage import Line, SourcePlace
 
 _MOST_TERMS = 64
 _OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
@@ -73,7 +73,7 @@ class Codec:
     ) -> Line:
         lineage = None if number is None else self._lineages[number]
         found = tuple(self._lineages[member] for member in members)
-        at = None if place is None else Place(_text(place[0]), int(place[1]), _text(place[2]))
+        at = None if place is None else SourcePlace(_text(place[0]), int(place[1]), _text(place[2]))
         return Line(
             _text(text), lineage, None if kernel is None else _text(kernel), bool(noise), bool(inferred), found, at
         )

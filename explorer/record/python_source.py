@@ -14,7 +14,7 @@ from explorer.hlo.scanner import quote, unquote
 from explorer.record.excerpts import excerpts
 from explorer.record.python_files import as_cell, as_library, is_cell, traced_text
 from explorer.record.record import Record
-from explorer.record.stage import Line, Place, Stage
+from explorer.record.stage import Line, SourcePlace, Stage
 from explorer.record.user_lines import UserLines
 
 _Made = Mapping[Frame, Sequence[Instruction]]
@@ -65,7 +65,7 @@ def _lines(file: str, title: str, text: Sequence[str] | None, made: _Made) -> It
         yield Line("")
         yield Line(f"# {'a ' * is_cell(file)}{title}, line {first}")
         for number, code in enumerate(texts, first):
-            place = Place(title, number, metadata.file_name(file))
+            place = SourcePlace(title, number, metadata.file_name(file))
             yield Line(code, members=_with_callees(by_number[number]), place=place)
 
 
@@ -79,7 +79,7 @@ def with_places(lines: Sequence[Line]) -> Iterator[Line]:
         if heading or following:
             yield line
         else:
-            yield line._replace(place=Place(title, number, title))
+            yield line._replace(place=SourcePlace(title, number, title))
             number += 1
 
 

@@ -13,7 +13,7 @@ from explorer.hlo.ir import Instruction, Module, module_lines
 StageKind = Literal["python", "hlo", "buffers", "loops", "mlir", "llvm", "asm", "ptx", "sass"]
 
 
-class Place(NamedTuple):
+class SourcePlace(NamedTuple):
     """Where a line of Python stands."""
 
     title: str  # such as "model.py" or "cell", and "cell (2)" for another of that name
@@ -28,7 +28,7 @@ class Line(NamedTuple):
     noise: bool = False  # directives and debug records, hidden until asked for
     inferred: bool = False  # the compiler lost this line's origin, and it is worked out from the lines around it
     members: tuple[Lineage, ...] = ()  # of a Python line: selecting it selects all of these, and any of them lights it
-    place: Place | None = None  # of a line of Python that is no heading
+    place: SourcePlace | None = None  # of a line of Python that is no heading
 
 
 class Stage:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, NotRequired, TypedDict
 
-from explorer.record.stage import Line, Place, Stage
+from explorer.record.stage import Line, SourcePlace, Stage
 from explorer.record.user_lines import UserLines
 from explorer.view.encoding import trimmed
 from explorer.view.lineages import LineageInfo
@@ -56,7 +56,7 @@ def _sources(request: Request, stage: Stage) -> list[SourceLine | None]:
         ]
     found = UserLines(request.record.module)
 
-    def described(line: Line, at: Place) -> SourceLine:
+    def described(line: Line, at: SourcePlace) -> SourceLine:
         place = f"{at.title}:{at.number}"
         shared = found.shared(place, line.members)
         members = [member for member in line.members if member not in shared]
