@@ -12,14 +12,14 @@ from pathlib import Path
 import explorer
 from explorer.answers.counters import count
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda import toolkit
 
 WORKLOADS = Path(__file__).with_name("workloads")
 HEADINGS = ("Workload", "Sector efficiency", "Bank conflicts", "Registers", "Spilled bytes", "Blocks simulated")
 
 
-def cells(compilation: Compilation) -> list[str]:
+def cells(compilation: ExplorerCompilation) -> list[str]:
     counts, backend = count(compilation, most_threads=1 << 14), compilation.codegen("sim")
     kernels = toolkit.assemble(backend.code.stages["ptx"].text, backend.machine.processor).kernels.values()
     simulated, blocks = (
@@ -50,7 +50,7 @@ def main() -> None:
     print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for file in files:
         try:
-            compilation = Compilation(explorer.load(file), ["sim"], Options())
+            compilation = ExplorerCompilation(explorer.load(file), ["sim"], Options())
             row = cells(compilation)
         except explorer.HloError as error:
             parser.exit(1, f"{file}: {error}\n")

@@ -28,7 +28,7 @@ from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
 from explorer.answers.gpu_timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
-from explorer.compiler.compilation import Compilation  # noqa: E402
+from explorer.compiler.compilation import ExplorerCompilation  # noqa: E402
 from explorer.reference.host_io import Outside, arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.machines import machine_for, options_for, why_no_gpu  # noqa: E402
@@ -87,7 +87,7 @@ def race(contestants):
 
 def measure(text, arguments, options, platform):
     """Our times, XLA's, and whether we agree with XLA:CPU, which unlike XLA:GPU multiplies f32 in full."""
-    executable = Compilation(load(text), ["cuda"], options).executable("cuda")
+    executable = ExplorerCompilation(load(text), ["cuda"], options).executable("cuda")
     agreement = compare_values(executable(*arguments), compile_hlo(text)(*arguments))
     peer, buffers = jaxlib_api.compile_for(platform, jaxlib_api.parse_hlo(text)), jaxlib_api.put_on(platform, arguments)
 
@@ -115,7 +115,7 @@ def with_rows(workload, rows):
 
 def bandwidths(text, arguments, options):
     """Bytes a second, read plus written: of the program, and of the driver's copy of as many."""
-    timing = time_on_gpu(Compilation(load(text), ["cuda"], options), "cuda", arguments, cold=True)
+    timing = time_on_gpu(ExplorerCompilation(load(text), ["cuda"], options), "cuda", arguments, cold=True)
     moved, device = sum(x.nbytes for x in [*arguments, *arrays_of(timing.result)]), open_device(options.driver)
     source, target = device.allocate(moved // 2), device.allocate(moved // 2)
     device.copy_to_device(source, arguments[0])

@@ -19,12 +19,12 @@ from workloads import WORKLOADS
 
 import explorer
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.xla import jaxlib_api
 
 
 def ours(workload):
-    compilation, arguments = Compilation(explorer.load(workload.text), ["cpu"], Options()), workload.arguments()
+    compilation, arguments = ExplorerCompilation(explorer.load(workload.text), ["cpu"], Options()), workload.arguments()
     run, plan = compilation.executable("cpu"), compilation.codegen("cpu").buffers
     return plan.arena_bytes + sum(result.shape.bytes for result in plan.program.results), lambda: run(*arguments)
 

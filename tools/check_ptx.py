@@ -16,7 +16,7 @@ from pathlib import Path
 import explorer
 from explorer.answers.counters import count
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.machines import ARCHITECTURES
 from explorer.system.processor import usable_cores
@@ -28,7 +28,7 @@ def faults(file: Path, architectures: list[str], with_counters: bool) -> Iterato
     module = explorer.load(file)
     accepted = set()  # a program with no maths function has the same PTX for both kinds
     for math in ("libdevice", "inline"):
-        compilation = Compilation(module, [], Options(math=math))
+        compilation = ExplorerCompilation(module, [], Options(math=math))
         for architecture in architectures:
             ptx = compilation.codegen(f"cuda:{architecture}").code.stages["ptx"].text
             if ".entry" not in ptx or ptx in accepted:
@@ -42,7 +42,7 @@ def faults(file: Path, architectures: list[str], with_counters: bool) -> Iterato
             if with_counters and (spilling := [name for name, used in kernels.items() if used.spill_stores]):
                 yield f"{architecture}, math={math}: registers spill in {', '.join(spilling)}"
     if with_counters:
-        total = count(Compilation(module, [], Options()), most_threads=1 << 14).total
+        total = count(ExplorerCompilation(module, [], Options()), most_threads=1 << 14).total
         if total.sector_efficiency is not None and total.sector_efficiency < LEAST_EFFICIENCY:
             yield f"the simulated sector efficiency is {total.sector_efficiency:.1%}"
         if total.bank_conflicts:

@@ -10,28 +10,30 @@ import numpy as np
 
 from explorer import reference
 from explorer.answers.agreement import Ruling, Verdict, compare_values, mismatches, unchecked
-from explorer.answers.timing import AnyCompilation, Run
+from explorer.answers.timing import Run
 from explorer.answers.values.case import Case, case_of
 from explorer.answers.values.referee import Runs, against_another, against_reference, pick
+from explorer.base.arrays import Value, arrays_of, describe, map_arrays
 from explorer.base.dtypes import RUNNABLE, Array
 from explorer.base.errors import HloError
-from explorer.reference.host_io import Value, arrays_of, describe, map_arrays
+from explorer.compiler.passes.effects import is_random
+from explorer.runtime.compilation import Compilation
 
 _FLUSHING = ". That is because XLA flushes subnormal numbers to zero"
 _FLOATS = {dtype.numpy for dtype in RUNNABLE if dtype.is_float}
 
 
-def check(compilation: AnyCompilation, run: Run) -> Verdict:
+def check(compilation: Compilation, run: Run) -> Verdict:
     if run.target == "interpreter":
         return unchecked("the interpreter is the reference")
     return check_results(compilation, run.arguments, [run.result], bool(run.made_up))[0]
 
 
 def check_results(
-    compilation: AnyCompilation, arguments: Sequence[Any], results: Sequence[Value], is_made_up: bool
+    compilation: Compilation, arguments: Sequence[Any], results: Sequence[Value], is_made_up: bool
 ) -> list[Verdict]:
     """For each of several results of the program on the same arguments."""
-    if compilation.is_random:
+    if is_random(compilation.module):
         return [unchecked("the result is random")] * len(results)
     try:
         if compilation.options.replicas > 1:
@@ -59,12 +61,12 @@ def _flushing_explains(case: Case, got: Value) -> bool:
 
 
 def compare_runs(
-    compilations: Sequence[AnyCompilation], runs: Sequence[Run], pairs: Sequence[tuple[int, int]] | None = None
+    compilations: Sequence[Compilation], runs: Sequence[Run], pairs: Sequence[tuple[int, int]] | None = None
 ) -> Verdict:
     """The second's result against the first's. `pairs` are the arrays to compare, by their numbers in each."""
     picks = [None if pairs is None else [pair[k] for pair in pairs] for k in range(2)]
     a, b, types = _in_one_type(*(pick(run.result, numbers) for run, numbers in zip(runs, picks)))
-    if any(compilation.is_random for compilation in compilations):
+    if any(is_random(compilation.module) for compilation in compilations):
         return Verdict.of("unchecked", "not compared, since they are random")
 
     def referee(doubts: Mapping[int, Array]) -> Mapping[int, Ruling]:

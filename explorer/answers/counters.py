@@ -16,7 +16,7 @@ from explorer.answers.device_calls import prepared
 from explorer.base.dtypes import Array
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import WARP
 from explorer.reference.host_io import Outside
@@ -68,7 +68,7 @@ class Counts:
 
 
 def count(
-    compilation: Compilation,
+    compilation: ExplorerCompilation,
     arguments: Sequence[Any] = (),
     progress: Callable[[int, int], None] | None = None,
     *,

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from explorer.answers.timing import AnyCompilation
 from explorer.base.errors import HloError
 from explorer.hlo.ir import count_instructions
 from explorer.record.record import Unfused
-from explorer.sources.arguments import for_text, lasting
-from explorer.sources.inputs import TextInput
-from explorer.xla.compilation import XlaCompilation
+from explorer.runtime.compilation import Compilation
+from explorer.sources import readers
+from explorer.sources.arguments import bind, lasting
+from explorer.sources.keywords import Keywords
 from explorer.xla.dump.unfused import EdgesWithoutReasons
 from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
+from explorer.xla.signatures import StagedFunction
 
 if TYPE_CHECKING:
     from explorer.answers.compare.pair import Pair
@@ -24,12 +25,11 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Exploration:
-    compilation: AnyCompilation
+    compilation: Compilation
     arguments: Sequence[Any] = ()  # for a run; those left out are made up
-    other: Callable[[], AnyCompilation] | None = None  # the same input by the other compiler
+    other: Callable[[], Compilation] | None = None  # the same input by the other compiler
     choose: Callable[[str], Exploration] | None = None  # another module of the dump, by its name in `record.choices`
-    source: TextInput | None = None  # the input, to compile it again
-    xla_options: Mapping[str, Any] = field(default_factory=dict)
+    function: StagedFunction | None = None  # if JAX made the module
     original: Exploration | None = None  # the one of which this is a variant
     variants: list[Exploration] = field(default_factory=list)  # the latest of its own, so that going back costs nothing
     tab: str | None = None  # the one that the view opens on
@@ -45,19 +45,19 @@ class Exploration:
 
     @property
     def why_no_run(self) -> HloError | None:
-        return self.compilation.why_no_run if isinstance(self.compilation, XlaCompilation) else None
+        return self.compilation.why_no_run
 
     @property
     def reasons_wait(self) -> bool:
         """XLA's reasons for not fusing would keep the notebook busy, so they are fetched only when the user asks."""
         record = self.compilation.record
         has_no_reasons = record.unfused is tuple or isinstance(record.unfused, EdgesWithoutReasons)
-        is_free = self._has_reasons or record.compiler != "xla" or has_no_reasons
+        is_free = self._has_reasons or not record.traits.is_read_from_dumps or has_no_reasons
         return not is_free and count_instructions(record.module) > MOST_FOR_CHEAP_REASONS
 
     @property
     def static_numbers(self) -> tuple[float, ...]:
-        return self.source.staged.static_numbers if self.source and self.source.staged else ()
+        return self.function.static_numbers if self.function else ()
 
     def derived(self, make: Callable[[Exploration], T]) -> T:
         """What `make` gives for this exploration. It is made once, and lives as long as the exploration."""
@@ -72,9 +72,11 @@ class Exploration:
 
     def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """The module's arguments for those that a user passed to a call. With none, they are the trace's own."""
-        if not arguments:
-            return self.arguments
-        return self.source.bound(arguments) if self.source else for_text(self.compilation.module, arguments)
+        return bind(self.compilation.module, self.function, arguments, self.arguments) if arguments else self.arguments
+
+    def with_compilation(self, compilation: Compilation) -> Exploration:
+        """Another compilation of the same input, on the same arguments."""
+        return Exploration(compilation, self.arguments, self.other, self.choose, self.function)
 
     def with_arguments(self, arguments: Sequence[Any]) -> Exploration:
         """The same compilation on a user's other arguments, with nothing that was found on its own."""
@@ -93,9 +95,9 @@ class Exploration:
         if self.other is None:
             raise HloError("this input cannot be given to the other compiler")
         if self._switched is None:
-            self._switched = Exploration(
-                self.other(), self.arguments, lambda: self.compilation, self.choose, self.source, _switched=self
-            )
+            switched = self.with_compilation(self.other())
+            switched.other, switched._switched = lambda: self.compilation, self
+            self._switched = switched
         return self._switched
 
     def chosen(self, module: str) -> Exploration:
@@ -105,3 +107,20 @@ class Exploration:
         exploration = self.choose(module)
         exploration.module_name = module
         return exploration
+
+
+def open_exploration(source: object, arguments: Sequence[Any], keywords: Keywords) -> Exploration:
+    """For anything that one of the readers accepts."""
+    opened = readers.read(source, arguments, keywords)
+
+    def choose(module: str) -> Exploration:
+        return open_exploration(source, (), Keywords.parse(module=module))
+
+    return Exploration(
+        opened.compilation,
+        opened.arguments,
+        opened.other,
+        choose if opened.has_other_modules else None,
+        opened.function,
+        measurements=opened.measurements,
+    )

@@ -16,7 +16,7 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.loops.ir import Function
 from explorer.reference.host_io import Outside
 from explorer.runtime.cuda.device import Device, Event, Kernel
@@ -140,7 +140,9 @@ def gpu_turn(executable: Executable, arguments: Sequence[Any], by_events: bool) 
     return turn
 
 
-def time_on_gpu(compilation: Compilation, target: str, arguments: Sequence[Any] = (), cold: bool = False) -> GpuTiming:
+def time_on_gpu(
+    compilation: ExplorerCompilation, target: str, arguments: Sequence[Any] = (), cold: bool = False
+) -> GpuTiming:
     """Parameters past `arguments` get made-up values. One untimed run comes first, and gives the result."""
     if not target.startswith("cuda"):
         raise HloError(f"{target} gives no GPU times", hint='To time a program on the GPU, use target="cuda".')

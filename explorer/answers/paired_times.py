@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 from explorer.answers import racing
 from explorer.answers.gpu_timing import gpu_turn
-from explorer.answers.timing import AnyCompilation, Run, with_data
+from explorer.answers.timing import Run, with_data
 from explorer.base.errors import HloError
+from explorer.runtime.compilation import Compilation
 from explorer.runtime.timer import Timer, seconds_of
 from explorer.xla.compilation import XlaCompilation
 
 
 class Contestant(NamedTuple):
     name: str
-    compilation: AnyCompilation
+    compilation: Compilation
     run: Run | HloError  # its first run, or why it has none
     saved: Mapping[str, Any] | None  # an earlier measurement, which stands in if it cannot run now
 

@@ -9,17 +9,17 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from explorer.answers.peak import Peak, cpu_peak
-from explorer.answers.timing import AnyCompilation, Run, check_same_kernels, time_on_cpu
+from explorer.answers.timing import Run, check_same_kernels, time_on_cpu
+from explorer.base.arrays import arrays_of
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, evaluate, variables
 from explorer.compiler.llvm.native import host_machine
 from explorer.hlo.sizes import bind_sizes, size_variables
 from explorer.record.record import Kernel, Record
-from explorer.reference.host_io import arrays_of
+from explorer.runtime.compilation import Compilation
 from explorer.runtime.cpu.threads import thread_count
 from explorer.runtime.machines import is_cpu
 from explorer.runtime.values import conform
-from explorer.sources.inputs import partitions_made
 from explorer.xla.compilation import XlaCompilation
 
 Timing = Mapping[str, Any]
@@ -35,7 +35,7 @@ class _KernelTimes(NamedTuple):
     profiled_run: float = 0  # the seconds of a whole run under XLA's profiler
 
 
-def take_profile(compilation: AnyCompilation, run: Run) -> dict[str, Any]:
+def take_profile(compilation: Compilation, run: Run) -> dict[str, Any]:
     """What `Exploration.measurements["timing"]` holds. A kernel's seconds are those of all its launches in one call."""
     notes = [f"Made-up data: {run.made_up}."] if run.made_up else []
     try:
@@ -78,7 +78,7 @@ def _peak_of(run: Run) -> Peak | None:
     return cpu_peak() if is_cpu(run.target) else None
 
 
-def _sizes_of(compilation: AnyCompilation, run: Run) -> dict[str, int]:
+def _sizes_of(compilation: Compilation, run: Run) -> dict[str, int]:
     if isinstance(compilation, XlaCompilation) or not size_variables(compilation.module):
         return {}
     if compilation.options.replicas == 1:
@@ -89,10 +89,10 @@ def _sizes_of(compilation: AnyCompilation, run: Run) -> dict[str, int]:
     return {var.name: int(size) for var, size in sizes.items()}
 
 
-def _time_kernels(compilation: AnyCompilation, run: Run) -> _KernelTimes:
+def _time_kernels(compilation: Compilation, run: Run) -> _KernelTimes:
     if isinstance(compilation, XlaCompilation):
         times = compilation.profile(run.arguments)
-        devices = partitions_made(compilation.record)  # the profile has the launches of them all
+        devices = compilation.record.partitions  # the profile has the launches of them all
         seconds = {name: total / devices for name, total in times.seconds.items()}
         launches = {name: max(round(total / devices), 1) for name, total in times.launches.items()}
         each = f", and are for one device: the mean of {devices}" * (devices > 1)

@@ -11,7 +11,6 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.facts import Facts, scope_of
 from explorer.base.errors import HloError
 from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
-from explorer.compiler.compilation import Compilation
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.scanner import did_you_mean
@@ -91,16 +90,12 @@ def neighbours(exploration: Exploration, name: str, radius: int = 1, stage: str 
 
 def _finder(exploration: Exploration, name: str) -> _Finder:
     compilation = exploration.compilation
-    module = compilation.module
-    is_sound = not module.problems
-    if name == "input" and isinstance(compilation, Compilation):  # which need not compile for it
-        return _Finder(module, UserLines(module), is_sound, is_ours=True)
-    record = compilation.record
+    record = (compilation.preview() if name == "input" else compilation).record  # a large input need not compile
     stages = {stage.name: stage for stage in record.stages if stage.kind == "hlo"}
     if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
         hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
         raise HloError(f"there is no HLO stage {name!r}", hint=hint)
-    return _Finder(found, user_lines(record), is_sound, record.compiler != "xla")
+    return _Finder(found, user_lines(record), not record.module.problems, record.traits.stores_densely)
 
 
 class _Finder:

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from explorer.answers.profile import machine_of
-from explorer.answers.timing import AnyCompilation, timed_run
+from explorer.answers.timing import timed_run
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
 from explorer.reference.made_up import made_up_arguments
+from explorer.runtime.compilation import Compilation
 
 MOST_VALUES = 64
 
-Variant = Callable[[Any], tuple[AnyCompilation, Sequence[Any]]]  # the program for one value, and its arguments
+Variant = Callable[[Any], tuple[Compilation, Sequence[Any]]]  # the program for one value, and its arguments
 
 
 def check_values(name: str, given: Any) -> list[int | float]:

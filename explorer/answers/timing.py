@@ -12,10 +12,11 @@ from explorer.answers.gpu_timing import GpuTiming, time_on_gpu
 from explorer.answers.peak import seconds_per_tick
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.pipeline import Codegen
 from explorer.reference.made_up import SEED, complete_arguments
 from explorer.reference.made_up.constants import fill_constants
+from explorer.runtime.compilation import Compilation
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice
 from explorer.runtime.cuda.runner import DeviceRunner
@@ -25,8 +26,6 @@ from explorer.simulator import Settings
 from explorer.xla.compilation import XlaCompilation
 
 _MOST_NAMES = 4
-
-AnyCompilation = Compilation | XlaCompilation
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,26 +49,26 @@ class CpuTiming(NamedTuple):
     launches: dict[str, int | None]
 
 
-def places_to_run(compilation: AnyCompilation) -> list[str]:
+def places_to_run(compilation: Compilation) -> list[str]:
     """A named architecture comes late, since its code can be shown where it cannot be run."""
     places = sorted(compilation.targets, key=lambda target: ":" in target)
-    can_simulate = isinstance(compilation, Compilation) and any(target.startswith("cuda") for target in places)
+    can_simulate = isinstance(compilation, ExplorerCompilation) and any(target.startswith("cuda") for target in places)
     return [*places, "sim"] if can_simulate and "sim" not in places else places
 
 
-def first_run(compilation: AnyCompilation, target: str, given: Sequence[Any] = ()) -> Run:
+def first_run(compilation: Compilation, target: str, given: Sequence[Any] = ()) -> Run:
     """Runs once, on the given arguments and on made-up ones for the rest. A first run has no time worth telling."""
     executable, arguments = compilation.executable(target), _completed(compilation, given)
     result = executable(*arguments, outfeed=_dropped if target.startswith("cuda") else None, made_up_constants=True)
     return Run(target, arguments, result, [], what_is_made_up(compilation, given))
 
 
-def timed_run(compilation: AnyCompilation, target: str, given: Sequence[Any] = (), cold: bool = False) -> Run:
+def timed_run(compilation: Compilation, target: str, given: Sequence[Any] = (), cold: bool = False) -> Run:
     """The first run's result, and the times of further runs. `cold` is for a GPU's L2."""
     if target == "sim":
         raise HloError("the simulator gives no times", hint='To time a program on the GPU, use target="cuda".')
     executable = compilation.executable(target)
-    if isinstance(compilation, Compilation) and target.startswith("cuda"):
+    if isinstance(compilation, ExplorerCompilation) and target.startswith("cuda"):
         gpu = time_on_gpu(with_data(compilation), target, _completed(compilation, given), cold)
         return Run(target, gpu.arguments, gpu.result, gpu.seconds, what_is_made_up(compilation, given), gpu=gpu)
     run = first_run(compilation, target, given)
@@ -83,7 +82,7 @@ def _dropped(value: Any) -> None:
     """What a program feeds out has no reader here."""
 
 
-def simulated_run(compilation: Compilation, given: Sequence[Any], progress: Callable[[int, int], None]) -> Run:
+def simulated_run(compilation: ExplorerCompilation, given: Sequence[Any], progress: Callable[[int, int], None]) -> Run:
     """Every block runs. `progress` gets the blocks done and the blocks to do of the launch at hand."""
     executable = with_data(compilation).executable("sim")
     assert isinstance(executable.runner, DeviceRunner)
@@ -96,7 +95,7 @@ def simulated_run(compilation: Compilation, given: Sequence[Any], progress: Call
         device.settings = before
 
 
-def time_on_cpu(compilation: Compilation, arguments: Sequence[Any], target: str = "cpu") -> CpuTiming:
+def time_on_cpu(compilation: ExplorerCompilation, arguments: Sequence[Any], target: str = "cpu") -> CpuTiming:
     """The same kernels, under a host program that reads the processor's counter around each."""
     whole = with_data(compilation)
     options = replace(whole.options, profile=True)
@@ -116,17 +115,17 @@ def time_on_cpu(compilation: Compilation, arguments: Sequence[Any], target: str 
     return CpuTiming(statistics.median(seconds), kernels, {name: launches.get(name) for name in kernels})
 
 
-def check_same_kernels(compilation: Compilation) -> None:
+def check_same_kernels(compilation: ExplorerCompilation) -> None:
     """Constants that were made up for the run may have been folded."""
 
-    def kernels(each: Compilation) -> dict[str, Dim]:
+    def kernels(each: ExplorerCompilation) -> dict[str, Dim]:
         return {fusion.name: fusion.flops for fusion in each.fused.fusions.values()}
 
     if kernels(with_data(compilation)) != kernels(compilation):
         raise HloError("with data in the constants that the text leaves out, the program has other kernels")
 
 
-def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
+def what_is_made_up(compilation: Compilation, given: Sequence[Any]) -> str:
     parameters = enumerate(compilation.module.entry.parameters)
     names = [parameter.name for k, parameter in parameters if k >= len(given) or given[k] is None]
     if len(names) > _MOST_NAMES:
@@ -136,12 +135,12 @@ def what_is_made_up(compilation: AnyCompilation, given: Sequence[Any]) -> str:
     return ", ".join(names)
 
 
-def with_data(compilation: Compilation) -> Compilation:
+def with_data(compilation: ExplorerCompilation) -> ExplorerCompilation:
     """With made-up data in the constants that the text leaves out."""
     if not compilation.needs_made_up_constants:
         return compilation
-    return Compilation(fill_constants(compilation.module), compilation.targets, compilation.options)
+    return ExplorerCompilation(fill_constants(compilation.module), compilation.targets, compilation.options)
 
 
-def _completed(compilation: AnyCompilation, given: Sequence[Any]) -> list[Any]:
+def _completed(compilation: Compilation, given: Sequence[Any]) -> list[Any]:
     return complete_arguments(compilation.module, given, compilation.options.replicas)

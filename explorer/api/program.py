@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cpu.runner import NativeRunner
 from explorer.sources.text import load
 from explorer.system.interrupts import public_call
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Program:
     """Call it with one array, or nested tuples of them, for each parameter."""
 
-    def __init__(self, compilation: Compilation, target: str) -> None:
+    def __init__(self, compilation: ExplorerCompilation, target: str) -> None:
         self._compilation, self._target = compilation, target
         self._executable = compilation.executable(target)
 
@@ -39,9 +39,8 @@ class Program:
     def trace(self) -> Trace:
         from explorer.answers.exploration import Exploration
         from explorer.api.trace import Trace
-        from explorer.sources.inputs import TextInput
 
-        return Trace(Exploration(self._compilation, source=TextInput(self._compilation.module, ())))
+        return Trace(Exploration(self._compilation))
 
     @property
     def cycles(self) -> dict[str, int]:
@@ -61,4 +60,4 @@ class Program:
 def compile(source: Any, target: str = "cpu", *, module: int | None = None, **options: Any) -> Program:
     """Compile anything that `load` takes. The code is ready when this returns."""
     settings = Options.parse(**options)
-    return Program(Compilation(load(source, module), [target], settings), target)
+    return Program(ExplorerCompilation(load(source, module), [target], settings), target)

@@ -24,8 +24,8 @@ from explorer.view.tabs.values import ValueCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
-    from explorer.answers.timing import AnyCompilation
     from explorer.jupyter.widget import LiveView
+    from explorer.runtime.compilation import Compilation
     from explorer.view.documents import Documents
 
 
@@ -97,7 +97,7 @@ class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
         return notebook_output(self, self._exploration, repr(self))
 
     @property
-    def _compilation(self) -> AnyCompilation:
+    def _compilation(self) -> Compilation:
         return self._exploration.compilation
 
     @property

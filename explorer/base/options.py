@@ -48,6 +48,12 @@ class Options:
     block_size: int | None = None  # threads, on a GPU; by default each kernel's shape decides
     custom_calls: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def changed(self) -> Mapping[str, Any]:
+        """Those that differ from their defaults."""
+        defaults = vars(Options())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
     @classmethod
     def parse(cls, **given: Any) -> Options:
         """Options from a user's keywords. A misspelt name or a value of the wrong kind is an HloError."""

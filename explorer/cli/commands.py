@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.api.comparison import compare
-from explorer.api.explore import explore, names_stored
+from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of
 from explorer.base import units
 from explorer.base.errors import HloError, showable
@@ -17,6 +17,7 @@ from explorer.base.files import check_output, path_in, read_stream
 from explorer.cli.terminal import complain, say, say_json, working
 from explorer.hlo.scanner import did_you_mean
 from explorer.record.stage import Stage
+from explorer.sources.readers import is_text
 from explorer.sources.text import load, load_text
 from explorer.xla.dump.optimised import is_optimised
 
@@ -34,7 +35,7 @@ def open_trace(file: str, flags: Namespace, side: str = "") -> Trace:
     if file == "-":
         source, module = load_text(_standard_input(), module, "standard input"), None
     is_for_xla = compiler or any(name.startswith("xla_") for name in options)
-    if getattr(flags, "run", False) and not is_for_xla and not names_stored(source):
+    if getattr(flags, "run", False) and not is_for_xla and is_text(source):
         source, module = load(source, module), None
         compiler = "explorer" if is_optimised(source) else None  # XLA's output holds no program to run
     with working(f"Compiling {file}"):

@@ -11,14 +11,14 @@ from explorer.answers import racing
 from explorer.answers.checking import check
 from explorer.answers.timing import Run, simulated_run, timed_run
 from explorer.base import units
+from explorer.base.arrays import arrays_of, describe
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.base.files import replacing
 from explorer.cli.commands import check_output_of, open_trace
 from explorer.cli.inputs import arguments_from
 from explorer.cli.terminal import say, say_json, working
-from explorer.compiler.compilation import Compilation
-from explorer.reference.host_io import arrays_of, describe
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.array_files import npz_of
 
 _MOST_ELEMENTS_SHOWN = 64
@@ -39,7 +39,7 @@ def run(given: Namespace) -> int:
         raise problems[0]
     arguments = arguments_from(given.inputs, compilation.module) if given.inputs else []
     with working(f"Running on {target}") as progress:
-        if target == "sim" and isinstance(compilation, Compilation):
+        if target == "sim" and isinstance(compilation, ExplorerCompilation):
             done = simulated_run(compilation, arguments, progress)
         else:
             done = timed_run(compilation, target, arguments)

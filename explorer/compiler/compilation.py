@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property, partial
@@ -9,32 +11,46 @@ from functools import cache, cached_property, partial
 from explorer import reference
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.compiler.controls import controls_for
 from explorer.compiler.llvm.compiler import start_worker
 from explorer.compiler.passes.driver import Outcome
-from explorer.compiler.passes.effects import RANDOM
 from explorer.compiler.passes.inline import check_size
 from explorer.compiler.pipeline import Codegen, run_passes
 from explorer.compiler.plan.outlining import FusedModule, fuse
 from explorer.compiler.plan.support import check_support
 from explorer.compiler.stages.kernels import list_copies, list_kernels, unfused_edges
 from explorer.compiler.stages.memory import memory_of
+from explorer.hlo import devices
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
-from explorer.hlo.ir import Module
+from explorer.hlo.ir import Module, count_instructions
 from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.replica_groups import replica_groups
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import PassRun, Record
-from explorer.record.stage import hlo_stage
+from explorer.record.stage import Stage, hlo_stage
 from explorer.reference.made_up.constants import fill_constants
+from explorer.runtime.compilation import Compilation, CompilerSettings
+from explorer.runtime.controls import Controls
 from explorer.runtime.executable import Executable, Interpreter
 from explorer.runtime.machines import check_target, why_no_gpu
 
+_MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
+_PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."
 
-class Compilation:
-    def __init__(self, module: Module, targets: Sequence[str], options: Options) -> None:
+
+class ExplorerCompilation:
+    """Nothing is compiled until it is asked for. `source_stages` are those before HLO, such as the Python."""
+
+    def __init__(
+        self, module: Module, targets: Sequence[str], options: Options, source_stages: Sequence[Stage] = ()
+    ) -> None:
         for target in targets:
             check_target(target)
         self.module, self.targets, self.options = module, list(dict.fromkeys(targets)), options
+        self.settings: CompilerSettings = options.changed
+        self.why_no_run: HloError | None = None
+        self._source_stages, self._recording = source_stages, threading.Lock()
         self._codegens: dict[str, Codegen] = {}
         self._executables: dict[str, Executable] = {}
 
@@ -74,10 +90,45 @@ class Compilation:
         return self._executables[target]
 
     @cached_property
-    @collector_paused()
     def record(self) -> Record:
-        record = Record(self.module, self.targets, [hlo_stage("input", self.module)], problems=[*self.module.problems])
-        record.options = _changed(self.options)
+        with self._recording:  # the view's thread and a cell may both ask
+            if "record" not in vars(self):
+                self.record = self._record()
+            return self.record
+
+    @property
+    def needs_made_up_constants(self) -> bool:
+        return bool(left_out_constants(self.module))
+
+    def preview(self) -> Compilation:
+        if "record" in vars(self) or self.targets == ["interpreter"]:
+            return self
+        if count_instructions(self.module) <= _MOST_INSTRUCTIONS_AT_ONCE or self._is_refused():
+            return self
+        early = copy.copy(self)
+        early.record = Record(self.module, self.targets, self._input_stages(), notes=[_PREVIEW])
+        return early
+
+    def controls(self) -> Controls:
+        return controls_for(self.options)
+
+    def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
+        if stray := next((name for name in changes if name.startswith("xla_")), None):
+            raise HloError(f"{stray} is not an option of our compiler, which made this trace")
+        return Options.parse(**{**self.settings, **changes}).changed
+
+    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+        return ExplorerCompilation(self.module, targets, Options(**settings), self._source_stages)
+
+    def _input_stages(self) -> list[Stage]:
+        return [*self._source_stages, hlo_stage("input", self.module)]
+
+    @collector_paused()
+    def _record(self) -> Record:
+        record = Record(self.module, self.targets, self._input_stages(), problems=[*self.module.problems])
+        record.options = {name: _as_text(value) for name, value in self.settings.items()}
+        record.uses_jax = bool(self._source_stages)
+        record.notes += _notes_on_sharding(self.module)
         compiled = [target for target in self.targets if target != "interpreter"]
         try:
             if compiled and not record.problems:
@@ -87,14 +138,6 @@ class Compilation:
         if "cuda" in self.targets and (missing := why_no_gpu(self.options)):
             record.problems.append(missing)
         return record
-
-    @property
-    def needs_made_up_constants(self) -> bool:
-        return bool(left_out_constants(self.module))
-
-    @property
-    def is_random(self) -> bool:
-        return any(op.opcode in RANDOM for computation in self.module.computations for op in computation.instructions)
 
     def _record_compilation(self, record: Record, targets: Sequence[str]) -> None:
         names = Names()
@@ -123,7 +166,7 @@ class Compilation:
                 record.resources[codegen.target] = codegen.code.resources
 
     def _with_made_up_constants(self, target: str) -> Executable:
-        return Compilation(fill_constants(self.module), [target], self.options).executable(target)
+        return ExplorerCompilation(fill_constants(self.module), [target], self.options).executable(target)
 
     def _check(self) -> None:
         if self.module.problems:
@@ -131,10 +174,30 @@ class Compilation:
         check_size(self.module)
         size_variables(self.module)
 
+    def _is_refused(self) -> bool:
+        """For the commonest causes, which are quick to find."""
+        if self.module.problems:
+            return True
+        try:
+            check_support(self.module)
+            for op in (op for computation in self.module.computations for op in computation.instructions):
+                if "replica_groups" in op.attributes:
+                    replica_groups(op, self.options.replicas)
+        except HloError:
+            return True
+        return False
 
-def _changed(options: Options) -> dict[str, str]:
-    defaults = vars(Options())
-    changed = {name: value for name, value in vars(options).items() if value != defaults[name]}
-    return {
-        name: ",".join(value) if isinstance(value, Mapping | tuple) else str(value) for name, value in changed.items()
-    }
+
+def _as_text(value: object) -> str:
+    return ",".join(value) if isinstance(value, Mapping | tuple) else str(value)
+
+
+def _notes_on_sharding(module: Module) -> list[str]:
+    if (count := devices.partition_count(module)) == 1:
+        return []
+    if devices.is_partitioned(module):
+        return [f"This is one device's part of a program for {count} devices."]
+    return [
+        f"This is sharded over {count} devices, but our compiler does not partition. "
+        "Kernels, work and memory are those of the whole program on one device."
+    ]

@@ -120,9 +120,3 @@ class Codegen:
 
             loops = lower(self.buffers, size_variables(self.fused.module), self.machine, self.options, compile_kernel)
             return NativeRunner(loops, linker.link(loops.main))
-
-
-def __getattr__(name: str) -> object:
-    from explorer.compiler import compilation
-
-    return vars(compilation)[name] if name == "Compilation" else object.__getattribute__(compilation, "?")

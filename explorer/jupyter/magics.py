@@ -15,8 +15,7 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
 from explorer.answers.sweep import has_size
-from explorer.answers.timing import AnyCompilation
-from explorer.api.explore import explore, names_stored
+from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError, Source, Span
 from explorer.hlo.ir import Module
@@ -35,13 +34,22 @@ from explorer.jupyter.magic_line import (
     uses,
 )
 from explorer.jupyter.widget import view_of
+from explorer.runtime.compilation import Compilation
+from explorer.sources.readers import is_text
 from explorer.sources.text import load
 from explorer.system.interrupts import public_call
 from explorer.view.documents import documents_of
 from explorer.xla.dump import is_optimised
-from explorer.xla.functions import Call, TracingError, holds_arrays, is_function, is_program, is_stage, on_copies
+from explorer.xla.functions import (
+    STAGES,
+    Call,
+    TracingError,
+    holds_arrays,
+    is_program,
+    is_stage,
+    on_copies,
+)
 
-_FROM_JAX = ("Traced", "Lowered", "Compiled", "Exported")
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
 
 
@@ -105,7 +113,7 @@ class _Magics:
             name, largest = sweep.variable, sweep.values[-1]
             trace, flags = explored({**namespace, name: largest})
 
-            def variant(value: Any) -> tuple[AnyCompilation, Sequence[Any]]:
+            def variant(value: Any) -> tuple[Compilation, Sequence[Any]]:
                 exploration = exploration_of(trace if value == largest else explored({**namespace, name: value})[0])
                 return exploration.compilation, exploration.arguments
 
@@ -164,7 +172,7 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
                 return _explore(source, flags, header)
             except TracingError as refusal:
                 source = _made_by(source, expression, refusal)
-        if not (is_function(source) or is_stage(source, *_FROM_JAX) or names_stored(source)):
+        if is_text(source):
             source = load(source, flags.keywords.pop("module", None))
     return _explore(source, flags, header)
 
@@ -185,14 +193,14 @@ def _source(expression: Span, namespace: dict[str, Any]) -> Any:
     if is_program(call):
         return call
     value = make_call(call, expression)
-    return call if holds_arrays([value]) and not is_stage(value, *_FROM_JAX) else value
+    return call if holds_arrays([value]) and not is_stage(value, *STAGES) else value
 
 
 def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
     """A function of arrays may be one that returns something to explore, such as a Lowered."""
     with contextlib.suppress(HloError):
         value = make_call(on_copies(call), expression)
-        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *_FROM_JAX):
+        if isinstance(value, str | os.PathLike | Module) or is_stage(value, *STAGES):
             return value
     raise refusal
 

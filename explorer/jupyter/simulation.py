@@ -10,9 +10,10 @@ from typing import Any
 import traitlets
 
 from explorer.answers.counters import Counts, count
-from explorer.answers.timing import AnyCompilation, Run, simulated_run, what_is_made_up
+from explorer.answers.timing import Run, simulated_run, what_is_made_up
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
+from explorer.runtime.compilation import Compilation
 from explorer.simulator import SimulationError
 from explorer.view.documents import Documents
 from explorer.view.heat import Simulated
@@ -26,14 +27,14 @@ class Simulation(traitlets.HasTraits):
     progress = traitlets.Any(None)  # while it runs: what it is doing, and the fraction done or None
     simulated = traitlets.Int()  # how often the viewer's "counters" have changed
 
-    def __init__(self, documents: Documents, compilation: AnyCompilation, arguments: Sequence[Any]) -> None:
+    def __init__(self, documents: Documents, compilation: Compilation, arguments: Sequence[Any]) -> None:
         super().__init__()
         self._documents, self._any, self._arguments = documents, compilation, arguments
         self._reported_at = 0.0
 
     @property
-    def _compilation(self) -> Compilation:
-        if not isinstance(self._any, Compilation):
+    def _compilation(self) -> ExplorerCompilation:
+        if not isinstance(self._any, ExplorerCompilation):
             raise HloError("the simulator runs only the PTX of our own compiler")
         return self._any
 

@@ -17,7 +17,7 @@ from explorer.answers.profile import take_profile
 from explorer.answers.timing import CpuTiming, Run, places_to_run, time_on_cpu, timed_run
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.jupyter.gpu_table import MUTED, gpu_table
 from explorer.jupyter.simulation import Simulation
 from explorer.jupyter.spread_plot import spread_plot
@@ -137,7 +137,7 @@ class TimingPanel(traitlets.HasTraits):
         self.outcome = f"{_headline(run)}{' on made-up data' if run.made_up else ''} · {mark}{verdict.word}"
 
     def _on_cpu(self, run: Run) -> CpuTiming | HloError:
-        assert isinstance(self._compilation, Compilation)
+        assert isinstance(self._compilation, ExplorerCompilation)
         try:
             return time_on_cpu(self._compilation, run.arguments)
         except HloError as error:  # as for arguments that lie on the GPU

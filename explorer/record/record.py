@@ -10,11 +10,13 @@ from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim
 from explorer.hlo.costs import ONCE, Cost, Frequency
+from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Module
 from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.memory import Memory
 from explorer.record.stage import Stage
+from explorer.record.traits import Traits, traits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +139,20 @@ class Record:
     options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults
     uses_jax: bool = False  # the jax that is installed had a part in it
     saved_in: Circumstances | None = None  # for a trace that was read from a file
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.compiler)
+
+    @property
+    def fused(self) -> Module | None:
+        """The compiler's last HLO, whose instructions are the kernels."""
+        return next((stage.module for stage in self.stages if stage.name == "fusion"), None)
+
+    @property
+    def partitions(self) -> int:
+        """How many devices the compiler split the program over. Its last HLO tells, whatever its input asked."""
+        return partition_count(fused) if self.traits.partitions and self.kernels and (fused := self.fused) else 1
 
     @property
     def launched(self) -> list[Kernel]:

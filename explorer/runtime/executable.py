@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from numpy import ndarray
 
 from explorer import reference
+from explorer.base.arrays import Value, arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.options import Options
@@ -17,7 +18,7 @@ from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import Outside, Value, arrays_of, run_replicas
+from explorer.reference.host_io import Outside, run_replicas
 from explorer.runtime.values import conform, nest
 
 _READY = 0x101  # NumPy's flags for row-major and aligned

@@ -9,18 +9,30 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from explorer.base.arrays import as_array, describe, in_native_order, is_tensor, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
+from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import ArrayShape
-from explorer.reference.host_io import as_array, describe, in_native_order, is_tensor, token
 from explorer.system.free_memory import WORTH_ASKING, check_memory
 from explorer.xla import jaxlib_api
-from explorer.xla.signatures import Misfit, OtherStatic, Staged, is_array
+from explorer.xla.signatures import ONE_PART, Misfit, OtherStatic, StagedFunction, is_array
 
 _MOST_NAMES = 12
 _BLOCK = 1 << 18  # elements that are compared at once
 _copies: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by the id of the original
+
+
+def bind(
+    module: Module, function: StagedFunction | None, arguments: Sequence[Any], own: Sequence[Any]
+) -> Sequence[Any]:
+    """For a call on a trace, whose own arguments are `own`."""
+    if function is None:
+        return for_text(module, arguments)
+    if is_partitioned(module):
+        raise ONE_PART
+    return for_function(module, function, arguments, own)
 
 
 def for_text(module: Module, arguments: Sequence[Any]) -> Sequence[Any]:
@@ -31,16 +43,18 @@ def for_text(module: Module, arguments: Sequence[Any]) -> Sequence[Any]:
     return arguments
 
 
-def for_function(module: Module, staged: Staged, arguments: Sequence[Any], own: Sequence[Any] = ()) -> list[Any]:
+def for_function(
+    module: Module, function: StagedFunction, arguments: Sequence[Any], own: Sequence[Any] = ()
+) -> list[Any]:
     """For arguments as the function takes them or, failing that, one for each parameter of its module.
 
     `own` are the trace's, which stand for what the function holds: a model's weights, keywords, a partial's arguments.
     """
     try:
-        leaves = dict(enumerate(staged.leaves(arguments)))
-        held = {k: value for k, value in zip(slots(module, staged), own) if k in staged.held and value is not None}
-        known = {k: leaf for k, leaf in leaves.items() if k not in staged.held} | held
-        return _fitted(module, [*staged.platform_index, *(known.get(k, _UNKNOWN) for k in staged.kept)], _checked)
+        leaves = dict(enumerate(function.leaves(arguments)))
+        held = {k: value for k, value in zip(slots(module, function), own) if k in function.held and value is not None}
+        known = {k: leaf for k, leaf in leaves.items() if k not in function.held} | held
+        return _fitted(module, [*function.platform_index, *(known.get(k, _UNKNOWN) for k in function.kept)], _checked)
     except Misfit as misfit:
         why = misfit
     if not isinstance(why, OtherStatic) and len(arguments) <= len(module.entry.parameters):
@@ -55,14 +69,14 @@ def for_function(module: Module, staged: Staged, arguments: Sequence[Any], own: 
     raise HloError(f"the arguments do not fit {module.name}: {why}", hint=hint)
 
 
-def as_traced(module: Module, staged: Staged) -> list[Any]:
-    assert staged.traced
-    return _fitted(module, [staged.traced.leaves[k] for k in staged.kept], _typed)
+def as_traced(module: Module, function: StagedFunction) -> list[Any]:
+    assert function.traced
+    return _fitted(module, [function.traced.leaves[k] for k in function.kept], _typed)
 
 
-def slots(module: Module, staged: Staged) -> list[int | None]:
+def slots(module: Module, function: StagedFunction) -> list[int | None]:
     """For each parameter, the leaf of the function's arguments that it takes. Those that JAX puts first take none."""
-    return [*[None] * (len(module.entry.parameters) - len(staged.kept)), *staged.kept]
+    return [*[None] * (len(module.entry.parameters) - len(function.kept)), *function.kept]
 
 
 _UNKNOWN = object()

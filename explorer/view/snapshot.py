@@ -11,16 +11,14 @@ import numpy as np
 from explorer.answers.agreement import Verdict
 from explorer.answers.compare.pair import Pair
 from explorer.answers.exploration import Exploration
-from explorer.answers.timing import AnyCompilation
 from explorer.base.errors import HloError
 from explorer.hlo.left_out import left_out_constants
 from explorer.record.diff_text import Row
-from explorer.record.record import Record
 from explorer.record.sharing import Gate
 from explorer.record.stage import Stage
+from explorer.runtime.compilation import RecordedCompilation
 from explorer.view.documents import Documents, documents_of
 from explorer.view.heat import Simulated
-from explorer.xla.compilation import XlaCompilation
 
 # SASS and resources take a run of the assembler over every kernel.
 _MOST_KERNELS_FOR_SASS = 20
@@ -41,18 +39,6 @@ class About(TypedDict):
     options: dict[str, str]  # those that differ from their defaults
     privacy: list[str]
     leftOut: list[str]
-
-
-class _Recorded(XlaCompilation):
-    """It has a shared record, and cannot run. What was made up is as it was for the runs that were made."""
-
-    def __init__(self, record: Record, live: AnyCompilation) -> None:
-        super().__init__(record, HloError("there is no kernel"))
-        self._live = live
-
-    @property
-    def needs_made_up_constants(self) -> bool:
-        return self._live.needs_made_up_constants
 
 
 class _RecordedPair(Pair):
@@ -125,7 +111,7 @@ class Snapshot:
 
     def _shared(self, live: Exploration, gate: Gate) -> Exploration:
         return Exploration(
-            _Recorded(gate.record, live.compilation),
+            RecordedCompilation(gate.record, HloError("there is no kernel"), original=live.compilation.module),
             live.arguments if self._values else _blank(list(live.arguments)),
             tab=live.tab,
             measurements=dict(live.measurements) if self._values else gate.measurements(live.measurements),

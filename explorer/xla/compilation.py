@@ -1,151 +1,128 @@
-"""One compilation by the real XLA, with the face of our own `Compilation`."""
+"""One compilation by the real XLA. `compile_from` makes them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
+from explorer.base.arrays import token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
-from explorer.compiler.compilation import Compilation
-from explorer.hlo.ir import Module
-from explorer.hlo.shapes import ArrayShape, Shape
+from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.record import Record
-from explorer.record.stage import Stage, hlo_stage
-from explorer.record.timeline import xla_passes
-from explorer.reference.host_io import Outside, token
+from explorer.reference.host_io import Outside
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
+from explorer.runtime.compilation import Compilation, CompilerSettings
+from explorer.runtime.controls import Controls
 from explorer.runtime.executable import Executable
 from explorer.runtime.timer import MEASUREMENT, Budget
-from explorer.system.scratch import Scratch
-from explorer.xla.compiling import Built
-from explorer.xla.dump import read_dump
-from explorer.xla.options import OptionError
+from explorer.xla import options as xla_options
+from explorer.xla.controls import controls_for
+from explorer.xla.options import XlaOptions
 from explorer.xla.profiler import KernelTimes as KernelTimes
 from explorer.xla.running import Runs
 
-_DUMP = HloError(
-    "a dump holds no program that XLA could run", hint="Switch to our compiler, or explore the function itself."
-)
+_T = TypeVar("_T")
+
+
+class Recompiler(NamedTuple):
+    compile: Callable[[str, XlaOptions], XlaCompilation]
+    targets: Sequence[str]  # those that it can compile for
 
 
 class XlaCompilation:
-    """`record.targets` has the one target that XLA compiled for. `why_no_run` is None if it can run here."""
+    """It has one target. Where `runs` or `recompiler` is an error, that says why there is none."""
 
-    def __init__(self, record: Record, runs: Runs | HloError = _DUMP) -> None:
-        self.record, self._runs = record, runs
-        if record.compiler == "xla" and not record.passes:
-            record.passes = xla_passes(record.stages)
-        self.module, self.targets, self.options = record.module, record.targets, Options()
+    def __init__(
+        self, record: Record, runs: Runs | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
+    ) -> None:
+        self.record, self.module, self.targets = record, record.module, record.targets
+        self.options = Options()
+        self.settings: CompilerSettings = settings
         self.why_no_run = runs if isinstance(runs, HloError) else None
-
-    @classmethod
-    def compile(
-        cls, module: Module, target: str, build: Callable[[str], Built], above: Sequence[Stage], notes: Sequence[str]
-    ) -> XlaCompilation:
-        """`build` fills a folder with the dump of `module`. `above` are the stages before HLO."""
-        scratch = Scratch()
-        try:
-            try:
-                runs, times = build(scratch.path)
-            finally:
-                scratch.check_room()
-            record = read_dump(scratch.path, input_module=module)
-        except BaseException as error:
-            scratch.remove()
-            if isinstance(error, OptionError) or not isinstance(error, HloError):
-                raise
-            problems = module.problems if error in module.problems else [*module.problems, error]
-            stages = [*above, hlo_stage("input", module)]
-            return cls(Record(module, [target], stages, problems=list(problems), compiler="xla"), error)
-        record.passes = xla_passes(record.stages, times)
-        for stage in record.stages:
-            stage.make_lines = _keeping(scratch, stage.make_lines)
-        record = replace(record, stages=[*above, *record.stages], notes=[*notes, *record.notes], choices=[])
-        hint = 'On a machine with a GPU, target="cuda" runs it. Our compiler\'s PTX also runs on the simulator.'
-        return cls(
-            record, runs or HloError(f"XLA compiled this for {target} without a GPU, so it cannot run", hint=hint)
-        )
-
-    @property
-    def is_random(self) -> bool:
-        return self._ours.is_random
+        self._runs, self._recompiler = runs, recompiler
+        self._first_passes = record.passes  # before any recompilation switched some off
 
     @property
     def needs_made_up_constants(self) -> bool:
-        return self._ours.needs_made_up_constants
+        return bool(left_out_constants(self.module))
+
+    def preview(self) -> Compilation:
+        return self
 
     def executable(self, target: str) -> Executable:
         """A call includes the transfers to the device, and to the worker if there is one. For times, use `time`."""
-        if target == "interpreter":
-            return self._ours.executable(target)
         if target not in self.targets and not (target == "cuda" and self.targets[0].startswith("cuda")):
             raise HloError(f"XLA compiled this for {self.targets[0]}, not for {target}")
         return Executable(self.module, self._complete.runner, self.options, lambda: self._complete)
 
     def time(self, arguments: Sequence[Any] = (), budget: Budget = MEASUREMENT) -> list[float]:
         """The seconds of each of several runs, without transfers. Arguments that are left out are made up."""
-        return self._ready.time(self._arrays(arguments), budget)
+        return _or_raise(self._runs).time(self._arrays(arguments), budget)
 
     def profile(self, arguments: Sequence[Any] = ()) -> KernelTimes:
         """From XLA's profiler. Arguments that are left out are made up."""
-        return self._ready.profile(self._arrays(arguments), [kernel.name for kernel in self.record.kernels])
+        return _or_raise(self._runs).profile(self._arrays(arguments), [kernel.name for kernel in self.record.kernels])
+
+    def controls(self) -> Controls:
+        return controls_for(self.settings, [*self._first_passes, *self.record.passes], self._other_targets)
+
+    def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
+        """None takes an option back to its default."""
+        _or_raise(self._recompiler)
+        if stray := next((name for name in changes if not name.startswith("xla_")), None):
+            raise HloError(f"{stray} is not an option of XLA, which made this trace")
+        wanted = {name: value for name, value in {**self.settings, **changes}.items() if value is not None}
+        return {name: value for name, value in xla_options.parse(wanted).items() if value != ""}
+
+    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+        if len(targets) > 1 or targets[0] not in self._other_targets:
+            hint = f"Give one of {', '.join(self._other_targets)}."
+            raise HloError(f"XLA cannot compile this for {' and '.join(targets)}", hint=hint)
+        made = _or_raise(self._recompiler).compile(targets[0], settings)
+        made._recompiler, made._first_passes = self._recompiler, self._first_passes
+        return made
 
     @property
-    def _ready(self) -> Runs:
-        if isinstance(self._runs, HloError):
-            raise self._runs
-        return self._runs
-
-    @cached_property
-    def _ours(self) -> Compilation:
-        return Compilation(self.module, ["interpreter"], self.options)
+    def _other_targets(self) -> list[str]:
+        return list(dict.fromkeys(_or_raise(self._recompiler).targets))
 
     @cached_property
     def _complete(self) -> Executable:
-        runner = _Runner(self._ready, self.module.entry.root.shape)
-        return Executable(with_constants(self.module), runner, self.options, lambda: self._complete)
+        runner = _Runner(_or_raise(self._runs), self.module.entry.root.shape)
+        return Executable(fill_constants(self.module), runner, self.options, lambda: self._complete)
 
     def _arrays(self, given: Sequence[Any]) -> list[Array]:
         return _without_tokens(self._complete.prepare(complete_arguments(self.module, given))[0])
 
 
-def with_constants(module: Module) -> Module:
-    """With the data that our own compiler makes up for constants that the text leaves out."""
-    is_complete = not Compilation(module, [], Options()).needs_made_up_constants
-    return module if is_complete else fill_constants(module)
-
-
-def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:
-    """Stages read the folder when they are first shown, so it stays for as long as any of them does."""
-    return lambda _scratch=scratch: read()  # type: ignore[misc]
+def _or_raise(value: _T | HloError) -> _T:
+    if isinstance(value, HloError):
+        raise value
+    return value
 
 
 class _Runner:
     def __init__(self, runs: Runs, result: Shape) -> None:
-        self._runs, self._result = runs, result
+        self._runs, self._results = runs, list(leaves(result))
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
         arrays = self._runs.run(_without_tokens(arguments))
-        if len(arrays) < sum(leaf.dtype is not TOKEN for leaf in _leaves(self._result)):
+        if len(arrays) < sum(leaf.dtype is not TOKEN for leaf in self._results):
             hint = 'Return the new value, or give compiler="explorer".'
             raise HloError("XLA's run gives no result for a jax.Ref that the function changes", hint=hint)
         results = iter(arrays)
-        return [token() if leaf.dtype is TOKEN else _unpadded(next(results), leaf) for leaf in _leaves(self._result)]
+        return [token() if leaf.dtype is TOKEN else _unpadded(next(results), leaf) for leaf in self._results]
 
 
 def _unpadded(array: Array, shape: ArrayShape) -> Array:
     """After `set-dimension-size`, XLA gives as many elements as the bound."""
     return array[(*(slice(size if isinstance(size, int) else None) for size in shape.dims), ...)]
-
-
-def _leaves(shape: Shape) -> list[ArrayShape]:
-    return [shape] if isinstance(shape, ArrayShape) else [leaf for part in shape.elements for leaf in _leaves(part)]
 
 
 def _without_tokens(arrays: Sequence[Array]) -> list[Array]:

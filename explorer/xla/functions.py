@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.xla import jaxlib_api, libraries
 from explorer.xla.plain_functions import trace_plain
 from explorer.xla.signatures import Call as Call
-from explorer.xla.signatures import Flat, Returned, Staged, for_jax, is_array, jit_flat, results_of, stage_flat
+from explorer.xla.signatures import Flat, Returned, StagedFunction, for_jax, is_array, jit_flat, results_of, stage_flat
 
 
 class TracingError(HloError):
@@ -25,6 +25,7 @@ class TracingError(HloError):
 Rearrange = Callable[[Sequence[Any]], Call]
 """Makes the call that is traced from the user's positional arguments."""
 
+STAGES = ("Traced", "Lowered", "Compiled", "Exported")
 _CLOSED_OVER = "NNX cannot change a model that the function closes over. Give the model as an argument."
 _IN_TRAINING = (
     "Explore a function that gives the model what it needs, such as"
@@ -71,17 +72,19 @@ def on_copies(call: Call) -> Call:
     return Call(call.function, *structure.unflatten(copies))
 
 
-def lower(call: Call, target: str | None) -> Staged:
+def lower(call: Call, target: str | None) -> StagedFunction:
     """With no target, JAX chooses the device."""
     with _lowering(getattr(call.function, "__name__", type(call.function).__name__), target) as platforms:
         rearrange = _with_weights(Call(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
         inner = rearrange(args := for_jax(tuple(call.args)))
         lowered, flatten, returned = _lower(inner, platforms)
-        staged = Staged(lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), results_of(lowered, returned))
+        staged = StagedFunction(
+            lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), results_of(lowered, returned)
+        )
         return staged.with_arguments(args, flatten(inner))
 
 
-def staged(source: Any, target: str | None) -> Staged:
+def staged(source: Any, target: str | None) -> StagedFunction:
     """For a Traced, Lowered, Compiled or Exported."""
     stage = libraries.inner_stage(source)
     if is_stage(stage, "Traced"):
@@ -91,7 +94,7 @@ def staged(source: Any, target: str | None) -> Staged:
     def flatten(args: Sequence[Any]) -> Flat:
         return stage_flat(stage, libraries.stage_arguments(source, for_jax(tuple(args))))
 
-    return Staged(stage, flatten, results_of(stage, Returned(libraries.returned_part(source))))
+    return StagedFunction(stage, flatten, results_of(stage, Returned(libraries.returned_part(source))))
 
 
 @contextlib.contextmanager

@@ -16,7 +16,9 @@ from explorer.hlo.scanner import did_you_mean
 from explorer.system.scratch import Scratch
 from explorer.xla import jaxlib_api
 
-Compile = Callable[[dict[str, Any]], Any]
+XlaOptions = Mapping[str, bool | int | float | str]
+"""By their names, which start with xla_."""
+Compile = Callable[[XlaOptions], Any]
 _PASS_LISTS = ("xla_disable_hlo_passes", "xla_enable_hlo_passes_only")
 _UNKNOWN = re.compile(r"No such compile option: '(\w+)'")
 _BAD_VALUE = re.compile(r"While setting option .*")
@@ -27,7 +29,7 @@ class OptionError(HloError):
     """The fault is the call's and not the program's, so there is nothing to show."""
 
 
-def parse(given: Mapping[str, Any]) -> dict[str, Any]:
+def parse(given: Mapping[str, object]) -> XlaOptions:
     options = {}
     for name, value in given.items():
         if name == "xla_dump_to":

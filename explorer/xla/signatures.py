@@ -11,11 +11,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from explorer.reference.host_io import as_array, in_native_order, is_tensor
+from explorer.base.arrays import as_array, in_native_order, is_tensor
+from explorer.base.errors import HloError
 from explorer.xla import jaxlib_api, libraries
 
 _MOST_GUESSES = 1000  # at which of a Lowered's arguments were static
 _ONLY_ARRAYS = TypeError, ValueError, AttributeError  # from a class of the user's that holds nothing else
+ONE_PART = HloError(
+    "a Compiled for several devices holds one device's part of the program, which cannot run alone",
+    hint="Explore the function or its Lowered.",
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class OtherStatic(Misfit):
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedFunction:
     """A Lowered, Compiled or Exported of JAX's own, and the way to it from what its user's function takes."""
 
     stage: Any
@@ -77,7 +82,7 @@ class Staged:
     traced: Flat | None = None  # the call that was traced, if that was done here
     held: frozenset[int] = frozenset()  # the leaves that no positional argument gave, such as a model's weights
 
-    def with_arguments(self, args: Sequence[Any], flat: Flat) -> Staged:
+    def with_arguments(self, args: Sequence[Any], flat: Flat) -> StagedFunction:
         leaves = libraries.flatten(args)[0]
         states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))[1]
         given = set(map(id, [*leaves, *jaxlib_api.jax().tree.leaves(states)]))
@@ -86,7 +91,7 @@ class Staged:
         held = frozenset(k for k, (leaf, again) in pairs if leaf is again and id(leaf) not in given)
         return replace(self, traced=flat, held=held)
 
-    def without_data(self) -> Staged:
+    def without_data(self) -> StagedFunction:
         """So that it keeps none of the user's arrays alive."""
         return replace(self, traced=self.traced and self.traced._replace(leaves=[]))
 

@@ -39,7 +39,7 @@ def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
         import os, signal, threading, numpy as np, explorer
         from explorer.system import interrupts
         from explorer.compiler.llvm import compiler
-        from explorer.compiler.compilation import Compilation
+        from explorer.compiler.compilation import ExplorerCompilation
         from explorer.runtime.cpu import threads
 
         def make(rows):
@@ -57,7 +57,7 @@ def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
             while not done.is_set():
                 program(x)
 
-        stuck = type("Stuck", (Compilation,), {"_check": hold})(program._compilation.module, ["cpu"], None)
+        stuck = type("Stuck", (ExplorerCompilation,), {"_check": hold})(program._compilation.module, ["cpu"], None)
         threading.Thread(target=call, daemon=True).start()
         threading.Thread(target=lambda: stuck.passes, daemon=True).start()
         holding.wait()

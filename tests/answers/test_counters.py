@@ -6,14 +6,14 @@ from explorer import HloError
 from explorer.answers.counters import count
 from explorer.answers.gpu_timing import time_on_gpu
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from tests.runtime.cuda.whole_programs import ADD, X, loop
 
 TANH = "x = f32[{}] parameter(0)\nt = tanh(x)\nROOT y = negate(t)"
 
 
 def compiled(text, **options):
-    return Compilation(explorer.load(text), ["cpu"], Options(**options))
+    return ExplorerCompilation(explorer.load(text), ["cpu"], Options(**options))
 
 
 def test_lines_roll_up_to_ops_and_kernels():

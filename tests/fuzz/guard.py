@@ -8,7 +8,7 @@ import numpy as np
 import explorer
 from explorer.base.options import Options
 from explorer.base.symbolic import ceil_div, evaluate, variables
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.lower.host import RESULT_ALIGNMENT
 from explorer.compiler.plan.buffers import ALIGNMENT
 from explorer.runtime.cpu.guard_pages import Fenced, protect
@@ -89,7 +89,9 @@ def stray(array, offset):
 def overrun_a_temporary():
     """To try the guards: the code takes the first array to lie 64 bytes further on than it does."""
     lines = ["x = f32[1024] parameter(0)", "a = negate(x)", "b = abs(a)", "ROOT c = negate(b)"]
-    compilation = Compilation(explorer.load("\n".join(lines)), [], Options(fusion=False, disable_passes=("simplify",)))
+    compilation = ExplorerCompilation(
+        explorer.load("\n".join(lines)), [], Options(fusion=False, disable_passes=("simplify",))
+    )
     places = spread_out(compilation.codegen("cpu").buffers)
     places[0].offset += 64
     program = compilation.executable("cpu")

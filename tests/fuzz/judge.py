@@ -10,10 +10,11 @@ import ml_dtypes
 import numpy as np
 
 import explorer
+from explorer.base.arrays import arrays_of, describe
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import Outside, arrays_of, describe
+from explorer.reference.host_io import Outside
 from explorer.reference.made_up import made_up_arguments
 from tests.fuzz.apart import Apart, Died
 from tests.fuzz.elementwise import COMPLEX_MATHS, MATHS
@@ -96,7 +97,7 @@ def check_ours(example, checks):
     faults, arguments, options = {}, example.arguments, Options(custom_calls={"flip": flip}, **example.options)
 
     def interpreted(module):
-        return _run(Compilation(module, [], options).executable("interpreter"), arguments)
+        return _run(ExplorerCompilation(module, [], options).executable("interpreter"), arguments)
 
     def printing():
         again = explorer.load(text := str(module))
@@ -114,7 +115,7 @@ def check_ours(example, checks):
     def cpu():
         runs = [(compilation, True, ()), (compilation, False, ())]
         if len(temporaries_of(compilation.codegen("cpu").buffers)) > 1:
-            spread = Compilation(module, [], options)
+            spread = ExplorerCompilation(module, [], options)
             runs.append((spread, True, spread_out(spread.codegen("cpu").buffers)))
         for compiled, at_end, apart in runs:
             guarded = partial(run_guarded, at_end=at_end, apart=apart, n=example.n)
@@ -129,7 +130,7 @@ def check_ours(example, checks):
 
     try:
         module = explorer.load(example.text)
-        want, compilation = interpreted(module), Compilation(module, [], options)
+        want, compilation = interpreted(module), ExplorerCompilation(module, [], options)
     except Exception:
         return {"interpreter": traceback.format_exc(-3)}, None
     for name, check in zip(OURS, (printing, passes, cpu, sim)):

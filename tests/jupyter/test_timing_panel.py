@@ -8,7 +8,7 @@ from explorer.answers.checking import check
 from explorer.answers.timing import Run, time_on_cpu, timed_run
 from explorer.base import units
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.jupyter import simulation
 from explorer.runtime.machines import why_no_gpu
 from tests.runtime.cuda.stand_in import run_on_stand_in
@@ -17,7 +17,7 @@ DOUBLE = "x = f32[4] parameter(0)\nROOT y = add(x, x)"
 
 
 def compiled(text, targets=("cpu",), **options):
-    return Compilation(explorer.load(text), list(targets), Options(**options))
+    return ExplorerCompilation(explorer.load(text), list(targets), Options(**options))
 
 
 def run_panel(text, target):

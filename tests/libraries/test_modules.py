@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer.base.arrays import arrays_of, as_array
 from explorer.hlo.devices import partition_count
-from explorer.reference.host_io import arrays_of, as_array
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some donated buffers")]
 
@@ -56,7 +56,7 @@ def test_the_module_is_the_librarys_own(program):
     returned = arrays_in(function(*program.arguments))
     assert all(map(np.array_equal, rebound, trace._exploration.arguments))
     results = arrays_of(trace._compilation.executable("cpu")(*trace._exploration.arguments))
-    names = trace._exploration.source.staged.results.names
+    names = trace._exploration.function.results.names
     explored = [array for array, name in zip(results, names, strict=True) if name.role == "returned"]
     for got, want in zip(explored, returned, strict=True):
         np.testing.assert_array_equal(got, want)

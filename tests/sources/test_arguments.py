@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import explorer
 from explorer import HloError, explore
 from explorer.sources.arguments import lasting
 
@@ -38,7 +39,7 @@ SOURCES = {
 @pytest.mark.parametrize("source", SOURCES)
 def test_arguments_are_taken_as_the_function_takes_them_or_as_the_module_does(source):
     exploration = subject_of(SOURCES[source](), *arguments(1))
-    run = exploration.compilation.executable("interpreter")
+    run = explorer.compile(exploration.compilation.module, "interpreter")
     np.testing.assert_array_equal(run(*exploration.bound(())), mixed(*arguments(1)))
     bound = exploration.bound(arguments(2))
     np.testing.assert_array_equal(run(*bound), mixed(*arguments(2)))

@@ -7,12 +7,12 @@ import pytest
 
 import explorer
 from explorer import HloError
-from explorer.answers import variants
 from explorer.base.errors import Source, Span
 from explorer.base.options import CHOICES, PASSES, Options
 from explorer.compiler.llvm.native import why_foreign
 from explorer.jupyter import magic_line
 from explorer.runtime.machines import machine_for
+from explorer.view.tabs import what_if
 
 SUM = "x = f32[64,256] parameter(0)\ny = multiply(x, x)\nz = add(y, x)"
 ADD = "add { a = s32[] parameter(0)\n b = s32[] parameter(1)\n ROOT c = s32[] add(a, b) }\n"
@@ -110,7 +110,7 @@ def test_variants_build_on_each_other_and_share_one_original():
     both = unfused.what_if(disable_passes="cse, fold", target=["cpu:avx2", "sim"])
     assert (len(trace.kernels), len(both.kernels)) == (1, 2)
     assert both._exploration.original is trace._exploration is unfused.what_if(fusion=True)._exploration
-    line = variants.flags(both._exploration)
+    line = what_if._flags(both._compilation)
     flags = magic_line.parse(Span(Source(line), 0, len(line)), {})
     again = explorer.explore(SUM, target=flags.targets, **flags.keywords)._compilation
     assert (again.options, again.targets) == (both._compilation.options, ["cpu:avx2", "sim"])
@@ -123,7 +123,8 @@ def test_xlas_switches_take_effect():
     trace = explorer.explore(lambda x: jax.numpy.tanh(x) * x + x, x)
     unfused = trace.what_if(xla_disable_hlo_passes=["fusion"])
     assert len(unfused.kernels) > len(trace.kernels)
-    assert {"name": "fusion", "isOn": False, "needed": ""} in variants.controls(unfused._exploration)["passes"]
+    controls = unfused._compilation.controls()
+    assert "fusion" in controls.disabled and controls.passes["fusion"] == ""
     assert unfused.what_if(xla_disable_hlo_passes=[])._exploration is trace._exploration
     old = trace.what_if(xla_cpu_max_isa="sse4_2")
     assert "xmm" in stage(old, "asm") and "ymm" not in stage(old, "asm")

@@ -11,7 +11,7 @@ from explorer.answers.exploration import Exploration
 from explorer.api.trace import Trace
 from explorer.base.errors import HloError
 from explorer.view import report
-from explorer.xla.compilation import XlaCompilation
+from explorer.xla import compile_from
 
 
 def helper(x):
@@ -123,7 +123,7 @@ def test_reasons_that_are_slow_to_get_wait_until_they_are_asked_for():
     chain = "".join(f"v{k + 1} = negate(v{k})\n" for k in range(200))
     record = explorer.explore(f"v0 = f32[2] parameter(0)\n{chain}", target="interpreter")._compilation.record
     documents = Exploration(
-        XlaCompilation(dataclasses.replace(record, compiler="xla", unfused=lambda: asked.append(0) or []))
+        compile_from.dump(dataclasses.replace(record, compiler="xla", unfused=lambda: asked.append(0) or []), None, {})
     ).documents
     assert "reasons for not fusing. To keep them" in report.render(documents) and documents.reasons_wait and not asked
     documents.read("unfused")
@@ -133,7 +133,7 @@ def test_reasons_that_are_slow_to_get_wait_until_they_are_asked_for():
 def test_a_saved_trace_has_the_slow_reasons_once_they_were_asked_for(tmp_path):
     chain = "".join(f"v{k + 1} = negate(v{k})\n" for k in range(200))
     record = explorer.explore(f"v0 = f32[2] parameter(0)\n{chain}", target="interpreter")._compilation.record
-    trace = Trace(Exploration(XlaCompilation(dataclasses.replace(record, compiler="xla", unfused=list))))
+    trace = Trace(Exploration(compile_from.dump(dataclasses.replace(record, compiler="xla", unfused=list), None, {})))
     trace.save(path := tmp_path / "x.json")
     assert "ask for them before you save" in path.read_text() and "documents" not in vars(trace._exploration)
     trace.unfused(), trace.save(path)

@@ -325,7 +325,7 @@ def test_a_linen_module_in_training():
     variables = model.init(jax.random.key(0), x := jnp.ones((4, 3)))
     for source in model, model.bind(variables):
         trace = explore(source, x)
-        assert [name.path[-1] for name in trace._exploration.source.staged.results.names] == ["0", "mean", "var"]
+        assert [name.path[-1] for name in trace._exploration.function.results.names] == ["0", "mean", "var"]
         assert trace._record.module.entry.parameters[-1].name.startswith("key")
     with pytest.raises(HloError, match=r"model\.apply\(v, x, mutable="):
         explore(model, variables, x)

@@ -11,11 +11,10 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import explorer
 from explorer import HloError
+from explorer.answers.exploration import open_exploration
 from explorer.api.explore import explore
-from explorer.compiler.compilation import Compilation
-from explorer.reference.host_io import arrays_of
-from explorer.sources.inputs import JaxInput
-from explorer.xla import functions
+from explorer.base.arrays import arrays_of
+from explorer.sources.keywords import Keywords
 from explorer.xla.functions import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers")
@@ -24,13 +23,16 @@ X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
 
 
 def read(function, *args, **kwargs):
-    """The input alone, since XLA's compile adds nothing here."""
-    return JaxInput(functions.lower(Call(function, args, kwargs), None))
+    return opened(Call(function, args, kwargs))
+
+
+def opened(source, *arguments):
+    """For the interpreter alone, since a compile adds nothing here."""
+    return open_exploration(source, arguments, Keywords.parse(target="interpreter"))
 
 
 def results(given, *arguments):
-    compilation = Compilation(given.module, ["interpreter"], explorer.base.options.Options())
-    return arrays_of(compilation.executable("interpreter")(*(given.bound(arguments) if arguments else given.arguments)))
+    return arrays_of(given.compilation.executable("interpreter")(*given.bound(arguments)))
 
 
 def holds(arrays, wanted):
@@ -38,7 +40,7 @@ def holds(arrays, wanted):
 
 
 def is_donating(given):
-    return bool({"input_output_alias", "buffer_donor"} & given.module.attributes.keys())
+    return bool({"input_output_alias", "buffer_donor"} & given.compilation.module.attributes.keys())
 
 
 @pytest.fixture
@@ -82,8 +84,8 @@ NNX_FORMS = {
     "plain partial": lambda nnx, model: read(functools.partial(descend, model), X),
     "plain around a jit": lambda nnx, model: read(lambda models, x: nnx.jit(descend)(models["a"], x), {"a": model}, X),
     "twice": lambda nnx, model: read(lambda _, model, x: descend(model, x), model, model, X),
-    "traced": lambda nnx, model: JaxInput(functions.staged(nnx.jit(descend).trace(model, X), None), (model, X)),
-    "lowered": lambda nnx, model: JaxInput(functions.staged(nnx.jit(descend).lower(model, X), None), (model, X)),
+    "traced": lambda nnx, model: opened(nnx.jit(descend).trace(model, X), model, X),
+    "lowered": lambda nnx, model: opened(nnx.jit(descend).lower(model, X), model, X),
 }
 
 
@@ -167,7 +169,7 @@ EQUINOX_FORMS = {
     "keywords": lambda model: read(donating(), x=X, model=model, rate=0.5),
     "partial": lambda model: read(functools.partial(donating(), model, rate=0.5), X),
     "its own partial": lambda model: read(eqx.Partial(donating(), model), X),
-    "lowered": lambda model: JaxInput(functions.staged(donating().lower(model, X, 0.5), None), (model, X, 0.5)),
+    "lowered": lambda model: opened(donating().lower(model, X, 0.5), model, X, 0.5),
     "plain": lambda model: read(improve, model, X),
 }
 
@@ -189,7 +191,7 @@ def test_an_equinox_step_takes_another_model_and_no_other_static_value():
 
 def test_an_equinox_step_on_shapes_alone():
     given = read(donating(), eqx.filter_eval_shape(mlp), jax.ShapeDtypeStruct(X.shape, X.dtype))
-    assert (len(given.module.entry.parameters), len(given.arguments)) == (5, 0) and is_donating(given)
+    assert (len(given.compilation.module.entry.parameters), len(given.arguments)) == (5, 0) and is_donating(given)
 
 
 def test_the_weights_of_a_jitted_equinox_model_and_of_its_method_are_parameters():
@@ -204,7 +206,7 @@ def test_the_weights_of_a_jitted_equinox_model_and_of_its_method_are_parameters(
     model = Scale(jnp.full(4, 3.0))
     for function in (model, model.times, model.jitted, eqx.filter_jit(model), functools.partial(model)):
         given = read(function, X)
-        assert len(given.module.entry.parameters) == 2 and holds(results(given, -X), -3 * X)
+        assert len(given.compilation.module.entry.parameters) == 2 and holds(results(given, -X), -3 * X)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +220,7 @@ def test_the_weights_of_a_jitted_equinox_model_and_of_its_method_are_parameters(
 def test_a_pmap_keeps_its_donation(function):
     x = jnp.asarray(X[None])
     trace = explore(function, x, 3)
-    assert is_donating(trace._exploration.source) and not x.is_deleted()
+    assert is_donating(trace._exploration) and not x.is_deleted()
     assert holds(arrays_of(trace._compilation.executable("cpu")(*trace._exploration.bound((-x, 3)))), -3 * X[None])
 
 
@@ -242,7 +244,7 @@ def test_a_magic_never_makes_the_call(nnx, shell):
     step, model = nnx.jit(descend, donate_argnums=0), linear(nnx)
     shell.user_ns.update(step=step, model=model, x=X, logged=logged, ready=functools.partial(step, model, X))
     for call in ("step(model, x)", "ready()", "step.lower(model, x)", "step.trace(model, x)"):
-        assert is_donating(shell.run_line_magic("hlo", f"{call} --target interpreter")._exploration.source)
+        assert is_donating(shell.run_line_magic("hlo", f"{call} --target interpreter")._exploration)
     with pytest.raises(HloError, match="JAX cannot trace logged"):
         shell.run_line_magic("hlo", "logged(model, x)")
     np.testing.assert_array_equal(model.kernel[...], linear(nnx).kernel[...])

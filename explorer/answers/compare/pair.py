@@ -21,7 +21,7 @@ from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.base.units import counted
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.left_out import left_out_constants
 from explorer.record.diff import hidden_constants
 from explorer.record.diff_text import Row, diff_rows
@@ -31,8 +31,6 @@ from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_argum
 from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.machines import why_no_gpu
 from explorer.sources.arguments import same_values
-from explorer.sources.inputs import partitions_made
-from explorer.xla.compilation import XlaCompilation
 
 NAMES = ("a", "b")
 
@@ -163,7 +161,7 @@ class Pair:
 
     @cached_property
     def _programs(self) -> list[pairing.Program]:
-        return [pairing.Program(x.compilation.module, x.source.staged if x.source else None) for x in self.sides]
+        return [pairing.Program(x.compilation.module, x.function) for x in self.sides]
 
     @cached_property
     def _shared(self) -> dict[int, int] | None:
@@ -172,9 +170,7 @@ class Pair:
 
     def _why_no_run(self, k: int) -> HloError | None:
         compilation = self.sides[k].compilation
-        if isinstance(compilation, XlaCompilation):
-            return compilation.why_no_run
-        return next(iter(compilation.module.problems), None)
+        return compilation.why_no_run or next(iter(compilation.module.problems), None)
 
     @cached_property
     def _runs(self) -> list[Run | HloError]:
@@ -204,7 +200,7 @@ class Pair:
             return why
         try:
             arguments = complete_arguments(compilation.module, given, compilation.options.replicas, partner)
-            if isinstance(compilation, Compilation) and _needs_simulator(compilation, target):
+            if isinstance(compilation, ExplorerCompilation) and _needs_simulator(compilation, target):
                 run = simulated_run(compilation, arguments, lambda *_: None)
             else:
                 run = first_run(compilation, target, arguments)
@@ -226,17 +222,16 @@ def _not_compared(why: str) -> Verdict:
     return Verdict.of("unchecked", f"not compared, since {why}")
 
 
-def _needs_simulator(compilation: Compilation, target: str) -> bool:
+def _needs_simulator(compilation: ExplorerCompilation, target: str) -> bool:
     return target == "sim" or (target.startswith("cuda") and why_no_gpu(compilation.options) is not None)
 
 
 def _traits(record: Record) -> dict[str, str]:
     made = record.circumstances
-    maker = "jaxlib" if record.compiler == "xla" else "hlo-explorer"
-    devices = partitions_made(record)
+    devices = record.partitions
     return {
         "name": record.module.name,
-        "compiler": f"{record.compiler} {made.versions.get(maker, '')}".strip(),
+        "compiler": f"{record.compiler} {made.versions.get(record.traits.package, '')}".strip(),
         "target": ", ".join(record.targets),
         **({"devices": f"one of {devices} devices"} if devices > 1 else {}),
         **{f"option {name}": f"{name}={value}" for name, value in made.options.items()},

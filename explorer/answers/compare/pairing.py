@@ -9,12 +9,12 @@ from explorer.base.dtypes import TOKEN
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
 from explorer.sources.arguments import slots
-from explorer.xla.signatures import ResultName, Staged
+from explorer.xla.signatures import ResultName, StagedFunction
 
 
 class Program(NamedTuple):
     module: Module
-    staged: Staged | None  # None for text
+    staged: StagedFunction | None  # None for text
 
 
 class ResultPairs(NamedTuple):
@@ -70,7 +70,7 @@ def paired_results(a: Program, b: Program) -> ResultPairs:
     return ResultPairs(pairs, doubt, gap or ("" if is_whole else "a and b may update different state"))
 
 
-def _is_displaced(ours: Sequence[_Result], theirs: Sequence[_Result], staged: Staged) -> bool:
+def _is_displaced(ours: Sequence[_Result], theirs: Sequence[_Result], staged: StagedFunction) -> bool:
     """Whether the other side has None, or another array than its partner in order, in the place of one of ours."""
     nones, named = set(staged.results.nones), {result.path for result in theirs if _names(result)}
     return any(

@@ -15,13 +15,13 @@ from explorer.answers.editing.messages import OVERRUN, Reply, Request, Side, Ste
 from explorer.answers.racing import Difference, Spread, spread, verdict
 from explorer.answers.timing import what_is_made_up
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import why_foreign
 from explorer.reference.made_up import complete_arguments
+from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.machines import is_cpu
 from explorer.runtime.values import conform
 from explorer.system.workers import Died, Worker
-from explorer.xla.compilation import with_constants
 
 TIME_LIMIT = 10.0  # seconds
 _LONGEST_TIME_LIMIT = 86_400
@@ -54,12 +54,12 @@ class Edit:
     result: Any = field(repr=False)
 
 
-def kernel_code(compilation: Compilation, kernel: str, language: str, target: str | None) -> str:
+def kernel_code(compilation: ExplorerCompilation, kernel: str, language: str, target: str | None) -> str:
     return KernelCode(compilation.codegen(_target(compilation, language, target)), kernel).text(language)
 
 
 def try_edit(
-    compilation: Compilation,
+    compilation: ExplorerCompilation,
     kernel: str,
     text: str,
     language: str,
@@ -80,14 +80,14 @@ def try_edit(
     KernelCode(codegen, kernel)  # refuses an unknown kernel at once
     if is_cpu(target) and (refusal := why_foreign(codegen.machine)):
         raise refusal
-    module = with_constants(compilation.module)
+    module = fill_constants(compilation.module)
     arguments = conform(module, complete_arguments(compilation.module, given))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     request = Request(str(module), target, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
     made_up = what_is_made_up(compilation, given)
-    judged, result = _check(Compilation(module, [], options), arguments, before, after, made_up)
+    judged, result = _check(ExplorerCompilation(module, [], options), arguments, before, after, made_up)
     return Edit(
         kernel,
         device,
@@ -110,7 +110,7 @@ def editable(targets: Sequence[str]) -> list[tuple[str, str]]:
     return [(target, language) for target in compiled for language in (["llvm"] if is_cpu(target) else ["llvm", "ptx"])]
 
 
-def _target(compilation: Compilation, language: str, target: str | None) -> str:
+def _target(compilation: ExplorerCompilation, language: str, target: str | None) -> str:
     if language not in ("llvm", "ptx"):
         raise HloError(f'language must be "llvm" or "ptx", not {language!r}')
     offered = editable(compilation.targets)
@@ -122,7 +122,7 @@ def _target(compilation: Compilation, language: str, target: str | None) -> str:
 
 
 def _check(
-    compilation: Compilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str
+    compilation: ExplorerCompilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str
 ) -> tuple[Verdict, Any]:
     """The verdict, and the result that it is about: a wrong one, if any run of the edit gave such."""
     results = [after.result, *after.other_results]

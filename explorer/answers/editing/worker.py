@@ -15,7 +15,7 @@ from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunne
 from explorer.answers.editing.messages import Reply, Request, Side, Step, same_bits
 from explorer.answers.gpu_timing import gpu_turn
 from explorer.base.errors import HloError, Source
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.emit import plain_symbol
 from explorer.compiler.pipeline import Codegen
 from explorer.reference.host_io import Outside
@@ -37,7 +37,7 @@ class Trial:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
-        fused = Compilation(self._module, [request.target], options).fused
+        fused = ExplorerCompilation(self._module, [request.target], options).fused
         self._codegen = Codegen(fused, request.target, options)
         self._code = KernelCode(self._codegen, request.kernel)
         self._apart = KernelCode(ApartCodegen(fused, request.target, options), request.kernel)

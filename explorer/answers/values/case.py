@@ -9,8 +9,9 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
-from explorer.answers.timing import AnyCompilation, what_is_made_up
+from explorer.answers.timing import what_is_made_up
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
+from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN
 from explorer.base.errors import HloError
 from explorer.base.options import Options
@@ -24,13 +25,13 @@ from explorer.hlo.ops import topk_of
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside, Value, arrays_of, token
+from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside
 from explorer.reference.machine import Machine
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants
+from explorer.runtime.compilation import Compilation
 from explorer.runtime.values import conform, nest
 from explorer.system.free_memory import check_memory
-from explorer.xla.compilation import XlaCompilation
 
 _SEED = 0
 _A_PART = "one device's part of a sharded program, which the reference cannot run alone"
@@ -104,7 +105,7 @@ def check_runnable(module: Module, options: Options) -> None:
     check_memory(max(_bytes(op.shape) for op in instructions(module)))
 
 
-def case_of(compilation: AnyCompilation, given: Sequence[Any]) -> Case:
+def case_of(compilation: Compilation, given: Sequence[Any]) -> Case:
     """What is not given is made up, just as for a timed run."""
     module = compilation.module
     if compilation.options.replicas > 1:
@@ -113,8 +114,9 @@ def case_of(compilation: AnyCompilation, given: Sequence[Any]) -> Case:
     check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
     arguments, literals = complete_arguments(module, given), made_up_constants(module)
     made_up = what_is_made_up(compilation, given)
-    is_xlas = isinstance(compilation, XlaCompilation) and compilation.record.compiler == "xla"
-    arithmetic = Arithmetic.of_xla(compilation.targets[0]) if is_xlas else Arithmetic()
+    arithmetic = (
+        Arithmetic.of_xla(compilation.targets[0]) if compilation.record.traits.has_own_arithmetic else Arithmetic()
+    )
     return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -14,17 +14,17 @@ from explorer.answers.values.arithmetic import Arithmetic
 from explorer.answers.values.case import Case, case_of, check_runnable
 from explorer.answers.values.probe import Probed, probe, up_to
 from explorer.answers.values.walk import Progress, silent
+from explorer.base.arrays import Value
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.passes.effects import is_random
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.scanner import did_you_mean
 from explorer.record.python_source import code_at
 from explorer.record.record import Kernel
 from explorer.record.stage import Stage
-from explorer.reference.host_io import Value
 from explorer.runtime.machines import why_no_gpu
-from explorer.xla.compilation import XlaCompilation
 
 if TYPE_CHECKING:
     from explorer.answers.exploration import Exploration
@@ -50,6 +50,7 @@ class Examination:
     def __init__(self, exploration: Exploration, arguments: Sequence[Any] = (), progress: Progress = silent) -> None:
         self._exploration, self._arguments, self._progress = exploration, arguments, progress
         self._compilation, self._record = exploration.compilation, exploration.compilation.record
+        self._by_xla = self._record.compiler == "xla"
         self.stages = [stage for stage in self._record.stages if stage.kind == "hlo"]
         if not isinstance(kept := exploration.measurements.get("values", {}), _Kept):
             kept = exploration.measurements["values"] = _Kept(kept)
@@ -104,7 +105,7 @@ class Examination:
         """XLA also rewrites arithmetic, as when it fuses a multiplication into a subtraction under a root."""
         compilation = self._compilation
         lacking = [kind for kind, held in found["result"].items() if not held["count"]]
-        if not lacking or not isinstance(compilation, XlaCompilation) or compilation.why_no_run:
+        if not lacking or not self._record.traits.has_own_arithmetic or compilation.why_no_run:
             return []
         counts = non_finite.counts(self._run_whole(compilation.targets[0], case.arguments))
         return [_ONLY_XLA.format(counts[kind], non_finite.NAMES[kind]) for kind in lacking if counts[kind]]
@@ -118,7 +119,7 @@ class Examination:
     def targets(self) -> list[str]:
         """Those that can run here, with the trace's own first."""
         can_run = {"cuda": not why_no_gpu(self._compilation.options), "xla": importlib.util.find_spec("jax")}
-        own = ["xla"] if self._record.compiler == "xla" else self._record.targets
+        own = ["xla"] if self._by_xla else self._record.targets
         ordered = dict.fromkeys([*("sim" if name.startswith("cuda:") else name for name in own), *_TARGETS])
         return [name for name in ordered if name in _TARGETS and can_run.get(name, True)]
 
@@ -126,31 +127,34 @@ class Examination:
         target = self.targets[0] if target is None else target
         if target not in _TARGETS:
             raise HloError(f"{target!r} is no target that runs", hint=f"Give one of {', '.join(_TARGETS)}.")
-        case, compilation, whole = self._case(), self._compilation, None
-        if compilation.is_random:
+        case, compilation = self._case(), self._compilation
+        if is_random(compilation.module):
             raise HloError("the module draws random numbers, so no two runs of it agree")
-        if target == "xla":
-            runs_here = isinstance(compilation, XlaCompilation) and not compilation.why_no_run
+        with_xla = target == "xla"  # which names a compiler here; the other targets are those of ours
+        is_own = with_xla == self._by_xla
+        runs_here = is_own and not compilation.why_no_run
+        if with_xla:
             device = compilation.targets[0].partition(":")[0] if runs_here else "cpu"
             case = case if runs_here else replace(case, arithmetic=Arithmetic.of_xla(device))
-            compiler = judging.xla(device, self._exploration.xla_options)
-            whole = partial(self._run_whole, device) if runs_here else None
+            compiler = judging.xla(device, compilation.settings if is_own else {})
+            kernels: Callable[[], Sequence[Kernel]] = self._kernels_of_xla
         else:
-            case, compiler = replace(case, arithmetic=Arithmetic()), judging.ours(target, compilation.options)
-            whole = partial(self._run_whole, target) if isinstance(compilation, Compilation) else None
+            device, case = target, replace(case, arithmetic=Arithmetic())
+            compiler = judging.ours(target, compilation.options)
+            kernels = partial(self._kernels_of_ours, target, runs_here)
         found = verdict.first_departure(
             case,
             self._record,
-            "XLA" if target == "xla" else target,
+            "XLA" if with_xla else target,
             compiler=compiler,
-            whole=whole,
-            kernels=partial(self._kernels, target),
+            whole=partial(self._run_whole, device) if runs_here else None,
+            kernels=kernels,
             exact=exact,
             progress=self._progress,
         )
-        is_anew = not whole and (target == "xla") == (self._record.compiler == "xla")
+        is_anew = is_own and not runs_here
         found["notes"] = [_ANEW] if is_anew else []
-        if is_anew and target == "xla" and (own := self._record.targets[0]) != "cpu":
+        if is_anew and with_xla and (own := self._record.targets[0]) != "cpu":
             found["summary"] = f"The code for {own} was not run, but XLA's for this CPU. {found['summary']}"
         if found["departure"] and "name" in found["departure"]:
             self._add_code(found["departure"])
@@ -160,13 +164,13 @@ class Examination:
     def _run_whole(self, target: str, arguments: Sequence[Value]) -> Value:
         return self._compilation.executable(target)(*arguments, outfeed=lambda _: None, made_up_constants=True)
 
-    def _kernels(self, target: str) -> Sequence[Kernel]:
-        """Those of the compiler that ran."""
-        if target != "xla":
-            if isinstance(self._compilation, Compilation) and self._record.kernels:
-                return self._record.kernels
-            return Compilation(self._record.module, [target], self._compilation.options).record.kernels
-        if self._record.compiler == "xla":
+    def _kernels_of_ours(self, target: str, runs_here: bool) -> Sequence[Kernel]:
+        if runs_here and self._record.kernels:
+            return self._record.kernels
+        return ExplorerCompilation(self._record.module, [target], self._compilation.options).record.kernels
+
+    def _kernels_of_xla(self) -> Sequence[Kernel]:
+        if self._by_xla:
             return () if self._exploration.why_no_run else self._record.kernels
         other = self._exploration.switched() if self._exploration.other else None
         return other.compilation.record.kernels if other and not other.why_no_run else ()

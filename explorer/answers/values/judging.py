@@ -11,13 +11,13 @@ import numpy as np
 
 from explorer.answers.agreement import Kind, as_f64, mismatches
 from explorer.answers.values.referee import Runs, against_reference, apart
+from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module
 from explorer.hlo.printer import module_lines
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import Value, arrays_of, token
 from explorer.sources.text import load
 from explorer.xla import jaxlib_api
 from explorer.xla.remote import build_in_worker
@@ -32,7 +32,7 @@ def text_of(module: Module) -> str:
 
 def ours(target: str, options: Options) -> Compiler:
     def compile(module: Module) -> Run:
-        executable = Compilation(module, [target], options).executable(target)
+        executable = ExplorerCompilation(module, [target], options).executable(target)
         return lambda arguments: executable(*arguments, outfeed=lambda _: None)
 
     return compile

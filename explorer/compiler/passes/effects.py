@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.reference.host_io import EXCHANGE_TARGET
 
 _SEEN_OUTSIDE = frozenset({"infeed", "outfeed", "send", "recv"})
 RANDOM = frozenset({"rng", "rng-get-and-update-state"})
+
+
+def is_random(module: Module) -> bool:
+    return any(op.opcode in RANDOM for computation in module.computations for op in computation.instructions)
 
 
 class Effects:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from explorer.base.arrays import Value
 from explorer.hlo.builder import Builder, make_module, relinked
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.order import callees, needs_first
-from explorer.reference.host_io import Value
 from explorer.reference.made_up import MadeUpData
 
 
@@ -17,7 +17,9 @@ def made_up_constants(module: Module) -> dict[Instruction, Value]:
 
 
 def fill_constants(module: Module) -> Module:
-    """The module with made-up data in them."""
+    """The module with made-up data in them. If it has none, the module itself."""
+    if not left_out_constants(module):
+        return module
     literals = made_up_constants(module)
     rebuilt: dict[Computation, Computation] = {}
     for computation in needs_first([module.entry], callees):
@@ -31,4 +33,4 @@ def fill_constants(module: Module) -> Module:
             else:
                 new[op] = b.copy(op, [new[x] for x in op.operands], **relinked(op, rebuilt))
         rebuilt[computation] = b.finish(new[computation.root])
-    return make_module(module.name, rebuilt[module.entry], module.attributes) if rebuilt else module
+    return make_module(module.name, rebuilt[module.entry], module.attributes)

@@ -8,10 +8,10 @@ from typing import Any
 
 from explorer.answers import sweep as sweeping
 from explorer.answers.profile import summary, take_profile
-from explorer.answers.timing import AnyCompilation, places_to_run, timed_run
+from explorer.answers.timing import places_to_run, timed_run
 from explorer.base.errors import HloError
-from explorer.base.options import Options
 from explorer.jupyter import progress
+from explorer.runtime.compilation import Compilation
 from explorer.view.questions import Question, Request
 from explorer.view.tabs.calls import Calls
 
@@ -48,7 +48,7 @@ class CostCalls(Calls):
     ) -> list[dict[str, Any]]:
         """`shown` is the value at which this trace was made, if it is one of them."""
 
-        def resized(value: Any) -> tuple[AnyCompilation, Sequence[Any]]:
+        def resized(value: Any) -> tuple[Compilation, Sequence[Any]]:
             return self._exploration.compilation, sweeping.arguments_of_size(self._record.module, name, value)
 
         target = self._target_to_time(None)
@@ -63,15 +63,11 @@ class CostCalls(Calls):
         points: list[dict[str, Any]] = copy.deepcopy(taken["points"])
         return points
 
-    def _like(self, made: Any) -> tuple[AnyCompilation, Sequence[Any]]:
+    def _like(self, made: Any) -> tuple[Compilation, Sequence[Any]]:
         from explorer.api.explore import explore
 
         own = self._exploration
-        options = {
-            name: value for name, value in vars(own.compilation.options).items() if value != getattr(Options(), name)
-        }
-        if self._record.compiler == "xla":
-            options = dict(own.xla_options)
+        options = own.compilation.settings
         source, *arguments = made if isinstance(made, tuple) and made else (made,)
         trace = explore(
             source, *arguments, compiler=self._record.compiler, target=self._target_to_time(None), **options

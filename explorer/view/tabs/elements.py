@@ -14,7 +14,7 @@ import numpy as np
 from explorer.answers.elements.inquiry import Catalogue, Inquiry
 from explorer.answers.elements.owners import owner
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 from explorer.view.questions import Question, Request
@@ -83,7 +83,7 @@ class _Desk:
 
     def __init__(self, exploration: Exploration) -> None:
         made = exploration.compilation
-        loops = (lambda target: made.codegen(target).loops) if isinstance(made, Compilation) else None
+        loops = (lambda target: made.codegen(target).loops) if isinstance(made, ExplorerCompilation) else None
         self.catalogue = Catalogue(made.record, exploration.arguments, loops)
         self._last: dict[tuple[Instruction, int], Inquiry] = {}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from explorer.answers import variants
@@ -12,9 +12,11 @@ from explorer.answers.editing.trial import Edit, Times
 from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
+from explorer.record.kernels import in_one_run
 from explorer.record.record import Kernel
-from explorer.runtime.machines import parse_targets
+from explorer.runtime.compilation import Compilation
+from explorer.runtime.machines import is_cpu, parse_targets
 from explorer.view.questions import Question, Request
 from explorer.view.tabs.calls import Calls
 
@@ -60,20 +62,59 @@ def _name(kernel: Kernel | str) -> str:
     return kernel.name if isinstance(kernel, Kernel) else str(kernel).removeprefix("%")
 
 
-def _ours(exploration: Exploration) -> Compilation:
-    if isinstance(exploration.compilation, Compilation):
+def _ours(exploration: Exploration) -> ExplorerCompilation:
+    if isinstance(exploration.compilation, ExplorerCompilation):
         return exploration.compilation
-    if exploration.source is None:
+    if exploration.other is None:
         raise HloError("this trace holds no program to run", hint="Explore the program itself.")
     raise HloError("XLA takes no edited kernels", hint="Switch to our compiler to edit one.")
 
 
 def _describe(request: Request) -> dict[str, Any]:
-    exploration = request.exploration
-    if refusal := variants.why_fixed(exploration):
-        raise _sentence(refusal)
-    is_ours = isinstance(exploration.compilation, Compilation)
-    return variants.controls(exploration) | {"editable": trial.editable(request.record.targets) if is_ours else None}
+    """As extension/src/tabs/what-if takes it."""
+    exploration, compilation = request.exploration, request.exploration.compilation
+    try:
+        controls = compilation.controls()
+    except HloError as refusal:
+        raise _sentence(refusal) from None
+    compiled = [target for target in compilation.targets if target != "interpreter"]
+    kinds = {"", *("cpu" if is_cpu(target) else "gpu" for target in compiled)}
+    switches = {switch: value for switch, value in controls.switches.items() if switch.applies_to in kinds}
+    is_ours = isinstance(compilation, ExplorerCompilation)
+    return {
+        "switches": [switch._asdict() | {"value": value} for switch, value in switches.items()],
+        "passOption": controls.pass_option,
+        "passes": [{"name": x, "isOn": x not in controls.disabled, "needed": y} for x, y in controls.passes.items()],
+        "targets": compilation.targets,
+        "menus": [{"label": label, "values": values} for label, values in controls.target_menus.items()],
+        "effect": _effect(exploration.original, exploration) if exploration.original else None,
+        "flags": _flags(compilation),
+        "editable": trial.editable(request.record.targets) if is_ours else None,
+    }
+
+
+def _effect(original: Exploration, exploration: Exploration) -> str:
+    before, after = _size(original), _size(exploration)
+    return f"{f'Still {after}' if before == after else f'From {before} to {after}'} (counted). Compare has more."
+
+
+def _size(exploration: Exploration) -> str:
+    record = exploration.compilation.record
+    return f"{units.counted(len(record.kernels), 'kernel')} moving {units.size(in_one_run(record.launched).bytes)}"
+
+
+def _flags(compilation: Compilation) -> str:
+    """What would follow `%%hlo` to give the same."""
+    words = ["--compiler", compilation.record.compiler, "--target", *compilation.targets]
+    if compilation.settings:
+        words += ["--set", *(f"{name}={_spelt(name, value)}" for name, value in compilation.settings.items())]
+    return " ".join(words)
+
+
+def _spelt(name: str, value: object) -> str:
+    if isinstance(value, Mapping):  # of functions, which only a variable can hold
+        return name
+    return repr(",".join(value) if isinstance(value, tuple) else value).replace("'", '"')
 
 
 def _sentence(error: HloError) -> HloError:

@@ -6,7 +6,7 @@ import pytest
 import explorer
 from explorer.base.dtypes import BY_NAME
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from tests.cases.case import edge_values, random
 
 TARGETS = pytest.mark.parametrize("target", ["cpu", "sim"])
@@ -29,7 +29,7 @@ def check_sizes(text, target, *calls):
 
 
 def schedules(text, target):
-    return Compilation(explorer.load(text), [target], Options()).codegen(target).schedules.values()
+    return ExplorerCompilation(explorer.load(text), [target], Options()).codegen(target).schedules.values()
 
 
 def small(shape, low=-4, high=5):

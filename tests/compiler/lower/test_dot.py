@@ -17,7 +17,7 @@ from explorer.answers.counters import count
 from explorer.base.dtypes import BY_NAME
 from explorer.base.options import Options
 from explorer.compiler import pipeline
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import host_machine
 from explorer.runtime import machines
 from explorer.runtime.cuda import toolkit
@@ -57,7 +57,7 @@ def check(text, target="cpu", sizes=({},), **options):
 
 
 def compilation(text, target):
-    return Compilation(explorer.load(text), [target], Options())
+    return ExplorerCompilation(explorer.load(text), [target], Options())
 
 
 SAME, CHANNELS_FIRST = "size=3x3 pad=1_1x1_1", "bf01_oi01->bf01"

@@ -5,7 +5,7 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.pipeline import run_passes
 from explorer.compiler.plan.sequence import Copy, Loop, all_steps
 from explorer.reference.made_up import made_up_arguments
@@ -17,7 +17,7 @@ def rules(text):
 
 
 def compilation(text):
-    return Compilation(explorer.load(text), ["cpu"], Options())
+    return ExplorerCompilation(explorer.load(text), ["cpu"], Options())
 
 
 def assert_same(text, arguments=None, target="cpu", rtol=0):

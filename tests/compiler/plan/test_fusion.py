@@ -4,12 +4,12 @@ import pytest
 import explorer
 from explorer.base.options import Options
 from explorer.base.symbolic import divisions
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from tests.programs import module, workload
 
 
 def record(source, **options):
-    return Compilation(explorer.load(source), ["cpu"], Options(**options)).record
+    return ExplorerCompilation(explorer.load(source), ["cpu"], Options(**options)).record
 
 
 def decision(source, name):
@@ -135,6 +135,6 @@ def test_indices_stay_short_through_reshapes_and_transposes():
     for k, dims in enumerate([[6, 35, 11], [21, 10, 11], [14, 15, 11], [22, 7, 15], [33, 14, 5]] * 2):
         lines.append(f"x{k + 1} = transpose(s32{dims} reshape(x{k})), dimensions={{2,1,0}}")
         wanted = wanted.reshape(dims).T
-    fusions = Compilation(explorer.load(module(*lines)), [], Options()).fused.fusions.values()
+    fusions = ExplorerCompilation(explorer.load(module(*lines)), [], Options()).fused.fusions.values()
     assert max(divisions(position) for fusion in fusions for position in fusion.positions) < 500
     np.testing.assert_array_equal(explorer.compile(module(*lines))(x), wanted)

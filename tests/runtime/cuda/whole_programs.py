@@ -9,7 +9,7 @@ import explorer
 from explorer.answers.agreement import compare_values
 from explorer.answers.gpu_timing import time_on_gpu
 from explorer.base.options import Options
-from explorer.compiler.compilation import Compilation
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda.drivers import open_device
 from tests.runtime.cuda.test_device_array import OnGpu
 
@@ -157,7 +157,9 @@ def arguments_on_the_gpu(driver):
 
 
 def timed(text, driver, *arguments, cold=False):
-    return time_on_gpu(Compilation(explorer.load(text), ["cuda"], Options(driver=driver)), "cuda", arguments, cold)
+    return time_on_gpu(
+        ExplorerCompilation(explorer.load(text), ["cuda"], Options(driver=driver)), "cuda", arguments, cold
+    )
 
 
 def timing(driver):

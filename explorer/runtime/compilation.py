@@ -1,0 +1,88 @@
+"""What the answers need of a compiler, and a compilation of which only the record is left."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, Protocol
+
+from explorer.base.errors import HloError
+from explorer.base.options import Options
+from explorer.hlo.ir import Module
+from explorer.hlo.left_out import left_out_constants
+from explorer.record.record import Record
+from explorer.runtime.controls import Controls
+from explorer.runtime.executable import Executable
+
+CompilerSettings = Mapping[str, Any]
+"""A compiler's options by name, as users give them to `explore`."""
+
+NO_INPUT = HloError("this trace holds no input to compile again", hint="Explore the program itself.")
+
+
+class Compilation(Protocol):
+    """One module as one compiler compiled it: ours, XLA, or one that was only recorded."""
+
+    module: Module
+    targets: list[str]
+    options: Options
+    """Ours, of which `replicas` and `custom_calls` also bear on the reference's runs. For XLA, the defaults."""
+    settings: CompilerSettings
+    """The compiler's own options that differ from their defaults."""
+    why_no_run: HloError | None
+    """Set where there is no program that could run here, whatever the target."""
+
+    @property
+    def record(self) -> Record:
+        """Every stage. The first access may compile."""
+
+    @property
+    def needs_made_up_constants(self) -> bool:
+        """Whether the text left out data that a run needs."""
+
+    def preview(self) -> Compilation:
+        """Itself or, if `record` would keep the user waiting, a copy whose record has the input alone."""
+
+    def executable(self, target: str) -> Executable:
+        """Raises HloError if it cannot run there, saying why."""
+
+    def controls(self) -> Controls:
+        """What can be changed. This and the next raise HloError if it cannot be compiled again, saying why."""
+
+    def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
+        """Its settings after a user's changes, checked, and spelt so that equal settings compare equal."""
+
+    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+        """The same input through the same compiler. `settings` take the place of its own."""
+
+
+class RecordedCompilation:
+    """A saved trace, a dump, or a view's snapshot: there is no program to run and no input to compile again."""
+
+    def __init__(
+        self, record: Record, why_no_run: HloError, why_fixed: HloError = NO_INPUT, original: Module | None = None
+    ) -> None:
+        """`original` is the module that ran, where the record's has had its private data removed."""
+        self.record, self.module, self.targets = record, record.module, record.targets
+        self.options = Options()
+        self.settings: CompilerSettings = {}
+        self.why_no_run: HloError | None = why_no_run
+        self._why_no_run, self._why_fixed, self._original = why_no_run, why_fixed, original or record.module
+
+    @property
+    def needs_made_up_constants(self) -> bool:
+        return bool(left_out_constants(self._original))
+
+    def preview(self) -> Compilation:
+        return self
+
+    def executable(self, target: str) -> NoReturn:
+        raise self._why_no_run
+
+    def controls(self) -> NoReturn:
+        raise self._why_fixed
+
+    def settings_with(self, changes: CompilerSettings) -> NoReturn:
+        raise self._why_fixed
+
+    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> NoReturn:
+        raise self._why_fixed

@@ -1,0 +1,68 @@
+"""The keywords of `explore`, checked, and the compiler that they choose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from explorer.base.errors import HloError
+from explorer.base.options import Options
+from explorer.runtime.compilation import CompilerSettings
+from explorer.runtime.machines import parse_targets
+from explorer.xla import gpu_targets
+from explorer.xla import options as xla_options
+from explorer.xla.options import XlaOptions
+
+XLA_TARGETS = ("cpu", "cuda", *gpu_targets.TARGETS)
+
+
+@dataclass(frozen=True)
+class Keywords:
+    compiler: str | None
+    targets: Sequence[str]
+    module: int | str | None  # which one of a file or a dump
+    option_names: Sequence[str]  # of all that were given, even with their default values
+    options: Options
+    xla_options: XlaOptions
+
+    @staticmethod
+    def parse(
+        compiler: str | None = None,
+        target: str | Sequence[str] | None = None,
+        module: int | str | None = None,
+        options: CompilerSettings | None = None,
+    ) -> Keywords:
+        targets, options = parse_targets(target), options or {}
+        for_xla = xla_options.parse({name: value for name, value in options.items() if name.startswith("xla_")})
+        ours = Options.parse(**{name: value for name, value in options.items() if name not in for_xla})
+        return Keywords(compiler, targets, module, list(options), ours, for_xla)
+
+    @property
+    def xla_target(self) -> str | None:
+        return self.targets[0] if self.targets else None
+
+    @property
+    def ask_to_compile(self) -> bool:
+        """Without any of these, a source that holds a finished compilation opens as it is."""
+        return self.compiler is not None or bool(self.targets or self.option_names)
+
+    def choose_xla(self, by_default: bool) -> bool:
+        """With no compiler named, an option or a target that only one of them has decides, and else the source."""
+        ours, theirs = [name for name in self.option_names if name not in self.xla_options], list(self.xla_options)
+        has_target = len(self.targets) <= 1 and set(self.targets) <= set(XLA_TARGETS)
+        match self.compiler:
+            case "explorer" if theirs:
+                raise HloError(f"{theirs[0]} is an option of XLA, not of our compiler", hint='Give compiler="xla".')
+            case "explorer":
+                return False
+            case None if not theirs:
+                return by_default and has_target and not ours
+            case None | "xla":
+                if ours:
+                    hint = "XLA's options start with xla_."
+                    raise HloError(f"{ours[0]} is an option of our compiler, not of XLA", hint=hint)
+                if not has_target:
+                    targets = " and ".join(self.targets) + " at once" * (len(self.targets) > 1)
+                    raise HloError(f"XLA cannot compile for {targets}", hint=f"Give one of {', '.join(XLA_TARGETS)}.")
+                return True
+        raise HloError(f"there is no compiler {self.compiler!r}", hint='The compilers are "xla" and "explorer".')

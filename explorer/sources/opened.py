@@ -1,0 +1,58 @@
+"""What a reader makes of a source, and the way there for a module that either compiler can take."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from explorer.compiler.compilation import ExplorerCompilation
+from explorer.hlo.ir import Module
+from explorer.record.stage import Stage
+from explorer.runtime.compilation import Compilation
+from explorer.sources.arguments import for_text, lasting
+from explorer.sources.keywords import Keywords
+from explorer.xla.options import XlaOptions
+from explorer.xla.signatures import StagedFunction
+
+_DEFAULT_TARGETS = ("cpu", "cuda:sm_90")
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    compilation: Compilation
+    arguments: Sequence[Any] = ()
+    """One for each parameter of the module, or for the first few."""
+    other: Callable[[], Compilation] | None = None
+    """Compiles the same input with the other compiler."""
+    function: StagedFunction | None = None
+    """For a module that JAX made: how the function's arguments and results correspond to the module's."""
+    measurements: dict[str, Any] = field(default_factory=dict)
+    """Those that came with the source."""
+    has_other_modules: bool = False
+    """Whether `module=` can open those that the record lists as `choices`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Compilable:
+    """A module, and how XLA is to get it."""
+
+    module: Module
+    by_xla: Callable[[str | None, XlaOptions], Compilation]
+    source_stages: Sequence[Stage] = ()  # those before HLO, such as the Python
+    needs_jax: bool = True  # for `by_xla`
+
+    def open(self, arguments: Sequence[Any], keywords: Keywords, with_xla: bool) -> Opened:
+        kept = lasting(for_text(self.module, arguments))
+        targets = keywords.targets or _DEFAULT_TARGETS
+        by_explorer = partial(ExplorerCompilation, self.module, targets, keywords.options, self.source_stages)
+        if with_xla:
+            return Opened(self.by_xla(keywords.xla_target, keywords.xla_options), kept, by_explorer)
+        can_switch = not self.needs_jax or has_jax()
+        return Opened(by_explorer(), kept, partial(self.by_xla, None, {}) if can_switch else None)
+
+
+def has_jax() -> bool:
+    return importlib.util.find_spec("jax") is not None

@@ -1,0 +1,30 @@
+"""A folder or a zip that XLA dumped into."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from explorer.record.record import Record
+from explorer.sources.keywords import Keywords
+from explorer.sources.opened import Compilable, Opened
+from explorer.xla import compile_from
+from explorer.xla.dump import is_dump, read_dump
+
+
+def accepts(source: object) -> bool:
+    return isinstance(source, Path) and is_dump(source)
+
+
+def read(source: Path, arguments: Sequence[Any], keywords: Keywords) -> Opened:
+    with_xla = keywords.choose_xla(by_default=True)
+    opened = dumped(read_dump(source, keywords.module)).open(arguments, keywords, with_xla)
+    return replace(opened, has_other_modules=with_xla)
+
+
+def dumped(record: Record) -> Compilable:
+    """XLA's compilation is the one that was recorded, and ours starts from its input."""
+    return Compilable(record.module, partial(compile_from.dump, record), needs_jax=False)

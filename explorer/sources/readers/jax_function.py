@@ -1,0 +1,58 @@
+"""A function with its arguments, or what JAX made of one: a Traced, Lowered, Compiled or Exported."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from explorer.base.errors import HloError
+from explorer.hlo import devices
+from explorer.hlo.ir import Module
+from explorer.record.python_source import python_stage
+from explorer.sources.arguments import as_traced, for_function
+from explorer.sources.keywords import Keywords
+from explorer.sources.opened import Compilable, Opened
+from explorer.sources.readers.text import as_text
+from explorer.sources.text import load
+from explorer.xla import compile_from, functions, gpu_targets, remote
+from explorer.xla.functions import Call, is_stage
+from explorer.xla.stablehlo_stage import stablehlo_stage
+
+
+def accepts(source: object) -> bool:
+    return isinstance(source, Call) or functions.is_function(source) or is_stage(source, *functions.STAGES)
+
+
+def read(source: Any, arguments: Sequence[Any], keywords: Keywords) -> Opened:
+    if functions.is_function(source):
+        source = Call(source, arguments)
+    with_xla = keywords.choose_xla(by_default=not is_stage(source, "Exported") or source.nr_devices > 1)
+    target = keywords.xla_target if with_xla else None
+    if target in gpu_targets.TARGETS:
+        gpu_targets.check_installed(target)
+    if with_xla and target in (None, "cpu") and not is_stage(source, "Compiled", "Exported"):
+        remote.start_worker()  # it starts while JAX traces
+    function = functions.lower(source, target) if isinstance(source, Call) else functions.staged(source, target)
+    module = load(function.stage)
+    if function.traced:
+        arguments = as_traced(module, function)
+    elif arguments:
+        arguments = () if devices.is_partitioned(module) else for_function(module, function, arguments)
+    if keywords.module not in (None, 0):
+        raise HloError(f"there is no module {keywords.module!r}: a function makes only one")
+    opened = _compilable(module, function.stage).open(arguments, keywords, with_xla)
+    return replace(opened, function=function.without_data())
+
+
+def _compilable(module: Module, stage: Any) -> Compilable:
+    if is_stage(stage, "Exported"):
+        return as_text(module)
+    # Only here are the files that metadata names opened: the user's own process wrote it.
+    stages = list(filter(None, [python_stage(module)]))
+    if is_stage(stage, "Compiled"):
+        return Compilable(module, partial(compile_from.compiled, stage, module, stages), stages)
+    stablehlo = stage.as_text(debug_info=True)
+    stages.append(stablehlo_stage(stablehlo, module))
+    return Compilable(module, partial(compile_from.lowered, stage, stablehlo, module, stages), stages)

@@ -1,0 +1,169 @@
+"""XLA's compilation from each form that a program comes in: HLO text, a Lowered, a Compiled or a dump."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from explorer.base.errors import HloError
+from explorer.hlo import devices
+from explorer.hlo.ir import Module
+from explorer.record.record import Record
+from explorer.record.stage import Stage, hlo_stage
+from explorer.record.timeline import xla_passes
+from explorer.reference.made_up.constants import fill_constants
+from explorer.runtime.compilation import RecordedCompilation
+from explorer.system.scratch import Scratch
+from explorer.xla import gpu_targets, jaxlib_api, placement
+from explorer.xla.compilation import Recompiler, XlaCompilation
+from explorer.xla.compiling import Built
+from explorer.xla.dump import read_dump
+from explorer.xla.options import OptionError, XlaOptions
+from explorer.xla.remote import build_in_worker
+from explorer.xla.running import Runs
+from explorer.xla.second_compile import complete, with_cheap_reasons
+from explorer.xla.signatures import ONE_PART
+
+_MOST_DEVICES = 4096  # XLA starts a thread for each
+
+
+def text(module: Module, target: str | None, options: XlaOptions) -> XlaCompilation:
+    """XLA gets the module as we print it."""
+    target = target or "cpu"
+    notes = _notes_on(target)
+    jaxlib_api.check_installed()
+    if (printed := fill_constants(module)) is not module:
+        notes.append("The text leaves out the data of some constants, so XLA compiled with made-up data.")
+    if (count := devices.partition_count(printed)) > 1:
+        printed = replace(printed, attributes=printed.attributes | {"num_partitions": str(count)})
+    hlo = str(printed)
+
+    def build(folder: str) -> Built:
+        if printed.problems:  # XLA checks less, and would crash on them
+            raise printed.problems[0]
+        _check_devices(printed)
+        return build_in_worker(hlo, True, target, with_cheap_reasons(printed, options), folder)
+
+    record, runs = _compile(module, target, build, (), notes)
+    complete(record, hlo, True, target, options)
+    again = Recompiler(partial(text, module), [target, "cpu", *gpu_targets.TARGETS])
+    return XlaCompilation(_described(record, options), runs, options, again)
+
+
+def lowered(
+    stage: Any, stablehlo: str, module: Module, source_stages: Sequence[Stage], target: str | None, options: XlaOptions
+) -> XlaCompilation:
+    platform, first_options = jaxlib_api.platform_of(stage), with_cheap_reasons(module, options)
+    target = target or platform
+    if target in gpu_targets.TARGETS:
+        build = partial(build_in_worker, stablehlo, False, target, first_options)
+    elif target == platform:
+        build = partial(placement.build_lowered, stage, stablehlo, module, first_options)
+    else:
+        hint = "Leave the target out, or give the function itself, with arguments that are on no other device."
+        raise HloError(f"JAX lowered this for {platform}, not for {target}", hint=hint)
+    record, runs = _compile(module, target, build, source_stages, _notes_on(target))
+    all_options = jaxlib_api.options_of(stage) | dict(options)
+    complete(record, stablehlo, False, target, all_options)
+    # What JAX lowered for one platform serves no other.
+    again = Recompiler(
+        partial(lowered, stage, stablehlo, module, source_stages), [*record.targets, *gpu_targets.TARGETS]
+    )
+    return XlaCompilation(_described(record, all_options), runs, options, again)
+
+
+def compiled(
+    stage: Any, module: Module, source_stages: Sequence[Stage], target: str | None, options: XlaOptions
+) -> XlaCompilation:
+    platform = jaxlib_api.platform_of(stage)
+    why_fixed = _check_finished("a Compiled", platform, target, options)
+    record, runs = _compile(module, target or platform, partial(placement.build_compiled, stage), source_stages, ())
+    # The dump's own notes name flags, and none would add what is missing.
+    record.notes = ["A Compiled holds only XLA's last HLO. For the passes and the code, explore its function."]
+    return XlaCompilation(_described(record, {}), ONE_PART if devices.is_partitioned(module) else runs, {}, why_fixed)
+
+
+def dump(record: Record, target: str | None, options: XlaOptions) -> RecordedCompilation:
+    why_fixed = _check_finished("a dump", record.targets[0], target, options)
+    record.passes = xla_passes(record.stages)
+    _note_devices(record)
+    hint = "Switch to our compiler, or explore the function itself."
+    return RecordedCompilation(record, HloError("a dump holds no program that XLA could run", hint=hint), why_fixed)
+
+
+def _compile(
+    module: Module, target: str, build: Callable[[str], Built], source_stages: Sequence[Stage], notes: Sequence[str]
+) -> tuple[Record, Runs | HloError]:
+    """`build` fills a folder with the dump of `module`. Gives the program too, or why there is none."""
+    scratch = Scratch()
+    try:
+        try:
+            runs, times = build(scratch.path)
+        finally:
+            scratch.check_room()
+        record = read_dump(scratch.path, input_module=module)
+    except BaseException as error:
+        scratch.remove()
+        if isinstance(error, OptionError) or not isinstance(error, HloError):
+            raise
+        problems = module.problems if error in module.problems else [*module.problems, error]
+        stages = [*source_stages, hlo_stage("input", module)]
+        return Record(module, [target], stages, problems=list(problems), compiler="xla"), error
+    record.passes = xla_passes(record.stages, times)
+    for stage in record.stages:
+        stage.make_lines = _keeping(scratch, stage.make_lines)
+    record = replace(record, stages=[*source_stages, *record.stages], notes=[*notes, *record.notes], choices=[])
+    hint = 'On a machine with a GPU, target="cuda" runs it. Our compiler\'s PTX also runs on the simulator.'
+    return record, runs or HloError(f"XLA compiled this for {target} without a GPU, so it cannot run", hint=hint)
+
+
+def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:
+    """Stages read the folder when they are first shown, so it stays for as long as any of them does."""
+    return lambda _scratch=scratch: read()  # type: ignore[misc]
+
+
+def _described(record: Record, options: XlaOptions) -> Record:
+    record.options = {name: str(value) for name, value in options.items()}
+    record.uses_jax = True
+    _note_devices(record)
+    return record
+
+
+def _note_devices(record: Record) -> None:
+    note = f"XLA partitioned this for {record.partitions} devices. Kernels, work and memory are those of one device."
+    if record.partitions > 1 and note not in record.notes:
+        record.notes.insert(0, note)
+
+
+def _notes_on(target: str) -> list[str]:
+    if target not in gpu_targets.TARGETS:
+        return []
+    gpu_targets.check_installed(target)
+    return [
+        f"Compiled for an {gpu_targets.name(target)} without one. "
+        "With the GPU at hand, XLA times several kernels for each dot and convolution, and may choose others."
+    ]
+
+
+def _check_devices(module: Module) -> None:
+    if (count := devices.partition_count(module)) > _MOST_DEVICES:
+        raise HloError(f"this is sharded over {count:,} devices, and the limit is {_MOST_DEVICES:,}")
+    if devices.is_partitioned(module):
+        hint = "Give the module from before XLA's partitioner. With no keywords, explore opens this one as it is."
+        raise HloError("XLA has partitioned this module already, and cannot compile it again", hint=hint)
+    if (replicas := devices.replica_count(module)) > 1:
+        hint = f'Our compiler runs it: compiler="explorer", replicas={replicas}.'
+        raise HloError(f"this is written for {replicas} replicas, but XLA would compile it for one", hint=hint)
+
+
+def _check_finished(what: str, own_target: str, target: str | None, options: XlaOptions) -> HloError:
+    """Refuses options and other targets, and gives the refusal for those that come later."""
+    hint = "To compile it again, explore the function or its Lowered."
+    if options:
+        raise HloError(f"XLA has finished with {what}, so {next(iter(options))} can change nothing", hint=hint)
+    if target not in (None, own_target, own_target.partition(":")[0]):
+        raise HloError(f"this is {what} for {own_target}, not for {target}", hint=hint)
+    hint = "Explore the function itself, or switch to our compiler."
+    return HloError(f"XLA has finished with {what}, so its options can change nothing", hint=hint)
