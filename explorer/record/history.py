@@ -13,7 +13,7 @@ from explorer.hlo.shapes import leaves
 from explorer.record.stage import Stage
 
 
-class ChangedOp(NamedTuple):
+class NamedOp(NamedTuple):
     name: str
     opcode: str  # empty for one that a pass both made and replaced
     lineage: Lineage
@@ -22,8 +22,8 @@ class ChangedOp(NamedTuple):
 class Change(NamedTuple):
     action: Literal["made", "replaced", "removed", "fused"]
     rule: str  # empty for XLA, which does not say
-    old: list[ChangedOp]
-    new: list[ChangedOp]
+    old: list[NamedOp]
+    new: list[NamedOp]
 
 
 def _instructions(stage: Stage) -> list[Instruction]:
@@ -33,8 +33,8 @@ def _instructions(stage: Stage) -> list[Instruction]:
     return [op for c in module.computations for op in c.instructions if op.opcode != "parameter" or c is module.entry]
 
 
-def _op(instruction: Instruction) -> ChangedOp:
-    return ChangedOp(instruction.name, instruction.opcode, instruction.lineage)
+def _op(instruction: Instruction) -> NamedOp:
+    return NamedOp(instruction.name, instruction.opcode, instruction.lineage)
 
 
 def _fused(fusion: Instruction) -> Change:
@@ -46,14 +46,14 @@ def logged_changes(before: Stage, after: Stage) -> Iterator[Change]:
     """Of one of our passes, from its log."""
     old, new = ({op.lineage: op for op in _instructions(stage)} for stage in (before, after))
 
-    def op(lineage: Lineage) -> ChangedOp:
+    def op(lineage: Lineage) -> NamedOp:
         found = old.get(lineage) or new.get(lineage)
-        return _op(found) if found else ChangedOp(lineage.name, "", lineage)
+        return _op(found) if found else NamedOp(lineage.name, "", lineage)
 
     made = {lineage: each for lineage, each in new.items() if lineage not in old}
     yield from (_fused(made.pop(lineage)) for lineage, each in list(made.items()) if each.opcode == "fusion")
     results = {rewrite.new for rewrite in after.rewrites}
-    helpers: dict[tuple[str, Lineage | None], list[ChangedOp]] = defaultdict(list)
+    helpers: dict[tuple[str, Lineage | None], list[NamedOp]] = defaultdict(list)
     for lineage in made:
         if lineage not in results:
             helpers[lineage.rule, next(iter(lineage.parents), None)].append(op(lineage))
@@ -86,7 +86,7 @@ def inferred_changes(before: Stage, after: Stage) -> Iterator[Change]:
             found = dict.fromkeys(heir for origin in sorted(op.lineage.origins) for heir in heirs[origin])
             explained.update(found)
             yield Change("replaced" if found else "removed", "", [_op(op)], list(map(_op, found)))
-    siblings: dict[frozenset[str], list[ChangedOp]] = defaultdict(list)
+    siblings: dict[frozenset[str], list[NamedOp]] = defaultdict(list)
     for op in new:
         if op not in explained and op.opcode != "fusion":
             siblings[op.lineage.origins].append(_op(op))

@@ -13,7 +13,7 @@ from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.hlo.ir import count_instructions
 from explorer.record.diff_text import DiffMark, Row, diff_rows
-from explorer.record.history import ChangedOp
+from explorer.record.history import NamedOp
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Record
 from explorer.record.stage import Line
@@ -101,7 +101,7 @@ def _timeline(request: Request) -> HloTimeline:
 
 
 def _changes(request: Request) -> list[PassChange]:
-    def ops(found: Sequence[ChangedOp]) -> list[ChangedOp]:
+    def ops(found: Sequence[NamedOp]) -> list[ChangedOp]:
         return [ChangedOp(op.name, op.opcode, request.number(op.lineage)) for op in found]
 
     places = {stage: place for place, stage in enumerate(request.record.stages)}
