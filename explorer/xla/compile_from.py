@@ -12,7 +12,6 @@ from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.record.record import Record
 from explorer.record.stage import Stage, hlo_stage
-from explorer.record.timeline import xla_passes
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import RecordedCompilation
 from explorer.system.scratch import Scratch
@@ -21,6 +20,7 @@ from explorer.xla.compilation import Recompiler, XlaCompilation
 from explorer.xla.compiling import Built
 from explorer.xla.dump import read_dump
 from explorer.xla.options import OptionError, XlaOptions
+from explorer.xla.pass_timeline import xla_passes
 from explorer.xla.remote import build_in_worker
 from explorer.xla.running import Runs
 from explorer.xla.second_compile import complete, with_cheap_reasons

@@ -8,7 +8,7 @@ from explorer import HloError
 from explorer.record.diff import diff
 from explorer.record.record import PassRun
 from explorer.record.stage import Stage
-from explorer.record.timeline import xla_passes
+from explorer.xla.pass_timeline import xla_passes
 from explorer.xla.pass_times import pass_times
 from tests.xla.test_dump import FIRST, LAST, MIDDLE
 
