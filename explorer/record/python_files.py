@@ -30,7 +30,7 @@ _last_read: dict[str, list[str]] = {}  # since a file may be edited and not relo
 
 
 @lru_cache(maxsize=4096)
-def is_ours(file: str) -> bool:
+def is_in_explorer(file: str) -> bool:
     return file.startswith(_EXPLORER) or PurePath(file).is_relative_to(_OURS)
 
 
@@ -56,7 +56,7 @@ def title_of(file: str) -> str:
 def without_folder(file: str) -> str:
     """For a module that leaves the machine. It still tells a library or a cell from a file of the user's."""
     name = metadata.file_name(file.replace("\\", "/"))
-    kind = _EXPLORER if is_ours(file) else _LIBRARY if _is_installed(file) else _CELL if is_cell(file) else ""
+    kind = _EXPLORER if is_in_explorer(file) else _LIBRARY if _is_installed(file) else _CELL if is_cell(file) else ""
     return f"{kind}/{name}" if kind else name
 
 

@@ -15,7 +15,7 @@ from itertools import takewhile
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
-from explorer.record.python_files import is_ours
+from explorer.record.python_files import is_in_explorer
 
 Stack = tuple[Frame, ...]  # innermost first
 Callers = Mapping[Computation, Sequence[Instruction]]
@@ -102,7 +102,7 @@ def _functions(module: Module, callers: Callers) -> dict[Computation, list[Instr
 
 
 def _of_the_entry(stacks: Collection[Stack], ops: Sequence[Instruction]) -> dict[Stack, Stack]:
-    ours = {frame for frame in set().union(*stacks) if is_ours(frame.file)}
+    ours = {frame for frame in set().union(*stacks) if is_in_explorer(frame.file)}
     if ours:
         return {stack: _before(stack, ours) for stack in stacks}
     named = next(filter(None, (_ENTRY_NAME.match(metadata.op_name(op)) for op in ops)), None)
@@ -125,7 +125,7 @@ def _of_a_callee(
     stacks = set(stacks) - {stack[:size] for stack in of_calls for size in sizes}
     name = _callee_name(calls[0]) if calls else None
     kept = _inside(name, stacks) if name else {stack: stack for stack in stacks}
-    ours = {frame for frame in set().union(*stacks) if is_ours(frame.file)}
+    ours = {frame for frame in set().union(*stacks) if is_in_explorer(frame.file)}
     return {stack: _before(inside, ours) for stack, inside in kept.items()}
 
 

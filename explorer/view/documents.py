@@ -90,7 +90,7 @@ class Documents:
 
     def first_keys(self) -> list[str]:
         """Those that a view opens with, as far as they are quick to make. panes.ts chooses the same."""
-        if self.record.compiler == "xla" or self.instructions > LARGE:
+        if self.record.traits.is_read_from_dumps or self.instructions > LARGE:
             return []
         first = {stage.name: index for index, stage in reversed(list(enumerate(self.record.stages)))}
         panes = {"python": "text", "input": "graph", "llvm": "text"}

@@ -98,7 +98,7 @@ class UnfusedEdges(TypedDict):
 
 def facts_of(record: Record, module: Module) -> Facts:
     """For the module of one of the record's stages. Work can be counted only where the input is sound."""
-    return Facts(module, not record.module.problems, record.compiler != "xla")
+    return Facts(module, not record.module.problems, record.traits.stores_densely)
 
 
 def stage_graph(request: Request, stage: Stage) -> StageGraph:

@@ -60,7 +60,7 @@ def provisional(documents: Documents) -> Bundle:
     """What can be had at once: a preview of the stages that the view opens with in any case."""
     record = replace(documents.record, stages=[]) if is_large(documents) else documents.record
     record = for_sharing(record, private_numbers=documents.exploration.static_numbers)
-    names = ["python", "input", "fusion", *(["llvm"] if record.compiler != "xla" else [])]
+    names = ["python", "input", "fusion", *([] if record.traits.is_read_from_dumps else ["llvm"])]
     stages = [stage for stage in main_stages(record) if stage.name in names]
     return {MIME: {"version": VERSION, "name": record.module.name}, "text/html": preview(record, stages)}
 

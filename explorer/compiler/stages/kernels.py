@@ -37,8 +37,10 @@ def of_whole_run(record: Record) -> Cost:
     fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
     if not fused:
         return Cost(None, None, "the module was not compiled")
+    if not record.traits.leaves_ops_to_host:
+        return in_one_run(record.launched)
     costs = Costs(fused, is_ours=True)
-    hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST and record.compiler != "xla")
+    hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST)
     return in_one_run([*record.launched, *(counted_kernel(op, costs, {}) for op in hosted)])
 
 

@@ -101,8 +101,7 @@ class Listings:
         if fused is None:
             return ()
         holders = _holders(fused, self._constants)
-        # Ours take a constant by its address. Some of XLA's back ends write it into the kernel.
-        if self._record.compiler == "xla":
+        if self._record.traits.embeds_constants:
             holders |= {op.name for op in _instructions(fused) if any(map(self._is_constant_data, op.operands))}
         return {op.name for op in _instructions(fused)} - holders
 
