@@ -14,7 +14,7 @@ from explorer.base.symbolic import Var
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.record import Record
-from explorer.reference.host_io import Outside
+from explorer.reference.host_io import HostIO
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import Compilation, CompilerSettings
@@ -111,7 +111,7 @@ class _Runner:
     def __init__(self, runs: Runs, result: Shape) -> None:
         self._runs, self._results = runs, list(leaves(result))
 
-    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         arrays = self._runs.run(_without_tokens(arguments))
         if len(arrays) < sum(leaf.dtype is not TOKEN for leaf in self._results):
             hint = 'Return the new value, or give compiler="explorer".'

@@ -14,7 +14,7 @@ from explorer.base.arrays import arrays_of, describe
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.shapes import leaves
-from explorer.reference.host_io import Outside
+from explorer.reference.host_io import HostIO
 from explorer.reference.made_up import made_up_arguments
 from tests.fuzz.apart import Apart, Died
 from tests.fuzz.elementwise import COMPLEX_MATHS, MATHS
@@ -88,7 +88,7 @@ def difference(module, got, want, check):
 def _run(program, arguments, call=lambda program, arguments, **keywords: program(*arguments, **keywords)):
     """The results, then what went to the outfeed. The infeed hands that back."""
     fed = []
-    with mock.patch.object(Outside, "fresh_seed", lambda _: np.array([3, 1 << 63], np.uint64)):
+    with mock.patch.object(HostIO, "fresh_seed", lambda _: np.array([3, 1 << 63], np.uint64)):
         return (*call(program, arguments, infeed=(flip(fed[0]) for _ in "1"), outfeed=fed.append), *fed)
 
 

@@ -21,12 +21,12 @@ from explorer.hlo.builder import make_module
 from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.ops import topk_of
 from explorer.hlo.order import callees, needs_first
+from explorer.hlo.queries import topk_of
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Outside
-from explorer.reference.machine import Machine
+from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, HostIO
+from explorer.reference.machine import Evaluator
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.compilation import Compilation
@@ -50,14 +50,14 @@ class Case:
     def sizes(self) -> dict[Var, int]:
         return bind_sizes(self.module, [array.shape for array in arrays_of(tuple(self.arguments))])
 
-    def outside(self) -> Outside:
+    def outside(self) -> HostIO:
         """Every run draws the same random numbers, so that two looks at a value show the same one."""
-        return Outside(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
+        return HostIO(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
 
-    def machine(self, as_compiled: bool = False) -> Machine:
+    def machine(self, as_compiled: bool = False) -> Evaluator:
         """`as_compiled` treats subnormals as the examined code does."""
         check_runnable(self.module, self.options)
-        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Machine)(self.outside(), self.sizes)
+        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Evaluator)(self.outside(), self.sizes)
 
     def evaluate(self) -> Value:
         return reference.evaluate(self.module, self.arguments, self.outside(), self.sizes)

@@ -15,8 +15,7 @@ from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
-from explorer.hlo.ir import Module
-from explorer.hlo.printer import module_lines
+from explorer.hlo.ir import Module, module_lines
 from explorer.hlo.shapes import leaves
 from explorer.sources.text import load
 from explorer.xla import jaxlib_api
