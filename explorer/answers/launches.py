@@ -34,6 +34,6 @@ def launches(exploration: Exploration) -> Rows[KernelLaunch]:
 
 
 def launches_by_target(record: Record) -> dict[str, list[LaunchSize]]:
-    if record.compiler == "xla":
+    if record.traits.is_read_from_dumps:
         return {target: read_launches(record, target) for target in record.targets}
     return {target: find() for target, find in record.launches.items()}

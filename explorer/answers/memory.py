@@ -133,7 +133,7 @@ def find_memory(record: Record, target: str | None, sizes: Mapping[str, int] | N
         found = estimate_memory(record.module, sizes or {})
         return replace(found, notes=("No compiler has planned this module's buffers.", *found.notes))
     found = record.memory_at[target](sizes) if sizes and target in record.memory_at else record.memory[target]()
-    if record.compiler == "xla" or not record.module.attributes.keys() & {"input_output_alias", "buffer_donor"}:
+    if record.traits.uses_donations or not record.module.attributes.keys() & {"input_output_alias", "buffer_donor"}:
         return found
     note = "The module donates arguments, but our compiler does not use donations: each result has a buffer of its own."
     return replace(found, notes=(*found.notes, note))

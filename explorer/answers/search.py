@@ -14,7 +14,8 @@ from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicF
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.scanner import did_you_mean
-from explorer.record.user_lines import UserLines, user_lines
+from explorer.record.record import Record
+from explorer.record.user_lines import user_lines
 
 _ASYNCHRONOUS = ("async", "copy", "all-gather", "all-reduce", "collective-permute")
 OPCODES = (
@@ -95,14 +96,15 @@ def _finder(exploration: Exploration, name: str) -> _Finder:
     if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
         hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
         raise HloError(f"there is no HLO stage {name!r}", hint=hint)
-    return _Finder(found, user_lines(record), not record.module.problems, record.traits.stores_densely)
+    return _Finder(found, record)
 
 
 class _Finder:
-    """`lines` are those of the input that the module descends from."""
+    """In one of a record's modules."""
 
-    def __init__(self, module: Module, lines: UserLines, is_sound: bool, is_ours: bool) -> None:
-        self._facts, self._lines = Facts(module, is_sound, is_ours), lines
+    def __init__(self, module: Module, record: Record) -> None:
+        self._facts = Facts(module, not record.module.problems, record.traits.stores_densely)
+        self._lines = user_lines(record)
         self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
 
     def find(self, query: str) -> list[FoundOp]:

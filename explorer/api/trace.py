@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from explorer.answers import decisions, launches, search, unfused
+from explorer.answers import decisions, launches, memory, search, unfused
+from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes import diff, history, remarks, timeline
 from explorer.answers.table import answer
@@ -18,8 +19,6 @@ from explorer.record.sharing import shared_message
 from explorer.record.stage import Stage
 from explorer.view.first_look import first_look
 from explorer.view.tabs.cost import CostCalls
-from explorer.view.tabs.elements import ElementCalls
-from explorer.view.tabs.memory import MemoryCalls
 from explorer.view.tabs.values import ValueCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from explorer.view.documents import Documents
 
 
-class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
+class Trace(CostCalls, ValueCalls, WhatIfCalls):
     """Every stage of one compilation. In a notebook it displays as the explorer."""
 
     @property
@@ -60,6 +59,8 @@ class Trace(CostCalls, MemoryCalls, ElementCalls, ValueCalls, WhatIfCalls):
     remarks = answer(remarks.remarks)
     find = answer(search.find)
     neighbours = answer(search.neighbours)
+    memory = answer(memory.memory)
+    reads = answer(reads.reads)
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False

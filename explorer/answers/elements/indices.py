@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.answers.elements.maps import Callers, Table
+from explorer.answers.elements.maps import Callers, IndexTable
 from explorer.answers.elements.rules import sorted_dimension
 from explorer.base.dtypes import S64, Array
 from explorer.base.errors import HloError
@@ -33,7 +33,7 @@ _FURTHEST = 2**52  # as far outside any array as a greater index, and exact in a
 _Node = tuple[Instruction, Callers]
 
 
-class Indices:
+class IndexValues:
     """For one module. Inside a loop the values are those of its first round."""
 
     def __init__(self, module: Module, arguments: Sequence[Any], sizes: Mapping[Var, int]) -> None:
@@ -41,7 +41,7 @@ class Indices:
         self._arguments = {number: value for number, value in enumerate(arguments) if value is not None}
         self._made_up = MadeUpData(module, sizes)
 
-    def origin(self, table: Table) -> str:
+    def origin(self, table: IndexTable) -> str:
         """Where the values come from: "given" or "made up" arguments, or the "module" alone."""
         ops = [op for op, _ in self._needed(table)]
         numbers = [op["number"] for op in ops if op.opcode == "parameter"]
@@ -50,18 +50,18 @@ class Indices:
             return "made up"
         return "given" if self.is_given(table) else "module"
 
-    def is_given(self, table: Table) -> bool:
+    def is_given(self, table: IndexTable) -> bool:
         """Whether it tells of the user's arguments."""
         return any(op.opcode == "parameter" and op["number"] in self._arguments for op, _ in self._needed(table))
 
-    def is_in_loop(self, table: Table) -> bool:
+    def is_in_loop(self, table: IndexTable) -> bool:
         op = table.callers[0] if table.callers else table.op
         while (caller := self._callers.get(self._homes[op])) is not None:
             if (op := caller).opcode == "while":
                 return True
         return False
 
-    def cost(self, table: Table) -> float:
+    def cost(self, table: IndexTable) -> float:
         """The bytes that working it out would write. There is no telling for a loop."""
         ops = [op for op, _ in self._needed(table)]
         if any(op.opcode in ("while", "conditional", "call") for op in ops):
@@ -69,7 +69,7 @@ class Indices:
         machine = Machine(Outside(), self.sizes)
         return sum(machine.size(leaf.bytes) for op in ops for leaf in leaves(op.shape))
 
-    def of(self, table: Table) -> Array:
+    def of(self, table: IndexTable) -> Array:
         """Flat, in row-major order."""
         machine, values = _Limited(self.sizes), dict[_Node, Value]()
         with np.errstate(all="ignore"):
@@ -79,8 +79,8 @@ class Indices:
                     values[node] = _order(machine, op, operands)
                 else:
                     values[node] = self._compute(machine, op, operands)
-        held = np.ravel(values[needed[-1]])
-        return np.asarray(np.clip(held.astype(np.float64), -_FURTHEST, _FURTHEST), np.int64)
+        flat = np.ravel(values[needed[-1]])
+        return np.asarray(np.clip(flat.astype(np.float64), -_FURTHEST, _FURTHEST), np.int64)
 
     def _compute(self, machine: _Limited, op: Instruction, operands: Sequence[Value]) -> Value:
         if op.opcode == "parameter" and op["number"] in self._arguments:
@@ -92,7 +92,7 @@ class Indices:
             return self._made_up.constant(op, left_out_constants(self._module).index(op))
         return machine.execute(op, operands)
 
-    def _needed(self, table: Table) -> list[_Node]:
+    def _needed(self, table: IndexTable) -> list[_Node]:
         return needs_first([self._source(table.op, table.callers)], self._operands)
 
     def _operands(self, node: _Node) -> list[_Node]:
@@ -133,15 +133,15 @@ def _passed(caller: Instruction, callee: Computation, parameter: Instruction) ->
 
 
 def _as_arrays(parameter: Instruction, shape: ArrayShape | TupleShape, given: Any) -> Value:
-    exploration = f"parameter {parameter['number']}, {parameter.name}, is {parameter.shape}"
+    expected = f"parameter {parameter['number']}, {parameter.name}, is {parameter.shape}"
     try:
         if isinstance(shape, TupleShape):
             return tuple(_as_arrays(parameter, *pair) for pair in zip(shape.elements, given, strict=True))
         array = np.asarray(as_array(given), shape.dtype.numpy)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        raise HloError(f"{exploration}, but the argument is {describe(given)}", parameter.span) from None
+        raise HloError(f"{expected}, but the argument is {describe(given)}", parameter.span) from None
     if array.ndim != shape.rank or any(isinstance(dim, int) and dim != n for dim, n in zip(shape.dims, array.shape)):
-        raise HloError(f"{exploration}, but the argument has the shape {list(array.shape)}", parameter.span)
+        raise HloError(f"{expected}, but the argument has the shape {list(array.shape)}", parameter.span)
     return array
 
 

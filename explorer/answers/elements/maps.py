@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from explorer.answers.elements.rules import Between, Guard, everything, never_holds, rule_for, sorted_dimension
+from explorer.answers.elements.rules import Between, ReadGuard, everything, never_holds, rule_for, sorted_dimension
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Index, Var, bounds, linearise, variables
 from explorer.base.symbolic.expr import show
@@ -24,7 +24,7 @@ Callers = tuple[Instruction, ...]
 """The fusions and calls that an instruction was reached through, outermost first."""
 
 
-class Table(NamedTuple):
+class IndexTable(NamedTuple):
     """Integers that only a run tells: an instruction's value or, for a sort, where each element came from."""
 
     op: Instruction
@@ -37,18 +37,18 @@ class Table(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    table: Table
+    table: IndexTable
     at: Index
     limit: Dim | None
 
 
-class Read(NamedTuple):
+class ArrayRead(NamedTuple):
     """The elements at an index, for all values of its ranges under which the guards hold."""
 
     op: Instruction
     leaf: int
     at: Index
-    guards: tuple[Guard, ...]
+    guards: tuple[ReadGuard, ...]
     callers: Callers
     is_framed: bool = False  # where `at` lies outside the array, it is the place of a padding element
 
@@ -70,12 +70,12 @@ class ElementMap:
         if op.opcode not in _ENTERED and not rule_for(op):
             raise HloError(_why_no_map(op))
         try:
-            found = self._follow(Read(op, leaf, self.index, (), ()))
+            found = self._follow(ArrayRead(op, leaf, self.index, (), ()))
             self.reads = list({(read.op, self.formula(read)): read for read in found}.values())
         except (LookupError, ValueError, AssertionError, TypeError, AttributeError, StopIteration, RuntimeError):
             raise HloError(f"the shapes and attributes of {op.name} do not fit together", op.span) from None
 
-    def ranges(self, read: Read) -> list[Var]:
+    def ranges(self, read: ArrayRead) -> list[Var]:
         tested = (dim for guard in read.guards for test in guard.tests for dim in test)
         return [var for var in self.variables_in([*read.at, *tested]) if var in self._is_range]
 
@@ -87,7 +87,7 @@ class ElementMap:
                 found += {inner for dim in self.lookups[var].at for inner in variables(dim)}.difference(found)
         return sorted(found, key=lambda var: var.key)
 
-    def formula(self, read: Read) -> str:
+    def formula(self, read: ArrayRead) -> str:
         """Such as x[i*2 + r, j] for r in 0..2."""
         names = {var: _name(_RANGES, k) for k, var in enumerate(self.ranges(read))}
 
@@ -125,7 +125,7 @@ class ElementMap:
     def head(self) -> str:
         return _element(self.op.name, map(str, self.index))
 
-    def _follow(self, start: Read) -> Iterator[Read]:
+    def _follow(self, start: ArrayRead) -> Iterator[ArrayRead]:
         pending, seen = [(read, 0) for read in self._steps(start)][::-1], set()
         position = linearise(self.index, self.shape.dims)
         while pending:
@@ -144,7 +144,7 @@ class ElementMap:
                 self.aligned.setdefault((read.op, read.leaf), depth)
             pending += [(inner, depth + (read.op.opcode != "tuple")) for inner in self._steps(read)][::-1]
 
-    def _steps(self, read: Read) -> Iterator[Read]:
+    def _steps(self, read: ArrayRead) -> Iterator[ArrayRead]:
         op, callers = read.op, read.callers
         if op.opcode in _ENTERED:
             if len(callers) >= MAX_CALL_DEPTH:
@@ -162,7 +162,7 @@ class ElementMap:
                 guards = (*read.guards, guard) if guard and guard.tests else read.guards
                 is_padded = bool(guard and guard.tests and guard.kind == "padding")
                 stays = read.is_framed and at == read.at and array.dims == leaves(op.shape)[read.leaf].dims
-                yield Read(x, leaf, at, guards, callers, is_padded or stays)
+                yield ArrayRead(x, leaf, at, guards, callers, is_padded or stays)
 
     def range_of(self, key: tuple[object, ...], extent: Dim) -> Dim:
         """One variable for each loop of each op, so that two ways to the same elements meet."""
@@ -179,7 +179,7 @@ class ElementMap:
 @dataclass
 class _Scope:
     whole: ElementMap
-    read: Read
+    read: ArrayRead
     loops: int = 0
 
     @property
@@ -191,15 +191,17 @@ class _Scope:
         self.loops += len(numbered)
         return tuple(self.whole.range_of((self.read.op, self.read.callers, k), extent) for k, extent in numbered)
 
-    def held(self, array: Instruction, index: Index, limit: Dim | None = None) -> Dim:
+    def value_at(self, array: Instruction, index: Index, limit: Dim | None = None) -> Dim:
         if array.opcode == "constant" and not array.dims and array["literal"] is not None and isinstance(limit, int):
             return min(max(int(array["literal"]), 0), limit)
         low, high = (-math.inf, math.inf) if limit is None else (0, bounds(limit)[1])
-        return self.whole.look_up(Lookup(Table(array, self.read.callers, False), index, limit), low, high)
+        return self.whole.look_up(Lookup(IndexTable(array, self.read.callers, False), index, limit), low, high)
 
     def source_of(self, op: Instruction, index: Index) -> Dim:
         length = op.operands[0].dims[sorted_dimension(op)]
-        return self.whole.look_up(Lookup(Table(op, self.read.callers, True), index, None), 0, bounds(length)[1] - 1)
+        return self.whole.look_up(
+            Lookup(IndexTable(op, self.read.callers, True), index, None), 0, bounds(length)[1] - 1
+        )
 
 
 def extent_of(var: Var) -> Dim:
@@ -211,15 +213,15 @@ def array_name(op: Instruction, leaf: int) -> str:
     return op.name if leaves(op.shape)[0] is op.shape else f"{op.name}{{{leaf}}}"
 
 
-def outermost(table: Table) -> Table:
+def outermost(table: IndexTable) -> IndexTable:
     """A fusion's parameter is its operand."""
     op, callers, is_order = table
     while op.opcode == "parameter" and callers:
         op, callers = callers[-1].operands[op["number"]], callers[:-1]
-    return Table(op, callers, is_order)
+    return IndexTable(op, callers, is_order)
 
 
-def _outer_name(table: Table) -> str:
+def _outer_name(table: IndexTable) -> str:
     return outermost(table).op.name
 
 

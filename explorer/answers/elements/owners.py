@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.answers.elements.terms import Term, encode, evaluate
 from explorer.base.errors import HloError
+from explorer.base.results import Result
 from explorer.base.symbolic import Atom, Binary, Dim, Expr, Var, substitute, variables
 from explorer.compiler.loops import ir
 from explorer.compiler.lower.host import Lowered
@@ -21,31 +21,29 @@ from explorer.compiler.plan.sequence import RunKernel, all_steps
 _PARALLEL = ("block", "thread", "task", "vector")
 
 
-@dataclass(frozen=True)
-class Counter:
+class LoopCounter(Result):
     name: str
     kind: str
     value: Term  # of variable 0, the element's position
     extent: Term  # these and the rest have the counters as their variables
 
 
-@dataclass(frozen=True)
-class Site:
+class StoreSite(Result):
     """One store to the array."""
 
-    counters: list[Counter]
+    counters: list[LoopCounter]
     offset: Term
     conditions: list[Term]  # each is above 0 where the store runs
 
 
-class _Place(NamedTuple):
+class _StoreInLoops(NamedTuple):
     store: ir.Node
     loops: tuple[ir.For, ...]
     sides: tuple[tuple[ir.Value, bool], ...]
     is_in_while: bool
 
 
-def store_sites(lowered: Lowered, kernel: str, output: int, sizes: Mapping[Var, int]) -> list[Site]:
+def store_sites(lowered: Lowered, kernel: str, output: int, sizes: Mapping[Var, int]) -> list[StoreSite]:
     """The last comes first, since it has the last word. Raises HloError with the reason where it cannot be told."""
     steps = (step for step in all_steps(lowered.plan.program.steps) if isinstance(step, RunKernel))
     if not (step := next((step for step in steps if step.fusion.name == kernel), None)):
@@ -56,7 +54,7 @@ def store_sites(lowered: Lowered, kernel: str, output: int, sizes: Mapping[Var, 
         site
         for function, name in lowered.kernels.items()
         if name == kernel
-        for place in _stores(function.body, function.parameters[parameter], _Place(ir.Barrier(), (), (), False))
+        for place in _stores(function.body, function.parameters[parameter], _StoreInLoops(ir.Barrier(), (), (), False))
         for site in _solved(place, sizes, 1 + tensor.shape.dtype.is_complex)
     ]
     if not sites:
@@ -64,7 +62,7 @@ def store_sites(lowered: Lowered, kernel: str, output: int, sizes: Mapping[Var, 
     return sites[::-1]
 
 
-def _stores(block: ir.Block, array: ir.Value, around: _Place) -> Iterator[_Place]:
+def _stores(block: ir.Block, array: ir.Value, around: _StoreInLoops) -> Iterator[_StoreInLoops]:
     for node in block.nodes:
         if isinstance(node, ir.Store | ir.Atomic) and node.args[0] is array:
             yield around._replace(store=node)
@@ -80,7 +78,7 @@ def _stores(block: ir.Block, array: ir.Value, around: _Place) -> Iterator[_Place
                 yield from _stores(inner, array, around._replace(is_in_while=True))
 
 
-def _solved(place: _Place, sizes: Mapping[Var, int], parts: int) -> Iterator[Site]:
+def _solved(place: _StoreInLoops, sizes: Mapping[Var, int], parts: int) -> Iterator[StoreSite]:
     store, loops = place.store, place.loops
     numbers = {loop.var: k for k, loop in enumerate(loops)}
 
@@ -90,7 +88,7 @@ def _solved(place: _Place, sizes: Mapping[Var, int], parts: int) -> Iterator[Sit
         return dim
 
     def term(dim: Dim) -> Term:
-        return encode(known(dim), lambda var: ["var", numbers[var]])
+        return encode(known(dim), lambda var: ("var", numbers[var]))
 
     def truth(value: ir.Value) -> Term:
         """Above 0 where it holds."""
@@ -102,7 +100,7 @@ def _solved(place: _Place, sizes: Mapping[Var, int], parts: int) -> Iterator[Sit
             case ir.Prim(op="not"):
                 return _negated(truth(value.args[0]))
             case ir.Prim(op="and" | "or"):
-                return ["min" if value.op == "and" else "max", *map(truth, value.args)]
+                return "min" if value.op == "and" else "max", truth(value.args[0]), truth(value.args[1])
         raise HloError("whether its kernel stores depends on the data")
 
     if isinstance(store, ir.Atomic):
@@ -124,14 +122,14 @@ def _solved(place: _Place, sizes: Mapping[Var, int], parts: int) -> Iterator[Sit
             last = substitute(known(loop.extent), values) - 1 if is_last and loop in free else 0
             values[loop.var] = solution.get(loop.var, last)
         counters = [
-            Counter(loop.var.name, loop.kind, encode(values[loop.var], lambda _: ["var", 0]), term(loop.extent))
+            LoopCounter(loop.var.name, loop.kind, encode(values[loop.var], lambda _: ("var", 0)), term(loop.extent))
             for loop in loops
         ]
-        yield Site(counters, term(offset // parts), conditions)
+        yield StoreSite(counters, term(offset // parts), conditions)
 
 
 def _negated(truth: Term) -> Term:
-    return ["+", ["*", truth, -1], 1]
+    return "+", ("*", truth, -1), 1
 
 
 def _expression(value: ir.Value) -> Dim:
@@ -183,7 +181,7 @@ def _part_of(atom: Atom) -> tuple[Dim, int]:
     return atom.expr, 1
 
 
-def owner(sites: Sequence[Site], position: int) -> dict[str, int] | None:
+def owner(sites: Sequence[StoreSite], position: int) -> dict[str, int] | None:
     """The block and thread, or the task, and the lane, that store the element at a row-major position."""
     for site in sites:
         values = [int(evaluate(counter.value, [position])) for counter in site.counters]

@@ -1,19 +1,20 @@
-"""An element map at known sizes, as plain data. extension/src/tabs/elements-terms.ts has the same types."""
+"""An element map at known sizes, as plain data."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from explorer.answers.elements.maps import ElementMap, Read, Table, array_name, extent_of, outermost
+from explorer.answers.elements.maps import ArrayRead, ElementMap, IndexTable, array_name, extent_of, outermost
 from explorer.answers.elements.terms import Term, encode, evaluate
 from explorer.base import symbolic
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.base.results import Result
 from explorer.base.symbolic import Dim, Expr, Index, Var, linearise, variables
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
@@ -21,18 +22,16 @@ from explorer.hlo.shapes import leaves
 _MOST_READS = 1 << 22
 
 
-@dataclass(frozen=True)
-class Grid:
+class ArrayGrid(Result):
     name: str
     shape: str
     dims: list[int]
     plane: list[int]  # the one or two dimensions that show the most of what the op does
-    margins: list[list[int]]  # for each dimension, how much padding is read before it and after it
-    table: int | None = None  # the table that holds its own values
+    margins: list[tuple[int, int]]  # for each dimension, how much padding is read before it and after it
+    table: int | None  # the table that holds its own values
 
 
-@dataclass(frozen=True)
-class Reading:
+class ReadFormula(Result):
     """Its variables are the result's coordinates, and then the ranges."""
 
     operand: int
@@ -40,14 +39,16 @@ class Reading:
     at: list[Term]
     ranges: list[int]
     drives: list[int | None]  # for each range, a coordinate that is linear in it and has no other range
-    guards: list[tuple[str, list[list[Term]]]]
+    guards: list[
+        tuple[Literal["if", "unless", "padding"], list[tuple[Term, Term, Term]]]
+    ]  # each test: value, low, high
     is_framed: bool
 
 
 class Picture:
     def __init__(self, whole: ElementMap, sizes: Mapping[Var, int]) -> None:
         self._whole, self._sizes = whole, sizes
-        self.tables: list[Table] = []
+        self.tables: list[IndexTable] = []
         positions = {op: k for k, op in enumerate(dict.fromkeys(whole.op.operands))}
         self.arrays = list(dict.fromkeys((read.op, read.leaf) for read in whole.reads))
         self.arrays.sort(key=lambda array: positions[array[0]])
@@ -58,10 +59,10 @@ class Picture:
         tested = (dim for read in whole.reads for guard in read.guards for test in guard.tests for dim in test)
         self._busy = set(whole.variables_in([*busy, *tested]))
         dims = self._dims(whole.shape.dims)
-        self.result = Grid(
-            whole.op.name, str(whole.shape), dims, self._plane(dims, [whole.index]), [[0, 0] for _ in dims]
+        self.result = ArrayGrid(
+            whole.op.name, str(whole.shape), dims, self._plane(dims, [whole.index]), [(0, 0)] * len(dims), None
         )
-        by_operand: list[list[tuple[Read, Reading]]] = [[] for _ in self.arrays]
+        by_operand: list[list[tuple[ArrayRead, ReadFormula]]] = [[] for _ in self.arrays]
         for read, reading in zip(whole.reads, self.readings):
             by_operand[reading.operand].append((read, reading))
         self.operands = [self._operand(*array, reads) for array, reads in zip(self.arrays, by_operand)]
@@ -95,19 +96,19 @@ class Picture:
     def _is_plain(self, dim: Dim) -> bool:
         return not isinstance(dim, Expr) or (isinstance(dim.atom, Var) and dim.atom not in self._whole.lookups)
 
-    def _reading(self, read: Read) -> Reading:
+    def _reading(self, read: ArrayRead) -> ReadFormula:
         whole = self._whole
         ranges = whole.ranges(read)
         numbers = {var: k for k, var in enumerate([*whole.counters, *ranges])}
 
         def variable(var: Var) -> Term:
             if var not in whole.lookups:
-                return ["var", numbers[var]] if var in numbers else self._sizes[var]
+                return ("var", numbers[var]) if var in numbers else self._sizes[var]
             table, at, limit = whole.lookups[var]
             if (table := outermost(table)) not in self.tables:
                 self.tables.append(table)
-            held: Term = ["at", self.tables.index(table), term(linearise(at, table.dims))]
-            return held if limit is None else ["min", ["max", held, 0], term(limit)]
+            index: Term = ("at", self.tables.index(table), term(linearise(at, table.dims)))
+            return index if limit is None else ("min", ("max", index, 0), term(limit))
 
         def term(dim: Dim) -> Term:
             return encode(dim, variable)
@@ -119,32 +120,32 @@ class Picture:
                     return d
             return None
 
-        return Reading(
+        return ReadFormula(
             self._numbers[read.op, read.leaf],
             whole.formula(read),
             [term(dim) for dim in read.at],
             self._dims([extent_of(var) for var in ranges]),
             [drives(var) for var in ranges],
-            [(kind, [[term(dim) for dim in test] for test in tests]) for kind, tests in read.guards],
+            [(kind, [(term(x), term(low), term(high)) for x, low, high in tests]) for kind, tests in read.guards],
             read.is_framed and whole.lookups.keys().isdisjoint(whole.variables_in(read.at)),
         )
 
-    def _operand(self, op: Instruction, leaf: int, reads: Sequence[tuple[Read, Reading]]) -> Grid:
+    def _operand(self, op: Instruction, leaf: int, reads: Sequence[tuple[ArrayRead, ReadFormula]]) -> ArrayGrid:
         shape = leaves(op.shape)[leaf]
-        dims, own = self._dims(shape.dims), Table(op, (), False)
-        margins = [[0, 0] for _ in dims]
+        dims, own = self._dims(shape.dims), IndexTable(op, (), False)
+        margins = [(0, 0)] * len(dims)
         for _, reading in reads:
             if reading.is_framed:
                 ends = (
                     ([0] * len(extents), [n - 1 for n in extents]) for extents in (self.result.dims, reading.ranges)
                 )
                 for outer, inner in itertools.product(*ends):
-                    for margin, size, term in zip(margins, dims, reading.at):
+                    for d, (size, term) in enumerate(zip(dims, reading.at)):
                         at = int(evaluate(term, [*outer, *inner]))
-                        margin[:] = max(margin[0], -at), max(margin[1], at + 1 - size)
+                        margins[d] = max(margins[d][0], -at), max(margins[d][1], at + 1 - size)
         plane = self._plane(dims, [read.at for read, _ in reads])
         table = self.tables.index(own) if own in self.tables else None
-        return Grid(array_name(op, leaf), str(shape), dims, plane, margins, table)
+        return ArrayGrid(array_name(op, leaf), str(shape), dims, plane, margins, table)
 
     def _plane(self, dims: Sequence[int], indices: Sequence[Index]) -> list[int]:
         def interest(d: int) -> tuple[bool, bool, bool, int]:

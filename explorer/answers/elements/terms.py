@@ -1,14 +1,11 @@
-"""Index expressions as plain data, which the viewer evaluates too (extension/src/tabs/elements-terms.ts).
-
-A term is an int, ["var", k], ["at", table, position], or an operation with two terms.
-"""
+"""Index expressions as plain data, which the viewer evaluates too (extension/src/tabs/elements/terms.ts)."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,7 +13,11 @@ from explorer.base.dtypes import Array
 from explorer.base.symbolic import Atom, Dim, Var
 from explorer.base.symbolic.expr import terms_of
 
-Term: TypeAlias = int | list[Any]
+Operation = Literal["+", "*", "//", "%", "min", "max"]
+Term: TypeAlias = (
+    int | tuple[Literal["var"], int] | tuple[Literal["at"], int, "Term"] | tuple[Operation, "Term", "Term"]
+)
+"""A number, a variable by its number, a table's value at a position, or an operation on two terms."""
 
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -41,12 +42,12 @@ def encode(dim: Dim, variable: Callable[[Var], Term]) -> Term:
     return reduce(lambda a, b: _apply("+", a, b), list(products) or [0])
 
 
-def _apply(operation: str, left: Term, right: Term) -> Term:
+def _apply(operation: Operation, left: Term, right: Term) -> Term:
     if operation in ("//", "%") and right == 0:  # only in an empty array
         return 0
     if isinstance(left, int) and isinstance(right, int):
         return int(_OPERATIONS[operation](left, right))
-    return [operation, left, right]
+    return (operation, left, right)
 
 
 def evaluate(term: Term, values: Sequence[Any], table: Callable[[int], Array] | None = None) -> Any:

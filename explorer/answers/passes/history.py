@@ -57,7 +57,8 @@ def all_changes(
     record: Record, progress: Callable[[str, float], None] = lambda *_: None
 ) -> Iterator[tuple[Stage, Change]]:
     """Each with the stage that its pass made. For XLA this reads the module after every pass."""
-    stages, changes = hlo_stages(record), inferred_changes if record.compiler == "xla" else logged_changes
+    stages = hlo_stages(record)
+    changes = inferred_changes if record.traits.is_read_from_dumps else logged_changes
     for done, (before, after) in enumerate(pairwise(stages)):
         if after.is_lazy:
             progress(f"Reading the module after {after.name}", done / len(stages))

@@ -35,7 +35,7 @@ def stands_for(wanted: str | None, target: str) -> bool:
 def llvm_target(record: Record, target: str | None) -> str:
     """By default the first."""
     if not record.llvm_passes:
-        if record.compiler == "xla":
+        if record.traits.is_read_from_dumps:
             hint = 'diff("llvm-optimised") shows what they did together.'
             raise HloError("XLA does not show LLVM's single passes or its remarks", hint=hint)
         raise HloError("this trace has no LLVM IR")

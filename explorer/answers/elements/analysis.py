@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from explorer.answers.elements.indices import Indices
+from explorer.answers.elements.indices import IndexValues
 from explorer.answers.elements.maps import ElementMap
-from explorer.answers.elements.owners import Site, store_sites
+from explorer.answers.elements.owners import StoreSite, store_sites
 from explorer.answers.elements.picture import Picture
+from explorer.answers.exploration import Exploration
 from explorer.answers.memory import sizes_from
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.compiler.lower.host import Lowered
+from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import leaves
-from explorer.record.record import Record
 from explorer.reference.made_up import made_up_sizes
 
 _ORIGINS = {
@@ -28,14 +28,14 @@ _ORIGINS = {
 }
 
 
-class Catalogue:
+class OpLookup:
     """A record's instructions. Of those with one name or one lineage, the one of the earliest stage counts."""
 
-    def __init__(self, record: Record, arguments: Sequence[Any], loops: Callable[[str], Lowered] | None) -> None:
-        """`loops` gives those of a target, where our compiler is at hand."""
-        self.record, self._arguments, self.loops = record, arguments, loops
-        self.told_sizes = sizes_from(record.module, arguments, {})
-        self._indices: dict[Module, Indices] = {}
+    def __init__(self, exploration: Exploration) -> None:
+        self.compilation, self._arguments = exploration.compilation, exploration.arguments
+        self.record = record = self.compilation.record
+        self.told_sizes = sizes_from(record.module, self._arguments, {})
+        self._indices: dict[Module, IndexValues] = {}
         modules = [record.module, *(stage.module for stage in record.stages if not stage.is_lazy and stage.module)]
         self.homes = {
             op: module for module in modules[::-1] for each in module.computations for op in each.instructions
@@ -43,6 +43,13 @@ class Catalogue:
         self.by_lineage = {op.lineage: op for module in modules[::-1] for op in _instructions(module)}
         self._by_name = {op.name: op for module in modules[::-1] for op in _instructions(module)}
         self._last = modules[-1]
+        self._latest: dict[tuple[Instruction, int], ElementAnalysis] = {}
+
+    def analysis(self, op: Instruction, result: int) -> ElementAnalysis:
+        """The latest is kept, since the viewer asks for its tables a page at a time."""
+        if (op, result) not in self._latest:
+            self._latest = {(op, result): ElementAnalysis(self, op, result)}
+        return self._latest[op, result]
 
     def named(self, name: str) -> Instruction:
         if not (op := self._by_name.get(str(name).removeprefix("%"))):
@@ -55,11 +62,11 @@ class Catalogue:
             raise HloError(f"{lineage.name} is in none of the stages that are loaded")
         return op
 
-    def indices_around(self, op: Instruction) -> Indices:
+    def indices_around(self, op: Instruction) -> IndexValues:
         if (module := self.homes[op]) not in self._indices:
             typical = made_up_sizes(each.shape for each in _instructions(module))
             sizes = {var: self.told_sizes.get(var.name, size) for var, size in typical.items()}
-            self._indices[module] = Indices(module, self._arguments, sizes)
+            self._indices[module] = IndexValues(module, self._arguments, sizes)
         return self._indices[module]
 
     def in_kernel(self, op: Instruction) -> tuple[Instruction, Instruction] | None:
@@ -72,7 +79,10 @@ class Catalogue:
 
     @cached_property
     def _in_kernels(self) -> dict[Lineage, list[tuple[Instruction, Instruction]]]:
-        lineages, found = {kernel.lineage for kernel in self.record.kernels}, dict[Lineage, list[Any]]()
+        lineages, found = (
+            {kernel.lineage for kernel in self.record.kernels},
+            dict[Lineage, list[tuple[Instruction, Instruction]]](),
+        )
         for kernel in (op for op in _instructions(self._last) if op.lineage in lineages):
             for member in kernel.called[0].instructions if kernel.opcode == "fusion" and kernel.called else [kernel]:
                 for lineage in member.lineage.ancestors() if member.opcode != "parameter" else ():
@@ -85,19 +95,19 @@ def _instructions(module: Module) -> Iterator[Instruction]:
     return (op for computation in module.computations for op in computation.instructions)
 
 
-class Owners(NamedTuple):
+class StoredBy(NamedTuple):
     kernel: Instruction | None
-    sites: dict[str, list[Site] | str]  # by target. A string says why there are none
+    sites: dict[str, list[StoreSite] | str]  # by target. A string says why there are none
 
 
-class Inquiry:
-    """About one array of one op's result."""
+class ElementAnalysis:
+    """What each element of one array of an op's result reads, and who stores it."""
 
-    def __init__(self, catalogue: Catalogue, op: Instruction, result: int) -> None:
+    def __init__(self, lookup: OpLookup, op: Instruction, result: int) -> None:
         if not (isinstance(result, int) and 0 <= result < len(leaves(op.shape))):
             raise HloError(f"{op.name} has no result {result!r}: it gives {op.shape}")
-        self._catalogue, self.op, self._result = catalogue, op, result
-        self.indices = catalogue.indices_around(op)
+        self._lookup, self.op, self._result = lookup, op, result
+        self.indices = lookup.indices_around(op)
         self.sizes = self.indices.sizes
         self.map = ElementMap(op, result)
         self.picture = Picture(self.map, self.sizes)
@@ -118,31 +128,31 @@ class Inquiry:
         if self.map.unknown:
             yield f"With no index map for {', '.join(self.map.unknown)}, all of its operands count as read."
         if sizes := sorted({f"{var.name} = {size}" for var, size in self.sizes.items()}):
-            yield f"Run-time sizes are {'' if self._catalogue.told_sizes else 'assumed to be '}{', '.join(sizes)}."
+            yield f"Run-time sizes are {'' if self._lookup.told_sizes else 'assumed to be '}{', '.join(sizes)}."
 
-    def owners(self) -> Owners:
-        record = self._catalogue.record
+    def owners(self) -> StoredBy:
+        record, compilation = self._lookup.record, self._lookup.compilation
         targets = [target for target in record.targets if target != "interpreter"]
-        kernel, member = self._catalogue.in_kernel(self.op) or (None, None)
+        kernel, member = self._lookup.in_kernel(self.op) or (None, None)
         try:
             if not record.kernels:
                 raise HloError("this module has no kernels")
             if not (kernel and member):
                 raise HloError("no kernel computes it")
-            if record.compiler == "xla":
+            if record.traits.is_read_from_dumps:
                 raise HloError("XLA's dump does not say how a kernel shares out its elements")
-            if not (loops := self._catalogue.loops):
+            if not isinstance(compilation, ExplorerCompilation):
                 raise HloError("a saved trace has its loops only as text")
             output = self._output_of(kernel, member)
         except HloError as why:
-            return Owners(kernel, dict.fromkeys(targets, why.cause))
-        sites: dict[str, list[Site] | str] = {}
+            return StoredBy(kernel, dict.fromkeys(targets, why.cause))
+        sites: dict[str, list[StoreSite] | str] = {}
         for target in targets:
             try:
-                sites[target] = store_sites(loops(target), kernel.name, output, self.sizes)
+                sites[target] = store_sites(compilation.codegen(target).loops, kernel.name, output, self.sizes)
             except HloError as why:
                 sites[target] = why.cause
-        return Owners(kernel, sites)
+        return StoredBy(kernel, sites)
 
     def _output_of(self, kernel: Instruction, member: Instruction) -> int:
         """The array of the kernel's result whose every element is, or is made from, the op's at that position."""
