@@ -42,7 +42,7 @@ class HloTimeline(TypedDict):
     historyWaits: bool  # the changes take long to find, so they wait until the user asks
 
 
-class ChangedOp(NamedTuple):
+class NumberedOp(NamedTuple):
     name: str
     opcode: str
     lineage: int
@@ -52,8 +52,8 @@ class PassChange(NamedTuple):
     stage: int
     action: Literal["made", "replaced", "removed", "fused"]
     rule: str
-    old: list[ChangedOp]
-    made: list[ChangedOp]
+    old: list[NumberedOp]
+    made: list[NumberedOp]
 
 
 LlvmRemark = TypedDict(
@@ -101,8 +101,8 @@ def _timeline(request: Request) -> HloTimeline:
 
 
 def _changes(request: Request) -> list[PassChange]:
-    def ops(found: Sequence[NamedOp]) -> list[ChangedOp]:
-        return [ChangedOp(op.name, op.opcode, request.number(op.lineage)) for op in found]
+    def ops(found: Sequence[NamedOp]) -> list[NumberedOp]:
+        return [NumberedOp(op.name, op.opcode, request.number(op.lineage)) for op in found]
 
     places = {stage: place for place, stage in enumerate(request.record.stages)}
     found = all_changes(request.record, request.view.progress)
