@@ -28,10 +28,10 @@ class Work(NamedTuple):
 class Facts:
     """Work can be counted only in a sound module. What XLA has scheduled is sound, whatever our verifier says."""
 
-    def __init__(self, module: Module, is_sound: bool = True, is_ours: bool = False) -> None:
-        """`is_ours` is for a stage of our compiler's."""
+    def __init__(self, module: Module, is_sound: bool = True, dense: bool = False) -> None:
+        """`dense` is as for `Costs`."""
         self._is_sound = (is_sound and not module.problems) or is_scheduled(module)
-        self.costs = Costs(module, is_ours=is_ours)
+        self.costs = Costs(module, dense=dense)
         self._work: dict[Hashable, Work] = {}
 
     def work(self, op: Instruction) -> Work:

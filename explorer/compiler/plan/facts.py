@@ -48,7 +48,7 @@ class Fusion:
     @cached_property
     def cost(self) -> Cost:
         """Of one launch."""
-        return Costs(is_ours=True).of(self.op)
+        return Costs(dense=True).of(self.op)
 
     @property
     def flops(self) -> Dim:

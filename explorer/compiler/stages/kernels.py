@@ -39,14 +39,14 @@ def of_whole_run(record: Record) -> Cost:
         return Cost(None, None, "the module was not compiled")
     if not record.traits.leaves_ops_to_host:
         return in_one_run(record.launched)
-    costs = Costs(fused, is_ours=True)
+    costs = Costs(fused, dense=True)
     hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST)
     return in_one_run([*record.launched, *(counted_kernel(op, costs, {}) for op in hosted)])
 
 
 def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Schedule]], module: Module) -> list[Kernel]:
     """Of the fused module, in the order of their first launch. `schedules` is by target."""
-    costs = Costs(module, is_ours=True)
+    costs = Costs(module, dense=True)
     fusions = dict.fromkeys(step.fusion for step in all_steps(plan.program.steps) if isinstance(step, RunKernel))
     return [
         counted_kernel(fusion.op, costs, {target: chosen[fusion].summary for target, chosen in schedules.items()})
@@ -57,7 +57,7 @@ def list_kernels(plan: BufferPlan, schedules: Mapping[str, Mapping[Fusion, Sched
 def list_copies(plan: BufferPlan, module: Module) -> list[Kernel]:
     """One for each name, as they are timed. A copy reads its array once and writes it once."""
     found: dict[str, Kernel] = {}
-    for step, frequency in _reached(plan.program.steps, ONCE, Costs(module, is_ours=True)):
+    for step, frequency in _reached(plan.program.steps, ONCE, Costs(module, dense=True)):
         if isinstance(step, Copy) and not plan.is_needless(step):
             copy = Kernel(step.name, step.op.lineage, 0, 2 * step.reads[0].shape.bytes, {}, frequency=frequency)
             if known := found.get(copy.name):

@@ -81,12 +81,12 @@ class _Fused(NamedTuple):
 class Costs:
     """Counts within one module, each computation once. Frequencies need the module; a cost alone does not.
 
-    `is_ours` is for the kernels of our compiler, which stores each array densely, whatever layout the text gives it.
+    `dense` is for a compiler that stores each array densely, whatever layout the text gives it.
     """
 
-    def __init__(self, module: Module | None = None, *, is_ours: bool = False) -> None:
-        self._module, self._is_ours = module, is_ours
-        self._is_final = bool(module and is_scheduled(module)) and not is_ours
+    def __init__(self, module: Module | None = None, *, dense: bool = False) -> None:
+        self._module, self._is_dense = module, dense
+        self._is_final = bool(module and is_scheduled(module)) and not dense
         self._totals: dict[Computation, Cost] = {}
         self._fused: dict[Computation, _Fused] = {}
 
@@ -207,7 +207,7 @@ class Costs:
         return bytes_of_elements(elements, op.shape, self._is_final)
 
     def _stored(self, shape: Shape) -> Dim:
-        return sum(leaf.bytes for leaf in leaves(shape)) if self._is_ours else stored_bytes(shape, self._is_final)
+        return sum(leaf.bytes for leaf in leaves(shape)) if self._is_dense else stored_bytes(shape, self._is_final)
 
     def _costliest(self, conditional: Instruction) -> int:
         """The number of the branch of most work. What is not known may be any amount."""
