@@ -12,6 +12,7 @@ import numpy as np
 
 from explorer.answers.elements.maps import Callers, IndexTable
 from explorer.answers.elements.rules import sorted_dimension
+from explorer.base.arrays import Value, arrays_of, as_array, describe
 from explorer.base.dtypes import S64, Array
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
@@ -19,11 +20,11 @@ from explorer.base.symbolic import Var
 from explorer.base.units import show_bytes
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.ops import branches
 from explorer.hlo.order import needs_first
+from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.reference.host_io import Outside, Value, arrays_of, as_array, describe
-from explorer.reference.machine import Machine
+from explorer.reference.host_io import HostIO
+from explorer.reference.machine import Evaluator
 from explorer.reference.made_up import MadeUpData
 
 _MOST_BYTES = 256 << 20  # of one array
@@ -66,7 +67,7 @@ class IndexValues:
         ops = [op for op, _ in self._needed(table)]
         if any(op.opcode in ("while", "conditional", "call") for op in ops):
             return float("inf")
-        machine = Machine(Outside(), self.sizes)
+        machine = Evaluator(HostIO(), self.sizes)
         return sum(machine.size(leaf.bytes) for op in ops for leaf in leaves(op.shape))
 
     def of(self, table: IndexTable) -> Array:
@@ -145,9 +146,9 @@ def _as_arrays(parameter: Instruction, shape: ArrayShape | TupleShape, given: An
     return array
 
 
-class _Limited(Machine):
+class _Limited(Evaluator):
     def __init__(self, sizes: Mapping[Var, int]) -> None:
-        super().__init__(Outside(), sizes)
+        super().__init__(HostIO(), sizes)
         self._deadline = time.monotonic() + _MOST_SECONDS
 
     def check(self, op: Instruction) -> None:
@@ -161,7 +162,7 @@ class _Limited(Machine):
         return super().execute(op, operands)
 
 
-def _order(machine: Machine, op: Instruction, operands: Sequence[Value]) -> Array:
+def _order(machine: Evaluator, op: Instruction, operands: Sequence[Value]) -> Array:
     """A sort carries each element's position along, as one more operand that its comparison ignores."""
     if op.opcode == "topk":
         return arrays_of(machine.execute(op, operands))[1]

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, Protocol
 
 from explorer.base.symbolic import Dim, Index, bounds, provably_less, reshape_index
 from explorer.compiler.plan import indexing
-from explorer.hlo.ir import Instruction, WindowDimension
+from explorer.hlo.attributes import WindowDimension
+from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 
