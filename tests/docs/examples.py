@@ -1,6 +1,6 @@
 """Runs the examples of a page as a reader would: Python in a Jupyter kernel and commands in bash, in one folder.
 
-`python -m tests.docs.examples PAGE...` writes the real output into each output block that is empty or out of date.
+`python -m tests.docs.examples PAGE...` writes the real output into each output block that varies or does not match.
 """
 
 import os
@@ -113,10 +113,11 @@ def update(page):
         outcomes = list(session.outcomes(text))
     lines = text.splitlines()
     for block, outcome in reversed(outcomes):
-        if problem := complaint(block, outcome):
-            print(f"{page}, {problem}")
-            if block.output and outcome.failed == ("fails" in block.markers):
-                lines[block.output.start + 1 : block.output.end - 1] = map(str.rstrip, outcome.output.splitlines())
+        shown = block.output
+        if outcome.failed != ("fails" in block.markers):
+            print(f"{page}, {complaint(block, outcome)}")
+        elif shown and ("varies" in shown.markers or not matches(shown.text, outcome.output)):
+            lines[shown.start + 1 : shown.end - 1] = map(str.rstrip, outcome.output.splitlines())
     page.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
