@@ -32,13 +32,13 @@ class _EditorHandler(APIHandler):
 
 
 def _answer(question: str, text: str, offset: int, variables: dict[str, str]) -> Any:
-    from explorer.jupyter import editor as editing  # not while the server starts
+    from explorer.jupyter import editor  # not while the server starts
 
     if question == "faults":
-        return editing.faults(text, variables)
+        return editor.faults(text, variables)
     if question == "help":
-        return editing.describe(text, offset, variables)
-    return editing.completions(text[:offset])
+        return editor.describe(text, offset, variables)
+    return editor.completions(text[:offset])
 
 
 def _load_jupyter_server_extension(server: Any) -> None:

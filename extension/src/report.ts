@@ -1,9 +1,8 @@
 // Starts the viewer in a saved report, where every document is part of the page.
+import type { ReportEntry } from "./data/generated";
 import { start, unpack } from "./data/transport";
 
-const packed: Record<string, { data: string } | { error: string }> = JSON.parse(
-  document.getElementById("documents")?.textContent ?? "{}",
-);
+const packed: Record<string, ReportEntry> = JSON.parse(document.getElementById("documents")?.textContent ?? "{}");
 
 async function read(key: string): Promise<string> {
   const entry = packed[key];

@@ -2,6 +2,7 @@
 
 import { fill, h } from "./common/dom";
 import type { Host, Setting } from "./data/host";
+import { readDocument } from "./data/host";
 import { Session } from "./data/session";
 import { aboutPanel } from "./frame/about";
 import { Address } from "./frame/address";
@@ -52,7 +53,7 @@ export async function mount(parent: HTMLElement, host: Host, setting: Setting): 
   const redraw = async () => {
     const own = new AbortController();
     const session = new Session(
-      JSON.parse(await host.read("overview")),
+      await readDocument(host, "overview"),
       host,
       AbortSignal.any([mounted.signal, own.signal]),
     );

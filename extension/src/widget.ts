@@ -1,24 +1,19 @@
 // What anywidget sends with every widget. It is tiny: the viewer itself is fetched once for the whole page.
-import type { RunnerState } from "./data/documents";
+import type { Envelope, KernelReply, Message, RunnerState } from "./data/generated";
 import type { Runner } from "./data/host";
 import { checkSize, start, unzip } from "./data/transport";
-
-interface Reply {
-  id: string;
-  error?: string;
-}
 
 interface Model {
   get<K extends keyof RunnerState>(name: K): RunnerState[K];
   get(name: "build"): string;
-  on(event: "msg:custom", listener: (reply: Reply, buffers: DataView<ArrayBuffer>[]) => void): void;
+  on(event: "msg:custom", listener: (reply: KernelReply, buffers: DataView<ArrayBuffer>[]) => void): void;
   on(event: `change:${keyof RunnerState}`, listener: () => void): void;
   off(event: `change:${keyof RunnerState}`, listener: () => void): void;
-  send(message: object): void;
+  send(message: Message & Partial<Envelope>): void;
 }
 
-function asker(model: Model): (request: object) => Promise<string> {
-  const waiting = new Map<string, (reply: Reply, buffers: DataView<ArrayBuffer>[]) => void>();
+function asker(model: Model): (request: Message) => Promise<string> {
+  const waiting = new Map<string, (reply: KernelReply, buffers: DataView<ArrayBuffer>[]) => void>();
   model.on("msg:custom", (reply, buffers) => {
     waiting.get(reply.id)?.(reply, buffers);
     waiting.delete(reply.id);

@@ -1,5 +1,5 @@
 // What the Kernels tab says of each kernel on each target.
-import type { KernelInfo, Resources } from "../data/documents";
+import type { KernelInfo, LaunchSize, Resources } from "../data/generated";
 import { chip, inWords } from "../data/heat";
 import type { Session } from "../data/session";
 import { type Child, h, plural } from "./dom";
@@ -23,18 +23,8 @@ function resourcesInWords(used: Resources, isOneOfMany: boolean): string {
   return (isOneOfMany ? `${used.function}: ` : "") + facts.filter(Boolean).join(" · ");
 }
 
-/** One function of a kernel, from explorer/record/launches.py. */
-export interface Launch {
-  kernel: string;
-  function: string;
-  lanes: number | null;
-  tasks: number | string | null;
-  threads: number | null;
-  reason: string;
-}
-
 /** By target, and then by kernel. */
-export type Launches = Map<string, Map<string, Launch[]>>;
+export type Launches = Map<string, Map<string, LaunchSize[]>>;
 
 export function widths(launches: Launches | undefined, target: string, name: string): HTMLElement[] {
   const own = launches?.get(target)?.get(name) ?? [];

@@ -1,5 +1,5 @@
 // The lines of Python that instructions came from, in words.
-import type { StageGraph } from "../data/documents";
+import type { StageGraph } from "../data/generated";
 import type { Session } from "../data/session";
 
 /** The lines of one instruction, or of all that a fusion holds. */

@@ -1,7 +1,7 @@
 // The simulator's counters and the kernels' measured times as figures to show, each with how hot it is.
 
 import { h, plural } from "../common/dom";
-import type { Counts, Duration, Figures, Measured } from "./documents";
+import type { CounterFigures, Duration, HeatCounts, Measured } from "./generated";
 
 const SECTOR_BYTES = 32;
 
@@ -26,7 +26,7 @@ interface Metric {
   label: string;
   meaning: string;
   /** Undefined where there is nothing to show. `most` is the largest amount among a figure's peers. */
-  read(figures: Figures, most: Figures): Omit<Reading, "title"> | undefined;
+  read(figures: CounterFigures, most: CounterFigures): Omit<Reading, "title"> | undefined;
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -43,7 +43,7 @@ function tally(label: string, meaning: string, index: number): Metric {
   };
 }
 
-function sectorUse([, requests, sectors, bytes]: Figures) {
+function sectorUse([, requests, sectors, bytes]: CounterFigures) {
   const used = bytes / (SECTOR_BYTES * sectors);
   return { each: Number((sectors / requests).toFixed(1)), used, percent: `${Math.round(100 * used)}%` };
 }
@@ -65,7 +65,7 @@ export const METRICS = {
 export type Counter = keyof typeof METRICS;
 export type MetricName = Counter | "time";
 
-export function inWords(figures: Figures): string {
+export function inWords(figures: CounterFigures): string {
   const [executions, requests, , , conflicts, divergent] = figures;
   const { each, percent } = sectorUse(figures);
   return [
@@ -80,10 +80,10 @@ export function inWords(figures: Figures): string {
 
 /** Lines, ops and kernels are each compared with their own kind. */
 export class Counters implements Heat {
-  private readonly most: Record<"line" | "op" | "kernel", Figures>;
+  private readonly most: Record<"line" | "op" | "kernel", CounterFigures>;
 
   constructor(
-    readonly counts: Counts,
+    readonly counts: HeatCounts,
     private readonly kernels: Set<number>,
   ) {
     const ops = (isKernel: boolean) =>
@@ -162,13 +162,13 @@ export class Times implements Heat {
   }
 }
 
-function read(metric: MetricName, figures: Figures | undefined, most: Figures): Reading | undefined {
+function read(metric: MetricName, figures: CounterFigures | undefined, most: CounterFigures): Reading | undefined {
   const reading = figures && metric !== "time" && METRICS[metric].read(figures, most);
   return reading ? { ...reading, title: `Simulated: ${inWords(figures)}` } : undefined;
 }
 
-function largest(all: Figures[]): Figures {
-  return all.reduce((most, one) => most.map((x, k) => Math.max(x, one[k])) as Figures, [0, 0, 0, 0, 0, 0]);
+function largest(all: CounterFigures[]): CounterFigures {
+  return all.reduce((most, one) => most.map((x, k) => Math.max(x, one[k])) as CounterFigures, [0, 0, 0, 0, 0, 0]);
 }
 
 /** The figure over a bar, so that neither colour nor length has to tell alone. */

@@ -1,5 +1,7 @@
 // What the viewer needs from the page that it is in.
-import type { RunnerState } from "./documents";
+import type { About, Documents, RunnerState } from "./generated";
+
+export type Progress = RunnerState["progress"];
 
 export interface Runner {
   run(): void;
@@ -21,15 +23,8 @@ export interface Host {
   offersReport: boolean;
 }
 
-/** explorer/view/snapshot.py writes this. */
-export interface About {
-  date: string;
-  machine: string;
-  versions: Record<string, string>;
-  /** Those that differ from their defaults. */
-  options: Record<string, string>;
-  privacy: string[];
-  leftOut: string[];
+export async function readDocument<K extends keyof Documents>(host: Host, key: K): Promise<Documents[K]> {
+  return JSON.parse(await host.read(key));
 }
 
 export interface Action {

@@ -1,5 +1,5 @@
 // The family tree of instructions, which links every pane to every other.
-import type { Line, LineageInfo, SourceLine, StageKind } from "./documents";
+import type { LineageInfo, SourceLine, StageKind, TextLine } from "./generated";
 
 const TINTS = 12;
 
@@ -78,7 +78,7 @@ export class Selection {
   }
 
   /** A kernel's own loops and addresses belong to its fusion, and stay dark when one op inside it is selected. */
-  lights([, id, , , , source]: Line, kind: StageKind): boolean {
+  lights([, id, , , , source]: TextLine, kind: StageKind): boolean {
     if (source?.shared?.some((member) => member === this.choice)) return true;
     if (source) return source.members.some((member) => this.ancestors.has(member));
     if (id === null || !this.has(id)) return false;

@@ -1,27 +1,35 @@
 // The state that all parts of one viewer share.
 import type {
+  Answered,
   DecisionInfo,
+  Documents,
   KernelInfo,
-  Line,
   LineageInfo,
-  Measured,
   Overview,
-  Progress,
-  Resources,
-  Simulated,
+  Questions,
+  SimulatorHeat,
   SourceLine,
   StageGraph,
-  StageText,
-  Unfused,
-} from "./documents";
+  TextLine,
+  UnfusedInfo,
+} from "./generated";
 import { Counters, type Heat, type MetricName, type Reading, Times } from "./heat";
-import type { Host } from "./host";
+import type { Host, Progress } from "./host";
+import { readDocument } from "./host";
 import { type Choice, Lineages, Selection } from "./lineages";
 
 /** `origin` is the part in which the user made the selection: it alone does not scroll. */
 export type Change =
   | { what: "selection"; origin?: object }
   | { what: "filter" | "loaded" | "heat" | "progress" | "resources" | "unfused" };
+
+export type Keywords<Q extends keyof Questions> = Questions[Q]["keywords"];
+export type Answer<Q extends keyof Questions> = Questions[Q]["answer"];
+/** A question and its keywords, which may be left out if it needs none. */
+export type Asking<Q extends keyof Questions> = [
+  question: Q,
+  ...(Record<string, never> extends Keywords<Q> ? [keywords?: Keywords<Q>] : [keywords: Keywords<Q>]),
+];
 
 const LARGE_MODULE = 400;
 /** The input's graph and text are the same once it is compiled, so the view that follows need not wait for them. */
@@ -35,7 +43,7 @@ export class Session {
   showsNoise = false;
   /** The selection was made on a line whose link to it is inferred. */
   isInferred = false;
-  simulated: Simulated | null = null;
+  simulated: SimulatorHeat | null = null;
   counters: Counters | null = null;
   times: Times | null = null;
   /** The one of those two that is shown. */
@@ -43,13 +51,13 @@ export class Session {
   metric: MetricName | null = "executions";
   progress: Progress | null = null;
   /** By target. A string says why they are not here, and undefined that nobody has asked. */
-  resources?: Record<string, Resources[]> | string;
+  resources?: Documents["resources"] | string;
   /** The ops that a GPU leaves to the host. */
   readonly hosted: number[];
   /** Undefined until it has been asked for. A string says why it is not here. */
-  private edges?: Unfused[] | string;
+  private edges?: UnfusedInfo[] | string;
   /** The edge on which the selection was made. */
-  edge: Unfused | null = null;
+  edge: UnfusedInfo | null = null;
   /** The index of the Python stage, or -1. */
   readonly python: number;
 
@@ -57,7 +65,7 @@ export class Session {
   private readonly kernelLineages: Set<number>;
   private readonly schedules: Map<number, DecisionInfo[]>;
   private readonly documents = new Map<string, Promise<unknown>>();
-  private readonly loaded = new Map<number, Line[]>();
+  private readonly loaded = new Map<number, TextLine[]>();
   private readonly listeners = new Set<(change: Change) => void>();
 
   constructor(
@@ -108,7 +116,7 @@ export class Session {
     return () => this.listeners.delete(listener);
   }
 
-  select(choice: Choice | null, origin?: object, link: { isInferred?: boolean; edge?: Unfused } = {}): void {
+  select(choice: Choice | null, origin?: object, link: { isInferred?: boolean; edge?: UnfusedInfo } = {}): void {
     this.isInferred = link.isInferred ?? false;
     this.edge = link.edge ?? null;
     this.selection = choice === null ? null : new Selection(choice, this.lineages, this.isXla);
@@ -132,10 +140,10 @@ export class Session {
 
   /** The lines of the Python stage, each at its place. Empty until the stage is here. */
   get pythonLines(): (SourceLine | undefined)[] {
-    return this.loaded.get(this.python)?.map((line) => line[5]) ?? [];
+    return this.loaded.get(this.python)?.map((line) => line[5] ?? undefined) ?? [];
   }
 
-  get unfused(): Unfused[] {
+  get unfused(): UnfusedInfo[] {
     return Array.isArray(this.edges) ? this.edges : [];
   }
 
@@ -153,8 +161,7 @@ export class Session {
     if (!this.canAskWhy) return;
     this.edges = `Asking ${this.isXla ? "XLA" : "the compiler"} why it did not fuse${this.overview.reasonsWait ? ". This can take minutes" : ""}…`;
     this.tell({ what: "unfused" });
-    type Document = { edges: Unfused[]; lineages: LineageInfo[] };
-    const found = await this.read<Document>("unfused").catch((error: Error) => error.message);
+    const found = await this.read("unfused").catch((error: Error) => error.message);
     if (typeof found !== "string") this.learn(found.lineages);
     this.edges = typeof found === "string" ? found : found.edges;
     this.tell({ what: "unfused" });
@@ -187,15 +194,15 @@ export class Session {
   }
 
   async fetchSimulated(): Promise<void> {
-    const failed = ({ message }: Error): Simulated => ({ stages: [], notes: [], fault: { message, line: null } });
-    this.simulated = await this.host.read("simulated").then(JSON.parse, failed);
+    const failed = ({ message }: Error): SimulatorHeat => ({ stages: [], notes: [], fault: { message, line: null } });
+    this.simulated = await readDocument(this.host, "simulated").catch(failed);
     this.counters = this.simulated?.counts ? new Counters(this.simulated.counts, this.kernelLineages) : null;
     const counter = this.metric && this.metric !== "time" ? this.metric : "executions";
     this.showHeat(this.times && !this.counters ? "time" : counter);
   }
 
   async fetchMeasured(): Promise<void> {
-    const measured: Measured | null = await this.host.read("measured").then(JSON.parse, () => null);
+    const measured = await readDocument(this.host, "measured").catch(() => null);
     if (!measured) return;
     this.times = new Times(measured, this.kernelLineages);
     this.showHeat("time");
@@ -204,7 +211,7 @@ export class Session {
   async fetchResources(): Promise<void> {
     this.resources = "ptxas is counting registers…";
     this.tell({ what: "resources" });
-    this.resources = await this.host.read("resources").then(JSON.parse, (error: Error) => error.message);
+    this.resources = await readDocument(this.host, "resources").catch((error: Error) => error.message);
     this.tell({ what: "resources" });
   }
 
@@ -217,8 +224,8 @@ export class Session {
       .length;
   }
 
-  async lines(stage: number): Promise<Line[]> {
-    const { lines, lineages } = await this.read<StageText>(`text/${stage}`);
+  async lines(stage: number): Promise<TextLine[]> {
+    const { lines, lineages } = await this.read(`text/${stage}`);
     if (!this.loaded.has(stage)) {
       this.loaded.set(stage, lines);
       this.learn(lineages);
@@ -228,7 +235,7 @@ export class Session {
   }
 
   async graph(stage: number): Promise<StageGraph> {
-    const graph = await this.read<StageGraph>(`graph/${stage}`);
+    const graph = await this.read(`graph/${stage}`);
     this.learn(graph.lineages);
     return graph;
   }
@@ -252,12 +259,16 @@ export class Session {
   }
 
   /** Puts one of the questions of explorer/view/tabs. Rejects with a message for the user. */
-  async ask<T>(question: string, keywords: Record<string, unknown> = {}): Promise<T> {
-    const sorted = Object.entries(keywords).sort(([a], [b]) => (a < b ? -1 : 1));
+  async ask<Q extends keyof Questions>(...[question, keywords]: Asking<Q>): Promise<Answer<Q>> {
+    const sorted = Object.entries(keywords ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
     const key = `ask/${question}/${JSON.stringify(Object.fromEntries(sorted))}`;
-    const { answer, lineages }: { answer: T; lineages: LineageInfo[] } = JSON.parse(await this.host.read(key));
+    const { answer, lineages }: Answered & { answer: Answer<Q> } = JSON.parse(await this.host.read(key));
     this.learn(lineages);
     return answer;
+  }
+
+  untyped<T>(question: string, keywords: object = {}): Promise<T> {
+    return this.ask(question as "compile", keywords as never) as Promise<T>;
   }
 
   private learn(lineages: LineageInfo[]): void {
@@ -267,9 +278,9 @@ export class Session {
     }
   }
 
-  private read<T>(key: string): Promise<T> {
-    if (!this.documents.has(key)) this.documents.set(key, this.host.read(key).then(JSON.parse));
-    return this.documents.get(key) as Promise<T>;
+  private read<K extends keyof Documents>(key: K): Promise<Documents[K]> {
+    if (!this.documents.has(key)) this.documents.set(key, readDocument(this.host, key));
+    return this.documents.get(key) as Promise<Documents[K]>;
   }
 
   private tell(change: Change): void {

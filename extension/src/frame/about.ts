@@ -1,6 +1,7 @@
 // Where a report or a stored output comes from, and what it lacks.
 import { type Child, fill, h } from "../common/dom";
-import type { About, Setting } from "../data/host";
+import type { About } from "../data/generated";
+import type { Setting } from "../data/host";
 
 export function aboutPanel(about: About, { notices }: Setting): { panel: HTMLElement; button: HTMLElement } {
   const pairs = (facts: Record<string, string>, joiner: string) =>

@@ -1,8 +1,8 @@
 // The row of panes, and which stage goes where.
 
 import { h } from "../common/dom";
-import { isMachineCode } from "../data/documents";
 import type { Session } from "../data/session";
+import { isMachineCode } from "../text/syntax";
 import { Pane, type Place } from "./pane";
 
 export const MOST_PANES = 4;

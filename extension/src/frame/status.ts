@@ -3,7 +3,7 @@
 import { type Child, h, plural, refill } from "../common/dom";
 import { noIr } from "../common/kernel-facts";
 import { placesOf } from "../common/source-lines";
-import type { SourceLine, Unfused } from "../data/documents";
+import type { SourceLine, UnfusedInfo } from "../data/generated";
 import { Times } from "../data/heat";
 import type { Selection } from "../data/lineages";
 import type { Session } from "../data/session";
@@ -26,7 +26,7 @@ function counted({ heat, pythonLines }: Session, { choice }: Selection): Child {
   return heat instanceof Times && line > 0 && labelled(heat.label, heat.lineInWords(line));
 }
 
-function ends({ lineages }: Session, { producer, consumer }: Unfused): string {
+function ends({ lineages }: Session, { producer, consumer }: UnfusedInfo): string {
   return `${lineages.get(producer).name} → ${lineages.get(consumer).name}`;
 }
 
@@ -38,7 +38,7 @@ function notFused(session: Session, selection: Selection): Child {
   return labelled("Not fused", `${ends(session, edge)}, ${bytes}. ${meaning}${reason && ` XLA: ${reason}`}`);
 }
 
-function ofEdge(session: Session, edge: Unfused): Child[] {
+function ofEdge(session: Session, edge: UnfusedInfo): Child[] {
   const cost = h("span", {}, `${edge.bytes} written and read again`);
   return [
     h("div", { class: "facts" }, h("b", {}, ends(session, edge)), cost),

@@ -2,8 +2,8 @@
 
 import { h, plural, refill } from "../common/dom";
 import { shortTarget } from "../common/units";
-import { isMachineCode } from "../data/documents";
 import type { Session } from "../data/session";
+import { isMachineCode } from "../text/syntax";
 import type { Place } from "./pane";
 import type { Panes } from "./panes";
 

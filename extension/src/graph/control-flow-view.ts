@@ -2,7 +2,7 @@
 
 import type { Content } from "../common/content";
 import { fill, h, iconButton } from "../common/dom";
-import type { Line } from "../data/documents";
+import type { TextLine } from "../data/generated";
 import type { Session } from "../data/session";
 import { quiet } from "../text/syntax";
 import { Camera } from "./camera";
@@ -30,7 +30,7 @@ export class FlowView implements Content {
 
   constructor(
     private readonly session: Session,
-    lines: Line[],
+    lines: TextLine[],
     /** Takes a line of the stage, from 1. */
     private readonly openText: (line: number) => void,
   ) {

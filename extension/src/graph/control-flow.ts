@@ -1,11 +1,11 @@
 // The basic blocks of LLVM IR, read from its text. LLVM itself would refuse XLA's, which is of another version.
-import type { Line } from "../data/documents";
+import type { TextLine } from "../data/generated";
 
 export interface Block {
   name: string;
   /** The index of its label, or of its function's head. */
   start: number;
-  lines: Line[];
+  lines: TextLine[];
   successors: string[];
 }
 
@@ -21,7 +21,7 @@ const LABEL = new RegExp(`^${NAME}:`);
 const SUCCESSOR = new RegExp(`label %${NAME}`, "g");
 const MOST_NAMES = 3;
 
-export function functionsIn(lines: Line[]): FlowFunction[] {
+export function functionsIn(lines: TextLine[]): FlowFunction[] {
   const functions: FlowFunction[] = [];
   let blocks: Block[] | undefined;
   lines.forEach((line, start) => {
@@ -50,7 +50,7 @@ export function ranked<T>(items: T[]): [item: T, count: number][] {
     .sort((a, b) => b[1] - a[1]);
 }
 
-function opcodeOf([text]: Line): string {
+function opcodeOf([text]: TextLine): string {
   const opcode = text.match(/^\s+(?:%(?:"[^"]*"|\S+) = )?(?:tail )?(\w+)/)?.[1] ?? "";
   const callee = opcode === "call" && text.match(/@(?:llvm\.(?:nvvm\.|vector\.|x86\.)?)?(\w+)/)?.[1];
   return callee || opcode;

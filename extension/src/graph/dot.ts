@@ -1,7 +1,7 @@
 // The drawn part of a graph as DOT.
 
 import { plural } from "../common/dom";
-import type { Unfused } from "../data/documents";
+import type { UnfusedInfo } from "../data/generated";
 import type { Folded } from "./neighbourhood";
 import type { Item } from "./tree";
 
@@ -24,7 +24,7 @@ export interface Sketch {
   dot: string;
   shapes: Shape[];
   /** By the title that Graphviz gives an edge. */
-  unfused: Map<string, Unfused>;
+  unfused: Map<string, UnfusedInfo>;
 }
 
 /** Graphviz reads backslashes and HTML entities in a label, and passes control characters on into its SVG. */
@@ -68,20 +68,20 @@ function maker(node: Item): Item {
 }
 
 /** `focus` is drawn even if it is a constant that a folded scope reads. */
-export function sketch(folded: Folded, shown: Set<Item>, style: string, edges: Unfused[], focus?: Item): Sketch {
+export function sketch(folded: Folded, shown: Set<Item>, style: string, edges: UnfusedInfo[], focus?: Item): Sketch {
   const reasons = new Map(edges.map((edge) => [`${edge.producer} ${edge.consumer}`, edge]));
   const nodes = folded.nodes.filter((node) => shown.has(node));
   const rank = ranks(folded, nodes);
   const indices = new Map(nodes.map((node, index) => [node, index]));
   const shapes: Shape[] = nodes.map((node) => ({ items: [node], form: "node", inputs: [] }));
-  const unfused = new Map<string, Unfused>();
+  const unfused = new Map<string, UnfusedInfo>();
   const statements = new Map<Item, (string | Item)[]>();
   const put = (group: Item, statement: string | Item) => {
     if (!statements.has(group) && group.parent) put(group.parent, group);
     if (!statements.get(group)?.push(statement)) statements.set(group, [statement]);
   };
   const links: string[] = [];
-  const explained = new Set<Unfused>();
+  const explained = new Set<UnfusedInfo>();
 
   for (const [index, node] of nodes.entries()) {
     const look = node.isGroup ? `class="folded",margin="0.27,0.05",` : "";

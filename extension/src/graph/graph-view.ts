@@ -3,7 +3,7 @@
 import type { Content } from "../common/content";
 import { fill, h, iconButton, plural } from "../common/dom";
 import { askWhy } from "../common/kernel-facts";
-import type { SourceLine, StageGraph } from "../data/documents";
+import type { SourceLine, StageGraph } from "../data/generated";
 import type { Host } from "../data/host";
 import type { Session } from "../data/session";
 import { Camera, ZOOM_STEP } from "./camera";

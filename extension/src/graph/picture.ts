@@ -1,6 +1,6 @@
 // One laid-out drawing: its elements, tied to the items that they stand for.
 
-import type { Unfused } from "../data/documents";
+import type { UnfusedInfo } from "../data/generated";
 import type { Session } from "../data/session";
 import { addFolder, setBadge } from "./badges";
 import type { Colours } from "./colour";
@@ -12,15 +12,15 @@ export interface Gestures {
   pick(item: Item, shape?: Shape): void;
   /** Folds or unfolds a group, or goes into what an op calls. */
   toggle(item: Item): void;
-  pickEdge(edge: Unfused): void;
+  pickEdge(edge: UnfusedInfo): void;
   /** With nothing, the pointer has left. */
-  point(element?: Element, at?: Item[] | Unfused): void;
+  point(element?: Element, at?: Item[] | UnfusedInfo): void;
 }
 
 export class Picture {
   readonly shapes = new Map<Shape, SVGElement>();
   private readonly clusters = new Map<Item, SVGElement>();
-  private readonly edges = new Map<SVGElement, Unfused>();
+  private readonly edges = new Map<SVGElement, UnfusedInfo>();
 
   /** Graphviz names each element in its title. */
   constructor(

@@ -2,7 +2,7 @@
 
 import { fill, h, iconButton } from "../common/dom";
 import { placeIn } from "../common/source-lines";
-import type { GraphOp, StageGraph } from "../data/documents";
+import type { GraphOp, StageGraph } from "../data/generated";
 import type { Session } from "../data/session";
 
 const LISTED = 6;

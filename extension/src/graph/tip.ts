@@ -2,7 +2,7 @@
 
 import { type Child, fill, h, plural } from "../common/dom";
 import { placeIn } from "../common/source-lines";
-import type { StageGraph, Unfused } from "../data/documents";
+import type { StageGraph, UnfusedInfo } from "../data/generated";
 import { type Colours, counted, inUnits } from "./colour";
 import type { Item } from "./tree";
 
@@ -18,7 +18,7 @@ export class Tip {
   ) {}
 
   /** Below the element if there is room, and otherwise above it. */
-  show(beside?: Element, about?: Item[] | Unfused): void {
+  show(beside?: Element, about?: Item[] | UnfusedInfo): void {
     const { element } = this;
     fill(element, ...(!about ? [] : Array.isArray(about) ? this.ofItems(about) : ofEdge(about)));
     if (!beside || !element.parentElement) return;
@@ -65,7 +65,7 @@ function summary(scope: Item): string {
   return `${plural(leaves.length, "op")}: ${commonest.join(", ")}${opcodes.length > MOST_NAMES ? ", …" : "."}`;
 }
 
-function ofEdge({ meaning, reason, bytes }: Unfused): Child[] {
+function ofEdge({ meaning, reason, bytes }: UnfusedInfo): Child[] {
   const notes = [reason && `XLA: ${reason}`, `${bytes} written and read again`];
   return [h("div", {}, meaning), ...notes.map((note) => note && h("div", { class: "muted" }, note))];
 }

@@ -1,5 +1,5 @@
 // One computation as a tree that folds: scopes, fusions and called computations are groups, and ops are its leaves.
-import type { GraphOp, OpKind, StageGraph } from "../data/documents";
+import type { GraphOp, OpKind, StageGraph } from "../data/generated";
 
 const CALLS = ["fusion", "call", "while", "conditional"];
 /** A computation with several callers is copied into each only if it is this small. */

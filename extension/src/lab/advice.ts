@@ -1,23 +1,19 @@
 // Questions about the text in an editor, for explorer/jupyter/server.py. Python counts code points, and editors UTF-16 units.
+
 import { URLExt } from "@jupyterlab/coreutils";
 import { type Kernel, ServerConnection } from "@jupyterlab/services";
+import type { EditorAdvice } from "../data/generated";
 
-/** As explorer/view/editor.py has it. */
+/** As explorer/jupyter/editor.py has it. */
 export const LONGEST_TEXT = 2_000_000;
 const KERNEL_PATIENCE_MS = 1000;
 
-interface Answers {
-  faults: [start: number, end: number, message: string][];
-  help: [start: number, end: number, title: string, text: string] | null;
-  completions: [word: string, found: [text: string, kind: string, help: string][]];
-}
-
-export async function ask<Q extends keyof Answers>(
+export async function ask<Q extends keyof EditorAdvice>(
   question: Q,
   text: string,
   position = 0,
   kernel?: Kernel.IKernelConnection | null,
-): Promise<Answers[Q]> {
+): Promise<EditorAdvice[Q]> {
   const settings = ServerConnection.makeSettings();
   const offset = [...text.slice(0, position)].length;
   const body = JSON.stringify({ text, offset, variables: await variables(text, kernel) });

@@ -1,22 +1,17 @@
 // A comm to one view in a kernel. The other end is explorer/jupyter/channel.py.
+
 import type { Kernel, KernelMessage } from "@jupyterlab/services";
-import type { RunnerState } from "../data/documents";
+import type { Envelope, KernelReply, Message, RunnerState, SentAhead, StateChange } from "../data/generated";
 import type { Host } from "../data/host";
 import { checkSize, unzip } from "../data/transport";
 import { BUILD, ownFile } from "./scripts";
-
-interface Message {
-  id?: string;
-  error?: string;
-  state?: RunnerState;
-}
 
 /** By view, the documents that the kernel sent ahead of its output. */
 const sentAhead = new Map<string, Promise<Record<string, string>>>();
 
 /** They come by the comm of a widget, so that the notebook does not store them. */
 export function overhear({ content, buffers }: KernelMessage.IMessage): void {
-  const view = (content as { data?: { content?: { ahead?: string } } }).data?.content?.ahead;
+  const view = (content as { data?: { content?: Partial<SentAhead> } }).data?.content?.ahead;
   if (view && buffers?.length) sentAhead.set(view, unzip(buffers[0] as BlobPart).then(JSON.parse));
 }
 
@@ -66,7 +61,7 @@ export class Channel {
   }
 
   /** Rejects with a message for the user. */
-  ask(request: Record<string, string | undefined>): Promise<string> {
+  ask(request: Message): Promise<string> {
     return new Promise((resolve, reject) => {
       if (this.open.aborted) throw new Error("The kernel is gone.");
       checkSize(request);
@@ -105,13 +100,13 @@ export class Channel {
   }
 
   /** It fails once Jupyter has disposed of the comm, as when another page restarts the kernel. */
-  private send(request: Record<string, string | undefined>): Promise<unknown> {
+  private send(request: Message & Partial<Envelope>): Promise<unknown> {
     return this.opened
-      .then<unknown>(() => this.open.aborted || this.comm.send(request as Record<string, string>).done)
+      .then<unknown>(() => this.open.aborted || this.comm.send({ ...request }).done)
       .catch(() => this.ending.abort());
   }
 
-  private receive({ id = "", error, state }: Message, data: BlobPart): void {
+  private receive({ id = "", error, state }: Partial<KernelReply & StateChange>, data: BlobPart): void {
     if (state) {
       this.state = state;
       for (const listener of [...this.watchers]) listener(state);

@@ -5,12 +5,13 @@ import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { IRenderMime } from "@jupyterlab/rendermime";
 import type { Kernel } from "@jupyterlab/services";
 import { Panel, type Widget } from "@lumino/widgets";
+import type { Stored } from "../data/generated";
 import type { Action } from "../data/host";
 import { Channel, overhear } from "./channel";
 import { Frame } from "./frame";
 import { icon } from "./look";
 import { ownFile } from "./scripts";
-import { keepStoring, MIME, type Stored, storedHost, VERSION } from "./stored";
+import { keepStoring, MIME, storedHost, VERSION } from "./stored";
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 /** Ahead of the widget, which with no kernel shows only that its model is missing. */

@@ -1,5 +1,6 @@
 // What an output keeps in its notebook. explorer/view/stored.py writes it. Every version so far must stay readable.
-import type { About, Host } from "../data/host";
+import type { Bundle } from "../data/generated";
+import type { Host } from "../data/host";
 import { unpack } from "../data/transport";
 import type { Channel } from "./channel";
 import { BUILD, ownFile } from "./scripts";
@@ -8,18 +9,6 @@ export const MIME = "application/vnd.hlo-explorer+json";
 export const VERSION = 1;
 const FIRST_WAIT_MS = 400;
 const QUIET_MS = 1500;
-
-export interface Stored {
-  version: number;
-  name: string;
-  /** Of the kernel that made the output: its viewer's build, and the widget that stands under the viewer. */
-  live?: { build: string; below: string };
-  /** Absent until the kernel has been asked for them. */
-  documents?: string;
-  about?: About;
-  /** Why there will be no documents. */
-  missing?: string;
-}
 
 export async function storedHost(documents: string, fillsPage: boolean): Promise<Host> {
   const lines = (await unpack(documents)).trimEnd().split("\n");
@@ -36,7 +25,7 @@ export async function storedHost(documents: string, fillsPage: boolean): Promise
 }
 
 /** Fetches the stored part in steps, whenever the view has been left alone for a moment and has more to keep. */
-export function keepStoring(channel: Channel, keep: (bundle: { [MIME]: Stored }) => void): void {
+export function keepStoring(channel: Channel, keep: (bundle: Bundle) => void): void {
   let timer = 0;
   let wait = FIRST_WAIT_MS;
   let isAsking = false;

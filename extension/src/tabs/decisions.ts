@@ -57,7 +57,7 @@ export const decisionsTab: Tab = {
     const draw = () => sheet.draw(() => decisions(session, peak));
     const fetchPeak = async () => {
       if (!session.times || peak) return;
-      peak = (await session.ask<Timing>("timing")).profile?.peak;
+      peak = (await session.untyped<Timing>("timing")).profile?.peak;
       draw();
     };
     sheet.on(["selection", "unfused"], draw);

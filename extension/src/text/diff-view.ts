@@ -1,10 +1,10 @@
 // What one pass or stage changed, as a pane.
 import type { Content } from "../common/content";
 import { fill, h } from "../common/dom";
-import type { StageKind } from "../data/documents";
+import type { DiffLine, StageKind } from "../data/generated";
 import type { Row } from "../data/passes";
 import type { Session } from "../data/session";
-import { Diff, type DiffLine } from "./diff";
+import { Diff } from "./diff";
 
 export class DiffView implements Content {
   readonly element = h("div", { class: "changes" });

@@ -1,26 +1,13 @@
 // Two listings as one, with the unchanged runs folded.
 
 import { h, plural } from "../common/dom";
-import type { StageKind } from "../data/documents";
+import type { DiffGap, DiffLine, StageKind } from "../data/generated";
 import css from "./diff.css";
 import { outdent, quiet, tokens } from "./syntax";
 
 export const diffCss = css;
 
-export interface DiffLine {
-  mark: "same" | "removed" | "added";
-  text: string;
-  /** The number of the instruction that it came from. */
-  lineage?: number | null;
-}
-
-/** Unchanged lines that are not at hand, and so cannot be unfolded. */
-export interface Gap {
-  mark: "gap";
-  count: number;
-}
-
-type Row = DiffLine | Gap;
+type Row = DiffLine | DiffGap;
 
 const CONTEXT = 3;
 /** More rows than this wait behind a button. */

@@ -1,6 +1,6 @@
 // A stage's text with LLVM's remarks under the lines that they are about.
-import type { Line } from "../data/documents";
-import { kernelInView, kernelsWithIr, llvmTimeline, type Remark } from "../data/passes";
+import type { LlvmRemark, TextLine } from "../data/generated";
+import { kernelInView, kernelsWithIr, llvmTimeline } from "../data/passes";
 import type { Session } from "../data/session";
 import { type Note, TextView } from "./text-view";
 
@@ -9,7 +9,7 @@ const FEW_KERNELS = 4;
 const HEAD = /^define [^@]*@([\w.$]+)|^_?([A-Za-z][\w$]*):|\.entry ([\w$]+)/;
 
 /** For "function:debug line", the first line of IR or of assembly. A function's head stands for lines 0 and 1. */
-function firstLines(lines: Line[], isIr: boolean): Map<string, number> {
+function firstLines(lines: TextLine[], isIr: boolean): Map<string, number> {
   const locations = new Map<string, string>();
   for (const [text] of isIr ? lines : []) {
     const found = text.match(/^(!\d+) = (?:distinct )?!DILocation\(line: (\d+),/);
@@ -37,7 +37,7 @@ export class RemarksView extends TextView {
   private readonly stopFollowing: () => void;
   private kernels: string[] = [];
 
-  constructor(session: Session, stage: number, lines: Line[]) {
+  constructor(session: Session, stage: number, lines: TextLine[]) {
     super(session, stage, lines);
     const { kind, target } = session.overview.stages[stage];
     this.firsts = firstLines(lines, kind === "llvm");
@@ -65,7 +65,7 @@ export class RemarksView extends TextView {
     const line = this.lines.findIndex(([text, , owner, isNoise]) => owner === kernel && !isNoise && HEAD.test(text));
     const found = await llvmTimeline(this.session, this.target, kernel).catch((error: Error) => error);
     if (found instanceof Error) return [{ line, by: "No remarks", text: found.message }];
-    const note = ({ function: symbol, location, pass, message }: Remark): Note => {
+    const note = ({ function: symbol, location, pass, message }: LlvmRemark): Note => {
       const own = this.firsts.get(`${symbol}:${location}`);
       const text = own === undefined ? `${message} (about a line that this stage lacks)` : message;
       return { line: own ?? this.firsts.get(`${symbol}:0`) ?? line, by: pass, text };

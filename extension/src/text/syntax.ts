@@ -1,5 +1,5 @@
 // Highlighting, one line at a time. The name of each group is the class of its token.
-import type { StageKind } from "../data/documents";
+import type { StageInfo, StageKind } from "../data/generated";
 
 function language(rules: Record<string, RegExp>): RegExp {
   const groups = Object.entries(rules).map(([name, rule]) => `(?<${name}>${rule.source})`);
@@ -110,4 +110,8 @@ export function quiet(text: string, kind: StageKind): string {
 /** Assemblers indent by eight, which a narrow pane cannot spare. */
 export function outdent(text: string, kind: StageKind): string {
   return LANGUAGES[kind] === assembly ? text.replace(/^ {8}/, "  ") : text;
+}
+
+export function isMachineCode({ kind }: StageInfo): boolean {
+  return kind === "asm" || kind === "ptx" || kind === "sass";
 }

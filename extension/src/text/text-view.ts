@@ -15,7 +15,7 @@ import {
 import type { Content } from "../common/content";
 import { fill, h, iconButton, plural, refill } from "../common/dom";
 import { noIr } from "../common/kernel-facts";
-import type { Line, StageKind } from "../data/documents";
+import type { StageKind, TextLine } from "../data/generated";
 import { chip, type Reading } from "../data/heat";
 import type { Choice } from "../data/lineages";
 import type { Session } from "../data/session";
@@ -82,7 +82,7 @@ export class TextView implements Content {
   constructor(
     protected readonly session: Session,
     private readonly stage: number,
-    protected readonly lines: Line[],
+    protected readonly lines: TextLine[],
   ) {
     this.kind = session.overview.stages[stage].kind;
     this.element.append(this.ruler);

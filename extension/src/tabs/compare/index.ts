@@ -1,53 +1,18 @@
 // What changed between another compilation, a, and this one, b. explorer/view/tabs/changes.py answers.
 
 import { type Child, fill, h, icon, plural } from "../../common/dom";
-import type { StageKind } from "../../data/documents";
+import type { ShownComparison, ShownKernels, ShownTime } from "../../data/generated";
+import type { Keywords } from "../../data/session";
 import { Diff } from "../../text/diff";
 import { remark, type Sheet, type Tab } from "../tab";
 import css from "./compare.css";
 
-interface Time {
-  low: number;
-  median: number;
-  high: number;
-  runs: number;
-  text: string;
-  range: string;
-}
-
-interface Kernels {
-  names: string[];
-  flops: string;
-  bytes: string;
-  /** Why a figure is unknown, or else what was assumed. */
-  note?: string;
-  seconds: string | null;
-}
-
-interface Side {
-  label: string;
-  kernels: number;
-  work?: string;
-  traffic: string;
-  note?: string;
-  peak: string;
-  time: Time | null;
-}
-
-interface Summary {
-  sides: Side[];
-  groups: { a: Kernels; b: Kernels; lineages: number[] }[];
-  stages: [name: string, kind: StageKind][];
-  results: { agrees: boolean | null; summary: string } | null;
-  times: string | null;
-}
-
 const MOST_GROUPS = 300;
 const MOST_NAMES = 3;
 
-function load(sheet: Sheet, keywords: Record<string, boolean> = {}): void {
+function load(sheet: Sheet, keywords: Keywords<"comparison"> = {}): void {
   sheet.draw(async () => {
-    const summary = await sheet.session.ask<Summary | null>("comparison", keywords);
+    const summary = await sheet.session.ask("comparison", keywords);
     return summary ? [...sides(summary), verdicts(sheet, summary), new Details(sheet, summary).element] : offer(sheet);
   });
 }
@@ -78,7 +43,7 @@ function offer(sheet: Sheet): Child[] {
   ];
 }
 
-function spread({ low, median, high, text, range, runs }: Time, longest: number): HTMLElement {
+function spread({ low, median, high, text, range, runs }: ShownTime, longest: number): HTMLElement {
   const percent = (seconds: number) => `${(100 * seconds) / longest}%`;
   const title = `The median of ${plural(runs, "run")}. The middle half of them took ${range}.`;
   const box = h("i", { style: `left:${percent(low)};width:${percent(high - low)}` });
@@ -86,7 +51,7 @@ function spread({ low, median, high, text, range, runs }: Time, longest: number)
   return h("span", { class: "time", title }, bar, h("b", {}, text), h("span", { class: "muted" }, range));
 }
 
-function sides({ sides }: Summary): Child[] {
+function sides({ sides }: ShownComparison): Child[] {
   const longest = Math.max(...sides.map(({ time }) => time?.high ?? 0));
   const counts = ["Kernels", "Work a run", "Traffic a run", "Peak memory"];
   const heads = ["", "", ...counts, ...(longest ? ["Measured, and its middle half"] : [])];
@@ -101,7 +66,7 @@ function sides({ sides }: Summary): Child[] {
   return [h("table", { class: "sides" }, head, h("tbody", {}, ...rows)), notes.length > 0 && remark(notes.join(" "))];
 }
 
-function verdicts(sheet: Sheet, { results, times }: Summary): HTMLElement {
+function verdicts(sheet: Sheet, { results, times }: ShownComparison): HTMLElement {
   if (!results) {
     if (!sheet.session.isLive) return remark("The two had not been run when this was saved.");
     return h(
@@ -115,7 +80,7 @@ function verdicts(sheet: Sheet, { results, times }: Summary): HTMLElement {
   return h("div", { class: "verdicts" }, line("Results: ", `${sign}${results.summary}.`), line("Times: ", `${times}.`));
 }
 
-function kernelCell({ names, bytes, flops, note, seconds }: Kernels): HTMLElement {
+function kernelCell({ names, bytes, flops, note, seconds }: ShownKernels): HTMLElement {
   if (!names.length) return h("td", { class: "muted" }, "none");
   const rest = names.length - MOST_NAMES;
   const listed = names.slice(0, MOST_NAMES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
@@ -137,7 +102,7 @@ class Details {
 
   constructor(
     private readonly sheet: Sheet,
-    private readonly summary: Summary,
+    private readonly summary: ShownComparison,
   ) {
     const { groups, stages } = summary;
     this.rows = groups.slice(0, MOST_GROUPS).map(({ a, b }, index) => {
@@ -169,11 +134,7 @@ class Details {
     const turn = ++this.turn;
     this.scope.textContent = group === null ? "All kernels. A row narrows this." : "The marked row's kernels.";
     fill(this.listing, remark("Comparing…"));
-    type Rows = ConstructorParameters<typeof Diff>[0];
-    type Answer = (Rows[number] | { mark: "note"; text: string })[];
-    const answer = await session
-      .ask<Answer>("comparison-diff", { stage, group })
-      .catch((error: Error) => error.message);
+    const answer = await session.ask("comparison-diff", { stage, group }).catch((error: Error) => error.message);
     if (turn !== this.turn) return;
     this.diff = undefined;
     if (typeof answer === "string") return fill(this.listing, remark(answer));

@@ -1,7 +1,8 @@
 // The pictures of one op's result and operands, and what the element under the pointer reads in them.
+
 import { type Child, fill, h, plural, refill } from "../../common/dom";
 import { shortTarget } from "../../common/units";
-import type { Session } from "../../data/session";
+import type { Keywords, Session } from "../../data/session";
 import { type Cell, columnsFor, GridView } from "./grid";
 import type { Picture, Reading, Site, Step } from "./terms";
 import { MOST_POINTS, positionOf, Scan, stepsOf, Tables } from "./terms";
@@ -41,12 +42,11 @@ export class Board {
   constructor(
     session: Session,
     private readonly picture: Picture,
-    keywords: object,
+    keywords: Keywords<"elements">,
     width: number,
   ) {
     const { result, operands } = picture;
-    const fetch = (table: number, page: number) =>
-      session.ask<number[]>("element-indices", { ...keywords, table, page });
+    const fetch = (table: number, page: number) => session.ask("element-indices", { ...keywords, table, page });
     this.tables = new Tables(picture.tables, fetch, () => this.point());
     this.held = result.dims.map(() => 0);
     const hold = (index: number[]) => {

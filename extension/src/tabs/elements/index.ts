@@ -27,7 +27,7 @@ function chooser(label: string, options: [number, string][], value: number, choo
 
 async function askOwners(session: Session, board: Board, keywords: { op: number }, link: HTMLElement): Promise<void> {
   fill(board.workers, h("div", { class: "muted" }, "Reading its kernel's loops…"));
-  const owners = await session.ask<Owners>("element-owners", keywords).catch((error: Error) => error.message);
+  const owners = await session.untyped<Owners>("element-owners", keywords).catch((error: Error) => error.message);
   if (typeof owners === "string") return fill(board.workers, h("div", { class: "muted" }, owners));
   board.showOwners(owners);
   const { kernel } = owners;
@@ -45,7 +45,7 @@ async function content(sheet: Sheet, choices: Promise<number[]>, result: number,
   const options = ops.map(({ id, name, opcode }): [number, string] => [id, opcode ? `${name} · ${opcode}` : name]);
   const opChooser = chooser("Op", options, op, (op) => session.select(op));
   const keywords = { op, result };
-  const picture = await session.ask<Picture>("elements", keywords).catch((error: Error) => error.message);
+  const picture = await session.untyped<Picture>("elements", keywords).catch((error: Error) => error.message);
   const bar = h("div", { class: "elements-bar" }, opChooser);
   if (typeof picture === "string") return [bar, remark(picture)];
   if (picture.results > 1) {
@@ -71,7 +71,7 @@ export const elementsTab: Tab = {
   name: "Elements",
   css,
   open(sheet) {
-    const choices = sheet.session.ask<number[]>("element-choices").catch((): number[] => []);
+    const choices = sheet.session.ask("element-choices").catch((): number[] => []);
     const show = (result: number) => sheet.draw(() => content(sheet, choices, result, show));
     sheet.on(["selection"], () => sheet.session.selection && show(0));
     show(0);

@@ -1,9 +1,9 @@
 // Each kernel, and how it runs.
 
 import { type Child, h } from "../../common/dom";
-import { hostSteps, type Launch, type Launches, noIr, schedules, widths } from "../../common/kernel-facts";
+import { hostSteps, type Launches, noIr, schedules, widths } from "../../common/kernel-facts";
 import { placesOf } from "../../common/source-lines";
-import type { KernelInfo } from "../../data/documents";
+import type { KernelInfo } from "../../data/generated";
 import { chip } from "../../data/heat";
 import type { Session } from "../../data/session";
 import { nothing, remark, type Tab } from "../tab";
@@ -86,7 +86,7 @@ const known = new WeakMap<Session, Launches | string>();
 const redraws = new WeakMap<Session, () => void>();
 
 async function askLaunches(session: Session): Promise<Launches> {
-  const found = Object.entries(await session.ask<Record<string, Launch[]>>("launches"));
+  const found = Object.entries(await session.ask("launches"));
   return new Map(found.map(([target, all]) => [target, Map.groupBy(all, ({ kernel }) => kernel)]));
 }
 

@@ -153,7 +153,7 @@ export const memoryTab: Tab = {
     let view: View | undefined;
     const show = (target: string | null) =>
       sheet.draw(async () => {
-        const answer = await sheet.session.ask<Answer>("memory", { target });
+        const answer = await sheet.session.untyped<Answer>("memory", { target });
         if (!answer.buffers.length) return [remark("This module has no array that takes any memory.")];
         const targets = answer.targets.map((name, k): [string | null, string] => [k ? name : null, shortTarget(name)]);
         view = new View(sheet, new Lifetimes(answer), state);

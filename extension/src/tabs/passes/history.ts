@@ -1,21 +1,21 @@
 // Which pass and rule made the selection, or removed it.
 import { type Child, h } from "../../common/dom";
-import type { Op, Rewrite } from "../../data/passes";
+import type { ChangedOp, PassChange } from "../../data/generated";
 import type { Session } from "../../data/session";
 
 const MOST_NAMES = 4;
 
 /** As `history` in explorer/answers/passes.py picks them. */
-export function ofSelection({ selection }: Session, rewrites: Rewrite[]): Rewrite[] {
-  const isRelated = ([, , lineage]: Op) => selection?.has(lineage);
-  return rewrites.flatMap(([stage, action, rule, old, made]): Rewrite[] => {
+export function ofSelection({ selection }: Session, rewrites: PassChange[]): PassChange[] {
+  const isRelated = ([, , lineage]: ChangedOp) => selection?.has(lineage);
+  return rewrites.flatMap(([stage, action, rule, old, made]): PassChange[] => {
     const own = old.filter(isRelated);
     const counts = own.length > 0 || (action !== "fused" && made.some(isRelated));
     return counts ? [[stage, action, rule, own.length ? own : old, made]] : [];
   });
 }
 
-function names(session: Session, ops: Op[]): Child[] {
+function names(session: Session, ops: ChangedOp[]): Child[] {
   const shown = ops.slice(0, MOST_NAMES).flatMap(([name, opcode, lineage], index) => {
     const says = opcode && !name.replaceAll("_", "-").includes(opcode);
     return [
@@ -27,7 +27,7 @@ function names(session: Session, ops: Op[]): Child[] {
   return [...shown, ops.length > MOST_NAMES && ` and ${ops.length - MOST_NAMES} more`];
 }
 
-export function inWords(session: Session, [, action, , old, made]: Rewrite): Child[] {
+export function inWords(session: Session, [, action, , old, made]: PassChange): Child[] {
   const [before, after] = [names(session, old), names(session, made)];
   if (action === "removed") return ["Removed ", ...before];
   if (action === "fused") return ["Fused ", ...before, " into ", ...after];

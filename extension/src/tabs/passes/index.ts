@@ -2,6 +2,7 @@
 
 import { type Child, choices, h, plural, refill } from "../../common/dom";
 import { shortTarget } from "../../common/units";
+import type { HloTimeline, LlvmRemark, TimelineStep } from "../../data/generated";
 import { chip } from "../../data/heat";
 import * as data from "../../data/passes";
 import type { Session } from "../../data/session";
@@ -49,7 +50,7 @@ class PassesSheet {
 
   constructor(
     private readonly sheet: Sheet,
-    private readonly timeline: data.Timeline,
+    private readonly timeline: HloTimeline,
   ) {
     this.session = sheet.session;
     this.settings = kept.get(this.session) ?? { level: "HLO", showsUnchanged: false, wantsHistory: false };
@@ -133,7 +134,7 @@ class PassesSheet {
     if (hadFocus) box.focus();
   }
 
-  private drawList(steps: data.Step[], placeOf: (result: number, name: string) => Place): void {
+  private drawList(steps: TimelineStep[], placeOf: (result: number, name: string) => Place): void {
     const longest = Math.max(...steps.map(({ took }) => took?.[0] ?? 0));
     const isXla = this.session.isXla;
     const title = isXla ? "Measured once, with the writing of its dump" : "Measured once";
@@ -227,7 +228,7 @@ class PassesSheet {
     if (!kernel || !target) return [[], []];
     const { remarks, whyFew } = await data.llvmTimeline(session, target, kernel);
     const place: Place = { stage: this.stageOf("llvm"), form: "remarks" };
-    const isLit = ({ lineage }: data.Remark) => session.selection?.lights(["", lineage, null, false, false], "llvm");
+    const isLit = ({ lineage }: LlvmRemark) => session.selection?.lights(["", lineage, null, false, false], "llvm");
     const entries = remarks.slice(0, MOST_ENTRIES).map((each) => {
       const { pass, message, lineage } = each;
       const click = () => {

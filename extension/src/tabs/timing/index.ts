@@ -70,7 +70,7 @@ export const timingTab: Tab = {
   css,
   open(sheet) {
     const { session } = sheet;
-    let timing = session.ask<Timing>("timing");
+    let timing = session.untyped<Timing>("timing");
     const draw = () =>
       sheet.draw(async () => {
         const { profile, sweep } = await timing;
@@ -80,7 +80,7 @@ export const timingTab: Tab = {
     let seen: number | undefined;
     session.host.runner?.watch(({ measured }) => {
       if (seen !== undefined && measured !== seen) {
-        timing = session.ask<Timing>("timing");
+        timing = session.untyped<Timing>("timing");
         draw();
       }
       seen = measured;

@@ -1,7 +1,7 @@
 // What the four parts of the Values tab share.
 
 import { type Child, h } from "../../common/dom";
-import type { Line } from "../../data/documents";
+import type { TextLine } from "../../data/generated";
 import type { Session } from "../../data/session";
 import type { Findings, Look, Named } from "./types";
 
@@ -29,7 +29,7 @@ export interface Context {
   session: Session;
   state: State;
   findings: Findings;
-  python: Line[];
+  python: TextLine[];
   redraw(): void;
   /** Starts one of the long runs, and shows its outcome. */
   examine(part: Part, keywords?: Record<string, unknown>): void;

@@ -37,7 +37,7 @@ function outcome(context: Context, { target, summary, notes, result, departure }
   const found: [string, Difference][] = [[`Result ${result.output} of the module`, result]];
   if (departure.name !== undefined) found.push(["Cut out", { ...departure, f64: "" }]);
   const arrays = async () =>
-    Uint8Array.from(atob(await context.session.ask<string>("departure_arrays")), (c) => c.charCodeAt(0));
+    Uint8Array.from(atob(await context.session.ask("departure_arrays")), (c) => c.charCodeAt(0));
   const { text } = departure;
   return [
     ...lead,
@@ -59,7 +59,7 @@ export async function departurePart(context: Context): Promise<Child[]> {
   const { session, state } = context;
   const verdict = context.findings.departure;
   if (!session.isLive) return verdict ? outcome(context, verdict) : [row(starter(context, "departure", ""))];
-  const targets = await session.ask<string[]>("departure_targets");
+  const targets = await session.untyped<string[]>("departure_targets");
   state.target ??= verdict?.target.toLowerCase() ?? targets[0];
   const names = targets.map((name): [string, string] => [name, name === "xla" ? "XLA" : name]);
   const toggle = () => {

@@ -21,8 +21,8 @@ const states = new WeakMap<Session, State>();
 
 /** With the arrays' elements, where those are to be had. */
 async function fetchFindings(session: Session): Promise<Findings> {
-  const inFull = session.ask<Partial<Findings>>("findings_in_full").catch(() => ({}));
-  return { ...(await session.ask<Findings>("findings")), ...(await inFull) };
+  const inFull = session.untyped<Partial<Findings>>("findings_in_full").catch(() => ({}));
+  return { ...(await session.untyped<Findings>("findings")), ...(await inFull) };
 }
 
 async function content(context: Context): Promise<Child[]> {

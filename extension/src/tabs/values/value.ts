@@ -81,7 +81,7 @@ export async function valuePart(context: Context): Promise<Child[]> {
   }
 
   const started = performance.now();
-  const value = await session.ask<Value>("value", { op, ...state.look }).catch((error: Error) => error.message);
+  const value = await session.untyped<Value>("value", { op, ...state.look }).catch((error: Error) => error.message);
   if (!Object.keys(state.look).length) state.wasQuick = performance.now() - started < PATIENCE_MS;
   state.asked = op;
   const stages = session.overview.stages.filter(({ kind }) => kind === "hlo");

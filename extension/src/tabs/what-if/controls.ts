@@ -1,6 +1,7 @@
 // The switches of the compiler. explorer/answers/variants.py describes them.
+
 import { type Child, fill, h } from "../../common/dom";
-import type { Session } from "../../data/session";
+import type { Asking, Session } from "../../data/session";
 
 type Value = string | number | boolean | null;
 
@@ -57,12 +58,12 @@ export function controls(session: Session, pages: Node, all: Controls, changing:
   const form = h("form", { class: "settings" });
   const trouble = h("pre", { class: "fault", role: "alert" });
   let isBusy = false;
-  const send = async (control: string, question: string, keywords = {}) => {
+  const send = async <Q extends "what-if-change" | "what-if-reset">(control: string, ...asking: Asking<Q>) => {
     if (isBusy) return;
     isBusy = form.inert = true;
     changing(control);
     fill(trouble);
-    await session.ask(question, keywords).catch((error: Error) => {
+    await session.ask<Q>(...asking).catch((error: Error) => {
       changing();
       isBusy = form.inert = false;
       form.reset();
@@ -70,7 +71,7 @@ export function controls(session: Session, pages: Node, all: Controls, changing:
       fill(trouble, error.message);
     });
   };
-  const change = (control: string, options: object, targets = all.targets) =>
+  const change = (control: string, options: Record<string, unknown>, targets = all.targets) =>
     send(control, "what-if-change", { options, targets });
 
   const targets = all.menus.map(({ label, values }, place) => {

@@ -85,7 +85,7 @@ export function editing(sheet: Sheet, pages: Node, forms: Editable[] | null, dra
     runButton.disabled = true;
     fill(result, remark("Running in a worker process. To stop it, interrupt the notebook's kernel."));
     const outcome = await session
-      .ask<Outcome>("what-if-edit", { ...keywords(), text })
+      .untyped<Outcome>("what-if-edit", { ...keywords(), text })
       .catch((error: Error) => ({ fault: error.message, line: null }));
     if (own !== turn) return;
     runButton.disabled = false;
@@ -105,7 +105,7 @@ export function editing(sheet: Sheet, pages: Node, forms: Editable[] | null, dra
     const own = ++turn;
     Object.assign(drafts, { kernel, form });
     runButton.disabled = true;
-    const code = await session.ask<string>("what-if-code", keywords()).catch((error: Error) => error);
+    const code = await session.ask("what-if-code", keywords()).catch((error: Error) => error);
     if (own !== turn || !frame.isConnected) return;
     original = typeof code === "string" ? code : "";
     const language = form[1];

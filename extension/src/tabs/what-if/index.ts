@@ -27,7 +27,7 @@ export const whatIfTab: Tab = {
     }
     const state: Kept = kept.get(session.host) ?? { page: "options", texts: new Map() };
     kept.set(session.host, state);
-    const described = session.ask<Controls & { editable: Editable[] | null }>("what-if");
+    const described = session.untyped<Controls & { editable: Editable[] | null }>("what-if");
     const draw = () =>
       sheet.draw(async () => {
         const all = await described;
