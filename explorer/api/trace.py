@@ -23,9 +23,7 @@ from explorer.view.tabs.values import ValueCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
-    from explorer.jupyter.widget import LiveView
     from explorer.runtime.compilation import Compilation
-    from explorer.view.documents import Documents
 
 
 class Trace(CostCalls, ValueCalls, WhatIfCalls):
@@ -83,7 +81,7 @@ class Trace(CostCalls, ValueCalls, WhatIfCalls):
             taken, numbers = self._exploration.measurements, self._exploration.static_numbers
             saved.save(self._record, taken, path, not self._exploration.reasons_wait, source, values, paths, numbers)
         elif path.suffix.lower() in (".html", ".htm"):
-            from explorer.view import report
+            from explorer.view import report  # with Graphviz and all tabs, which most traces never need
 
             report.save(self._exploration, path, source, values, paths)
         else:
@@ -100,18 +98,6 @@ class Trace(CostCalls, ValueCalls, WhatIfCalls):
     @property
     def _compilation(self) -> Compilation:
         return self._exploration.compilation
-
-    @property
-    def _documents(self) -> Documents:
-        from explorer.view.documents import documents_of
-
-        return documents_of(self._exploration)
-
-    @property
-    def _explorer(self) -> LiveView:
-        from explorer.jupyter.widget import view_of
-
-        return view_of(self._exploration)
 
 
 def exploration_of(trace: Trace) -> Exploration:

@@ -10,6 +10,7 @@ import explorer
 from explorer.compiler import compilation
 from tests.view.layers import layers
 from tests.view.test_graph import LOOP
+from tests.views import view_of
 
 # The page's first large layout never ends, and its time limit comes at once.
 STALL = """() => {
@@ -99,7 +100,7 @@ def test_a_loop_and_the_fusion_in_it_fold_in_place(page, live):
 def test_a_large_module_shows_its_input_first_and_the_rest_once_it_is_compiled(page, live, monkeypatch):
     monkeypatch.setattr(compilation, "_MOST_INSTRUCTIONS_AT_ONCE", 50)
     trace = explorer.explore(layers(4), target="cpu")
-    trace._explorer.mimebundle()  # as for a front end that someone watches
+    view_of(trace).mimebundle()  # as for a front end that someone watches
     assert "layers" in repr(trace) and "record" not in vars(trace._compilation)
     live(trace)
     page.locator(".strip").get_by_role("button", name="Fused").click()

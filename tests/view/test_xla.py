@@ -12,6 +12,7 @@ from explorer.api.trace import Trace
 from explorer.base.errors import HloError
 from explorer.view import report
 from explorer.xla import compile_from
+from tests.views import documents_of, view_of
 
 
 def helper(x):
@@ -30,7 +31,7 @@ def trace():
 
 
 def read(view, key):
-    return json.loads((view if hasattr(view, "documents") else view._exploration).documents.read(key))
+    return json.loads((documents_of(view) if isinstance(view, Trace) else view.documents).read(key))
 
 
 def ask(view, **request):
@@ -76,7 +77,7 @@ def test_a_line_has_the_time_of_each_kernel_that_holds_a_part_of_it_once(trace, 
 
 
 def test_run_times_xla_checks_it_and_measures_its_kernels(trace):
-    view = trace._explorer
+    view = view_of(trace)
     view.panel.run()
     assert "✓ agrees" in view.viewer.outcome and view.viewer.measured == 1
     assert read(trace, "measured")["total"][0] > 0
@@ -84,9 +85,9 @@ def test_run_times_xla_checks_it_and_measures_its_kernels(trace):
 
 def test_the_switch_makes_the_other_compilation_once_and_leads_back(trace):
     made = []
-    view = Trace(
-        dataclasses.replace(trace._exploration, other=lambda: made.append(0) or trace._exploration.other())
-    )._explorer
+    view = view_of(
+        Trace(dataclasses.replace(trace._exploration, other=lambda: made.append(0) or trace._exploration.other()))
+    )
     assert not made
     for compiler in ("explorer", "xla", "explorer"):
         ask(view, action="open")
@@ -99,7 +100,7 @@ def test_a_switch_that_fails_says_why_and_keeps_the_view(trace):
     def refuse():
         raise HloError("no such luck")
 
-    view = Trace(Exploration(trace._compilation, other=refuse))._explorer
+    view = view_of(Trace(Exploration(trace._compilation, other=refuse)))
     assert "no such luck" in ask(view, action="open")
     assert read(view, "overview")["compiler"] == "xla" and view.viewer.opened == 0
 
@@ -107,7 +108,7 @@ def test_a_switch_that_fails_says_why_and_keeps_the_view(trace):
 def test_a_dump_offers_its_modules_and_cannot_be_run(tmp_path):
     for function in (helper, model):
         jax.jit(function).lower(jnp.ones((3, 3))).compile({"xla_dump_to": str(tmp_path), "xla_dump_hlo_as_text": True})
-    view = explorer.explore(tmp_path)._explorer
+    view = view_of(explorer.explore(tmp_path))
     overview = read(view, "overview")
     assert overview["module"].endswith("jit_model") and "dump" in overview["cannotRun"]
     assert any("--xla_dump_hlo_pass_re" in note for note in overview["notes"])
@@ -122,10 +123,10 @@ def test_reasons_that_are_slow_to_get_wait_until_they_are_asked_for():
     asked = []
     chain = "".join(f"v{k + 1} = negate(v{k})\n" for k in range(200))
     record = explorer.explore(f"v0 = f32[2] parameter(0)\n{chain}", target="interpreter")._compilation.record
-    documents = Exploration(
-        compile_from.dump(dataclasses.replace(record, compiler="xla", unfused=lambda: asked.append(0) or []), None, {})
-    ).documents
-    assert "reasons for not fusing. To keep them" in report.render(documents) and documents.reasons_wait and not asked
+    record = dataclasses.replace(record, compiler="xla", unfused=lambda: asked.append(0) or [])
+    documents = documents_of(Trace(Exploration(compile_from.dump(record, None, {}))))
+    assert "reasons for not fusing. To keep them" in report.render(documents)
+    assert documents.exploration.reasons_wait and not asked
     documents.read("unfused")
     assert "To keep them" not in report.render(documents)
 
