@@ -45,7 +45,7 @@ export interface Questions {
   };
   memory: {
     keywords: { target: string | null };
-    answer: Record<string, unknown>;
+    answer: MemoryChart;
   };
   "element-choices": {
     keywords: Record<string, never>;
@@ -53,11 +53,11 @@ export interface Questions {
   };
   elements: {
     keywords: { op: number; result: number };
-    answer: Record<string, unknown>;
+    answer: ElementPicture;
   };
   "element-owners": {
     keywords: { op: number; result: number };
-    answer: Record<string, unknown>;
+    answer: ElementOwners;
   };
   "element-indices": {
     keywords: { op: number; result: number; table: number; page: number };
@@ -139,18 +139,21 @@ export interface Answered {
   lineages: LineageInfo[];
 }
 
+/** explorer/answers/elements/picture.py */
+export interface ArrayGrid {
+  name: string;
+  shape: string;
+  dims: number[];
+  plane: number[];
+  margins: [number, number][];
+  table: number | null;
+}
+
 /** explorer/view/stored.py */
 export interface Bundle {
   "application/vnd.hlo-explorer+json": Stored;
   "text/html": string;
 }
-
-/** explorer/view/tabs/passes.py */
-export type ChangedOp = [
-  name: string,
-  opcode: string,
-  lineage: number,
-];
 
 /** explorer/jupyter/editor.py */
 export type Completion = [
@@ -220,6 +223,23 @@ export type EditorFault = [
   message: string,
 ];
 
+/** explorer/view/tabs/elements.py */
+export interface ElementOwners {
+  kernel: number | null;
+  sites: Record<string, StoreSite[] | string>;
+}
+
+/** explorer/view/tabs/elements.py */
+export interface ElementPicture {
+  head: string;
+  results: number;
+  result: ArrayGrid;
+  operands: OperandGrid[];
+  readings: ReadFormula[];
+  tables: (number[] | null)[];
+  notes: string[];
+}
+
 /** explorer/jupyter/messages.py */
 export interface Envelope {
   id: string;
@@ -280,6 +300,8 @@ export interface HloTimeline {
   llvmTargets: string[];
   historyWaits: boolean;
 }
+
+export type Home = "argument" | "constant" | "result" | "temporary";
 
 /** explorer/view/overview.py */
 export interface KernelInfo {
@@ -348,12 +370,31 @@ export interface LlvmTimeline {
   whyFew: string;
 }
 
+/** explorer/answers/elements/owners.py */
+export interface LoopCounter {
+  name: string;
+  kind: string;
+  value: Term;
+  extent: Term;
+}
+
 /** explorer/view/measured.py */
 export interface Measured {
   total: Duration;
   ops: Record<number, Duration>;
   lines: Record<number, Duration>;
   notes: string[];
+}
+
+/** explorer/view/tabs/memory.py */
+export interface MemoryChart {
+  steps: [string, number][];
+  buffers: PackedBuffer[];
+  peakStep: number;
+  reserved: number | null;
+  isEstimated: boolean;
+  notes: string[];
+  targets: string[];
 }
 
 export type Message = RunMessage | ReadMessage | OpenMessage | StoreMessage | ExploreMessage;
@@ -368,6 +409,13 @@ export interface ModuleInfo {
   name: string;
   size: string;
 }
+
+/** explorer/view/tabs/passes.py */
+export type NumberedOp = [
+  name: string,
+  opcode: string,
+  lineage: number,
+];
 
 /** explorer/view/graph.py */
 export type OpKind = [
@@ -387,6 +435,17 @@ export type OpKind = [
 export interface OpenMessage {
   action: "open";
   module?: string;
+}
+
+/** explorer/view/tabs/elements.py */
+export interface OperandGrid {
+  name: string;
+  shape: string;
+  dims: number[];
+  plane: number[];
+  margins: [number, number][];
+  table: number | null;
+  lineage: number;
 }
 
 /** explorer/view/overview.py */
@@ -412,6 +471,19 @@ export interface Overview {
   notes: string[];
 }
 
+/** explorer/view/tabs/memory.py */
+export type PackedBuffer = [
+  name: string,
+  lineage: number,
+  shape: string,
+  bytes: number,
+  role: Home,
+  first: number,
+  last: number,
+  opcode: string,
+  line: string | null,
+];
+
 /** explorer/view/tabs/passes.py */
 export interface PackedDiffs {
   lines: [string, number | null, string | null][];
@@ -428,9 +500,20 @@ export type PassChange = [
   stage: number,
   action: "made" | "replaced" | "removed" | "fused",
   rule: string,
-  old: ChangedOp[],
-  made: ChangedOp[],
+  old: NumberedOp[],
+  made: NumberedOp[],
 ];
+
+/** explorer/answers/elements/picture.py */
+export interface ReadFormula {
+  operand: number;
+  formula: string;
+  at: Term[];
+  ranges: number[];
+  drives: (number | null)[];
+  guards: ["if" | "unless" | "padding", [Term, Term, Term][]][];
+  is_framed: boolean;
+}
 
 /** explorer/jupyter/messages.py */
 export interface ReadMessage {
@@ -586,6 +669,13 @@ export interface StoreMessage {
   action: "store";
 }
 
+/** explorer/answers/elements/owners.py */
+export interface StoreSite {
+  counters: LoopCounter[];
+  offset: Term;
+  conditions: Term[];
+}
+
 /** explorer/view/stored.py */
 export interface Stored {
   version: number;
@@ -595,6 +685,8 @@ export interface Stored {
   documents?: string;
   missing?: string;
 }
+
+export type Term = number | ["var", number] | ["at", number, Term] | ["+" | "*" | "//" | "%" | "min" | "max", Term, Term];
 
 /** explorer/view/text.py */
 export type TextLine = [

@@ -2,9 +2,10 @@
 
 import { type Child, fill, h, plural, refill } from "../../common/dom";
 import { shortTarget } from "../../common/units";
+import type { ElementOwners, ElementPicture, ReadFormula } from "../../data/generated";
 import type { Keywords, Session } from "../../data/session";
 import { type Cell, columnsFor, GridView } from "./grid";
-import type { Picture, Reading, Site, Step } from "./terms";
+import type { Step } from "./terms";
 import { MOST_POINTS, positionOf, Scan, stepsOf, Tables } from "./terms";
 
 const MOST_OPERANDS = 12;
@@ -12,14 +13,8 @@ const MOST_FORMULAS = 24;
 /** Of a formula's places, so many steer its operand's window. */
 const MOST_PLACES = 4096;
 
-export interface Owners {
-  kernel: number | null;
-  /** By target. A string says why it cannot be told. */
-  sites: Record<string, Site[] | string>;
-}
-
 interface Tally {
-  reading: Reading;
+  reading: ReadFormula;
   count: number;
   /** The first places, with padding that has one. */
   places: number[][];
@@ -35,13 +30,13 @@ export class Board {
   private readonly tables: Tables;
   private held: number[];
   private hovered: number[] | null = null;
-  private sites: Owners["sites"] = {};
+  private sites: ElementOwners["sites"] = {};
   /** The target whose neighbours of the element are marked. */
   private target: string | undefined;
 
   constructor(
     session: Session,
-    private readonly picture: Picture,
+    private readonly picture: ElementPicture,
     keywords: Keywords<"elements">,
     width: number,
   ) {
@@ -81,7 +76,7 @@ export class Board {
     this.point();
   }
 
-  showOwners({ sites }: Owners): void {
+  showOwners({ sites }: ElementOwners): void {
     this.sites = sites;
     this.target = Object.keys(sites).findLast((target) => typeof sites[target] !== "string");
     this.point();
@@ -126,7 +121,7 @@ export class Board {
     this.drawWorkers();
   }
 
-  private tally(reading: Reading): Tally {
+  private tally(reading: ReadFormula): Tally {
     const scan = new Scan(reading, this.index, this.tables);
     const places: number[][] = [];
     let [count, padding, isWhole] = [0, 0, true];

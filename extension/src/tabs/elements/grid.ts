@@ -1,6 +1,7 @@
 // A small picture of one array: a window onto one plane of it.
 import { fill, h, svg } from "../../common/dom";
-import type { Box, Grid } from "./terms";
+import type { ArrayGrid } from "../../data/generated";
+import type { Box } from "./terms";
 
 const CELL = 17;
 const TOP = 14;
@@ -14,7 +15,7 @@ export interface Cell {
 }
 
 /** So that the arrays fit side by side. One with few columns is as wide as its caption and its controls. */
-export function columnsFor(grids: Grid[], width: number): number {
+export function columnsFor(grids: ArrayGrid[], width: number): number {
   const needed = (columns: number) =>
     grids.reduce((sum, { dims, plane, margins }) => {
       const d = plane.at(-1);
@@ -34,7 +35,7 @@ export class GridView {
 
   /** `go` gets each index that the user asks for, starting from `current`. */
   constructor(
-    readonly grid: Grid,
+    readonly grid: ArrayGrid,
     name: HTMLElement,
     private readonly mostColumns: number,
     private readonly current: () => number[],

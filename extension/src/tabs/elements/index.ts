@@ -1,10 +1,10 @@
 // Which element goes where, for the selected op or fusion. explorer/view/tabs/elements.py answers.
+
 import { type Child, fill, h } from "../../common/dom";
-import type { Session } from "../../data/session";
+import type { Keywords, Session } from "../../data/session";
 import { remark, type Sheet, type Tab } from "../tab";
-import { Board, type Owners } from "./board";
+import { Board } from "./board";
 import css from "./elements.css";
-import type { Picture } from "./terms";
 
 const MOST_RESULTS = 64;
 
@@ -25,9 +25,14 @@ function chooser(label: string, options: [number, string][], value: number, choo
   return select;
 }
 
-async function askOwners(session: Session, board: Board, keywords: { op: number }, link: HTMLElement): Promise<void> {
+async function askOwners(
+  session: Session,
+  board: Board,
+  keywords: Keywords<"elements">,
+  link: HTMLElement,
+): Promise<void> {
   fill(board.workers, h("div", { class: "muted" }, "Reading its kernel's loops…"));
-  const owners = await session.untyped<Owners>("element-owners", keywords).catch((error: Error) => error.message);
+  const owners = await session.ask("element-owners", keywords).catch((error: Error) => error.message);
   if (typeof owners === "string") return fill(board.workers, h("div", { class: "muted" }, owners));
   board.showOwners(owners);
   const { kernel } = owners;
@@ -45,7 +50,7 @@ async function content(sheet: Sheet, choices: Promise<number[]>, result: number,
   const options = ops.map(({ id, name, opcode }): [number, string] => [id, opcode ? `${name} · ${opcode}` : name]);
   const opChooser = chooser("Op", options, op, (op) => session.select(op));
   const keywords = { op, result };
-  const picture = await session.untyped<Picture>("elements", keywords).catch((error: Error) => error.message);
+  const picture = await session.ask("elements", keywords).catch((error: Error) => error.message);
   const bar = h("div", { class: "elements-bar" }, opChooser);
   if (typeof picture === "string") return [bar, remark(picture)];
   if (picture.results > 1) {

@@ -1,43 +1,5 @@
 // Index maps as data, and their evaluation. explorer/answers/elements/ makes them.
-
-export type Term = number | ["var", number] | ["at", number, Term] | [keyof typeof OPERATIONS, Term, Term];
-
-export interface Grid {
-  name: string;
-  shape: string;
-  dims: number[];
-  plane: number[];
-  margins: [before: number, after: number][];
-  table: number | null;
-}
-
-/** Its variables are the result's coordinates, and then the ranges. */
-export interface Reading {
-  operand: number;
-  formula: string;
-  at: Term[];
-  ranges: number[];
-  drives: (number | null)[];
-  guards: [kind: "if" | "unless" | "padding", tests: [value: Term, low: Term, high: Term][]][];
-  is_framed: boolean;
-}
-
-export interface Picture {
-  head: string;
-  results: number;
-  result: Grid;
-  operands: (Grid & { lineage: number })[];
-  readings: Reading[];
-  /** The first page of each, where it came along. */
-  tables: (number[] | null)[];
-  notes: string[];
-}
-
-export interface Site {
-  counters: { name: string; kind: string; value: Term; extent: Term }[];
-  offset: Term;
-  conditions: Term[];
-}
+import type { ElementPicture, ReadFormula, StoreSite, Term } from "../../data/generated";
 
 /** For each dimension, the first and the last coordinate. */
 export type Box = [number, number][];
@@ -59,7 +21,7 @@ export class Tables {
   private readonly pages: (number[] | Error)[][];
 
   constructor(
-    given: Picture["tables"],
+    given: ElementPicture["tables"],
     private readonly fetch: (table: number, page: number) => Promise<number[]>,
     private readonly arrived: () => void,
   ) {
@@ -95,7 +57,7 @@ export function positionOf(index: number[], dims: number[]): number {
 /** One formula for one element of the result. */
 export class Scan {
   constructor(
-    private readonly reading: Reading,
+    private readonly reading: ReadFormula,
     private readonly index: number[],
     private readonly tables: Tables,
   ) {}
@@ -150,7 +112,7 @@ export interface Step {
 }
 
 /** The step of each loop in which the element at a position is stored, as explorer/answers/elements/owners.py. */
-export function stepsOf(sites: Site[], position: number): Step[] | undefined {
+export function stepsOf(sites: StoreSite[], position: number): Step[] | undefined {
   for (const { counters, offset, conditions } of sites) {
     const values = counters.map(({ value }) => evaluate(value, [position]));
     const steps = counters.map((loop, k) => ({ ...loop, value: values[k], extent: evaluate(loop.extent, values) }));

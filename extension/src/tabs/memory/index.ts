@@ -4,7 +4,7 @@ import { shortTarget, size } from "../../common/units";
 import type { Session } from "../../data/session";
 import { remark, type Sheet, type Tab } from "../tab";
 import { Chart } from "./chart";
-import { type Answer, type Buffer, isHeld, Lifetimes } from "./lifetimes";
+import { type Buffer, isHeld, Lifetimes } from "./lifetimes";
 import css from "./memory.css";
 
 const MOST_ROWS = 60;
@@ -153,7 +153,7 @@ export const memoryTab: Tab = {
     let view: View | undefined;
     const show = (target: string | null) =>
       sheet.draw(async () => {
-        const answer = await sheet.session.untyped<Answer>("memory", { target });
+        const answer = await sheet.session.ask("memory", { target });
         if (!answer.buffers.length) return [remark("This module has no array that takes any memory.")];
         const targets = answer.targets.map((name, k): [string | null, string] => [k ? name : null, shortTarget(name)]);
         view = new View(sheet, new Lifetimes(answer), state);

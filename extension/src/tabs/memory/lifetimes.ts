@@ -1,23 +1,12 @@
 // Buffer lifetimes, as explorer/view/tabs/memory.py gives them.
-
-export type Role = "argument" | "constant" | "result" | "temporary";
-
-export interface Answer {
-  steps: [name: string, lineage: number][];
-  buffers: [string, number, string, number, Role, number, number, string, string | null][];
-  peakStep: number;
-  reserved: number | null;
-  isEstimated: boolean;
-  notes: string[];
-  targets: string[];
-}
+import type { Home, MemoryChart } from "../../data/generated";
 
 export interface Buffer {
   name: string;
   lineage: number;
   shape: string;
   bytes: number;
-  role: Role;
+  role: Home;
   first: number;
   last: number;
   opcode: string;
@@ -29,7 +18,7 @@ export class Lifetimes {
   readonly buffers: Buffer[];
   readonly totals: number[];
 
-  constructor(readonly answer: Answer) {
+  constructor(readonly answer: MemoryChart) {
     this.buffers = answer.buffers
       .map(([name, lineage, shape, bytes, role, first, last, opcode, line]) => {
         return { name, lineage, shape, bytes, role, first, last, opcode, line };

@@ -1,13 +1,13 @@
 // Which pass and rule made the selection, or removed it.
 import { type Child, h } from "../../common/dom";
-import type { ChangedOp, PassChange } from "../../data/generated";
+import type { NumberedOp, PassChange } from "../../data/generated";
 import type { Session } from "../../data/session";
 
 const MOST_NAMES = 4;
 
 /** As `history` in explorer/answers/passes.py picks them. */
 export function ofSelection({ selection }: Session, rewrites: PassChange[]): PassChange[] {
-  const isRelated = ([, , lineage]: ChangedOp) => selection?.has(lineage);
+  const isRelated = ([, , lineage]: NumberedOp) => selection?.has(lineage);
   return rewrites.flatMap(([stage, action, rule, old, made]): PassChange[] => {
     const own = old.filter(isRelated);
     const counts = own.length > 0 || (action !== "fused" && made.some(isRelated));
@@ -15,7 +15,7 @@ export function ofSelection({ selection }: Session, rewrites: PassChange[]): Pas
   });
 }
 
-function names(session: Session, ops: ChangedOp[]): Child[] {
+function names(session: Session, ops: NumberedOp[]): Child[] {
   const shown = ops.slice(0, MOST_NAMES).flatMap(([name, opcode, lineage], index) => {
     const says = opcode && !name.replaceAll("_", "-").includes(opcode);
     return [
