@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _EXCERPT_WIDTH = 110
@@ -85,3 +87,9 @@ class HloError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback: the fault lies in the input, not in our frames."""
         return str(self).splitlines()
+
+
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A hint, or "" if nothing comes close."""
+    close = difflib.get_close_matches(word[:100], list(known), 1, cutoff)
+    return f"Did you mean {close[0]}?" if close else ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import errno
 import io
 import os
@@ -16,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 
 MAX_BYTES = 1 << 30
 _LONGEST_PATH = 4096
@@ -45,9 +44,8 @@ def read_text(path: Path) -> str:
             return read_stream(file, str(path))
     except (OSError, ValueError) as error:
         is_missing = isinstance(error, FileNotFoundError) and os.access(path.parent, os.R_OK)
-        close = difflib.get_close_matches(path.name, os.listdir(path.parent) if is_missing else [], 1, 0.8)
-        reason = getattr(error, "strerror", error)
-        raise HloError(f"cannot read {path}: {reason}", hint=f"Did you mean {close[0]}?" if close else "") from None
+        hint = did_you_mean(path.name, os.listdir(path.parent) if is_missing else [], 0.8)
+        raise HloError(f"cannot read {path}: {getattr(error, 'strerror', error)}", hint=hint) from None
 
 
 def read_stream(stream: BinaryIO, name: str) -> str:

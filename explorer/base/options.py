@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 
 MOST_REPLICAS = 256
 PASSES = {
@@ -60,8 +59,7 @@ class Options:
         names = [option.name for option in fields(cls)]
         for name, value in given.items():
             if name not in names:
-                close = difflib.get_close_matches(name, names, 1)
-                hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(names)}."
+                hint = did_you_mean(name, names) or f"The options are {', '.join(names)}."
                 raise HloError(f"there is no option {name}", hint=hint)
             if wanted := _unmet(name, value):
                 raise HloError(f"{name} must be {wanted}, not {value!r}")
@@ -77,8 +75,7 @@ def _switched_off(given: str | Collection[str]) -> tuple[str, ...]:
         if name in ("fusion", "fast-math", "fast_math"):
             raise HloError(f"{name} has an option of its own", hint=f"Give {name.replace('-', '_')}=False.")
         if name not in PASSES:
-            close = difflib.get_close_matches(name, free, 1)
-            raise HloError(f"there is no pass {name}", hint=f"Did you mean {close[0]}?" if close else hint)
+            raise HloError(f"there is no pass {name}", hint=did_you_mean(name, free) or hint)
         if PASSES[name]:
             raise HloError(f"the pass {name} cannot be switched off: {PASSES[name]}", hint=hint)
     return tuple(name for name in free if name in names)

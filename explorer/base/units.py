@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from explorer.base.symbolic import Dim
@@ -20,7 +22,8 @@ def show_bytes(count: Dim) -> str:
     if not isinstance(count, int):
         return f"{count} bytes"
     unit = min(3, max(0, count.bit_length() - 1) // 10)
-    return f"{count / 1024**unit:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
+    amount = count / 1024**unit if count.bit_length() < 1000 else math.inf
+    return f"{amount:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
 
 
 def counted(count: Dim, noun: str) -> str:

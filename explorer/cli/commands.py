@@ -12,10 +12,9 @@ from explorer.api.comparison import compare
 from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of
 from explorer.base import units
-from explorer.base.errors import HloError, showable
+from explorer.base.errors import HloError, did_you_mean, showable
 from explorer.base.files import check_output, path_in, read_stream
 from explorer.cli.terminal import complain, say, say_json, working
-from explorer.hlo.scanner import did_you_mean
 from explorer.record.stage import Stage
 from explorer.sources.readers import is_text
 from explorer.sources.text import load, load_text

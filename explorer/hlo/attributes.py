@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from explorer.base.dtypes import BY_NAME
-from explorer.base.errors import Source
+from explorer.base.errors import Source, did_you_mean
 from explorer.base.symbolic import Dim
-from explorer.hlo.scanner import STRING, did_you_mean, quote, unquote
+from explorer.hlo.scanner import STRING, quote, unquote
 from explorer.hlo.shape_syntax import ShapeReader, size_text
 
 _MAX_DEVICES, _MAX_DEVICES_IN_ALL = 1 << 20, 1 << 22

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
 
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.layouts import is_scheduled
@@ -21,7 +20,7 @@ def partition_count(module: Module) -> int:
     if (stated := _stated(module, "num_partitions")) > 1:
         return stated
     counts = [1, *_mesh_sizes(module.attributes.get("frontend_attributes", ""))]
-    for op in _ops(module):
+    for op in module.instructions:
         sharding = str(op.attributes.get("sharding", ""))
         counts += [math.prod(map(int, tiles.split(","))) for tiles in _TILES.findall(sharding)]
         counts += [int(device) + 1 for device in _ON_ONE.findall(sharding)]
@@ -33,7 +32,7 @@ def partition_count(module: Module) -> int:
 
 def replica_count(module: Module) -> int:
     """The copies of it that run side by side, each on arguments of its own."""
-    across_replicas = (op for op in _ops(module) if not _names_partitions(op))
+    across_replicas = (op for op in module.instructions if not _names_partitions(op))
     return max(1, _stated(module, "replica_count"), *map(_members, across_replicas))
 
 
@@ -41,10 +40,6 @@ def is_partitioned(module: Module) -> bool:
     """Whether it is one device's part of a program already, as XLA's partitioner leaves it."""
     is_late = module.entry.name.endswith("_spmd") or is_scheduled(module)
     return is_late and partition_count(module) > 1
-
-
-def _ops(module: Module) -> Iterator[Instruction]:
-    return (op for computation in module.computations for op in computation.instructions)
 
 
 def _stated(module: Module, attribute: str) -> int:

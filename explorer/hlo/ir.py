@@ -110,6 +110,15 @@ class Module:
     read_from: Path | None = None  # the file or the dump, so that nothing is saved over it
     lone_elements: tuple[float, ...] = ()  # of its StableHLO's arrays of one element, which HLO shows as scalars
 
+    @property
+    def instructions(self) -> list[Instruction]:
+        """Of all its computations."""
+        return [op for each in self.computations for op in each.instructions]
+
+    def homes(self) -> dict[Instruction, Computation]:
+        """The computation in which each instruction stands."""
+        return {op: computation for computation in self.computations for op in computation.instructions}
+
     def __str__(self) -> str:
         return "".join(f"{line}\n" for line, _ in module_lines(self))
 

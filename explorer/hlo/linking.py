@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from explorer.base.errors import HloError, Span
+from explorer.base.errors import HloError, Span, did_you_mean
 from explorer.base.provenance import Lineage
 from explorer.hlo.attributes import Undefined
 from explorer.hlo.builder import Names
@@ -13,7 +13,7 @@ from explorer.hlo.ops import OPS, kind_of, suggest
 from explorer.hlo.order import Cycle, callees, needs_first
 from explorer.hlo.places import located, place
 from explorer.hlo.rules.check import Check, Fault, Sizes
-from explorer.hlo.scanner import MAX_NESTING, did_you_mean
+from explorer.hlo.scanner import MAX_NESTING
 from explorer.hlo.shapes import ArrayShape, Shape, Size, TupleShape, map_leaves
 from explorer.hlo.unification import resolve_sizes
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from explorer.base.errors import did_you_mean
 from explorer.base.units import counted
 from explorer.hlo.attributes import Kind, Undefined
 from explorer.hlo.rules.check import Check, Fault, Operand, Sizes
-from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Shape
 
 Category = Literal[

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from explorer.base.errors import did_you_mean
 from explorer.hlo import attributes as kinds
 from explorer.hlo.attributes import Kind, choice
 from explorer.hlo.op import Attribute, Category, Op
 from explorer.hlo.rules import contraction, control, elementwise, indexing, library, movement, outside, reduction
 from explorer.hlo.rules.check import Check
 from explorer.hlo.rules.elementwise import ANY, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, alike, real_valued
-from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Shape
 
 OPS: dict[str, Op] = {}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -27,11 +26,6 @@ _INSIDE_BRACKETS = re.compile(rf"""(?>(?:[^"'/(){{}}\[\]]++|{STRING}|'[^'\n]*+'|
 _OUTSIDE_BRACKETS = re.compile(rf"""(?>(?:[^\s,"/(){{}}\[\]]++|{STRING}|/(?![/*])| ++(?=\{{))*)""")
 _STRING_OR_GAP = re.compile(rf"({STRING})|(?:\s|{COMMENT})+")
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
-
-
-def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    close = difflib.get_close_matches(word[:100], list(known), 1, cutoff)
-    return f"Did you mean {close[0]}?" if close else ""
 
 
 class Scanner:
@@ -201,3 +195,6 @@ def quote(text: str) -> str:
         return b"\\" + found[0] if found[0] in b'"\\' else b"\\%03o" % found[0][0]
 
     return f'"{_NEEDS_ESCAPE.sub(escape, text.encode(errors="surrogateescape")).decode()}"'
+
+
+from explorer.base.errors import did_you_mean as did_you_mean  # noqa: E402  # until the last imports have followed

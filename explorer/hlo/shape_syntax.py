@@ -6,10 +6,10 @@ import math
 import re
 
 from explorer.base.dtypes import BY_NAME
-from explorer.base.errors import Source
+from explorer.base.errors import Source, did_you_mean
 from explorer.base.symbolic import Dim, Expr, bounds, floor_div, maximum, minimum, modulo, variables
 from explorer.base.symbolic.expr import show
-from explorer.hlo.scanner import Scanner, did_you_mean, one_line
+from explorer.hlo.scanner import Scanner, one_line
 from explorer.hlo.shapes import ArrayShape, Layout, Shape, Size, TupleShape
 from explorer.hlo.size_limits import check_product
 

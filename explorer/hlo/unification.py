@@ -38,7 +38,7 @@ def resolve_sizes(module: Module) -> None:
     uncalled = [module.entry, *(c for c in module.computations if c not in called and c is not module.entry)]
     given = [size for computation in uncalled for op in computation.parameters for size in _sizes_in(op)]
     solver = _Solver(set(given))
-    instructions = [op for computation in module.computations for op in computation.instructions]
+    instructions = module.instructions
     for op in instructions:
         if op.opcode in OPS:
             solver.span = op.span

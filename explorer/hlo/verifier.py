@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from explorer.base.dtypes import BF16, F32
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 from explorer.base.symbolic import Binary, Dim, Expr, product
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.literals import Literal
@@ -14,7 +14,6 @@ from explorer.hlo.places import located
 from explorer.hlo.queries import unknown_attributes
 from explorer.hlo.rules.check import Fault, Sizes
 from explorer.hlo.rules.movement import MAX_EXTENT
-from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import Condition, Shape, TupleShape, leaves
 
 MAX_CALL_DEPTH = 100

@@ -165,7 +165,7 @@ def describe(text: str, offset: int, variables: Mapping[str, str]) -> Help | Non
         return Help(start, end, f"{word}=", f"{_describe(word, op.attributes[word])} An attribute of {op.name}.")
     if not isinstance(module := _load(text, tuple(variables.items())), Module):
         return None
-    named = [op for c in module.computations for op in c.instructions if op.name == word and op.span]
+    named = [op for op in module.instructions if op.name == word and op.span]
     line = text.count("\n", 0, start) + 1
     if nearest := min(named, key=lambda op: (op.span.line > line, abs(line - op.span.line)), default=None):  # type: ignore[union-attr]
         operands = ", ".join(operand.name for operand in nearest.operands[:8]) + ", …" * (len(nearest.operands) > 8)

@@ -21,7 +21,7 @@ class Maker(NamedTuple):
 
 def makers(record: Record, memory: Memory) -> dict[Buffer, Maker]:
     modules = [stage.module for stage in record.stages if not stage.is_lazy and stage.module]
-    ops = {op.lineage: op for module in modules for each in module.computations for op in each.instructions}
+    ops = {op.lineage: op for module in modules for op in module.instructions}
     lines = user_lines(record)
 
     def lines_of(buffer: Buffer) -> Lines:

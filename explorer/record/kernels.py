@@ -22,5 +22,5 @@ def in_one_run(kernels: Iterable[Kernel]) -> Cost:
 def with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
     """For the kernels of a trace that was saved before their launches were counted."""
     costs = Costs(fused)
-    ops = {op.name: op for computation in fused.computations for op in computation.instructions}
+    ops = {op.name: op for op in fused.instructions}
     return [replace(k, frequency=costs.frequency(ops[k.name])) if k.name in ops else k for k in kernels]

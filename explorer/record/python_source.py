@@ -25,7 +25,7 @@ def python_stage(module: Module) -> Stage | None:
     """The user's functions or, if the module comes from none, a library's. None if no source can be read."""
     found = UserLines(module)
     by_stack: defaultdict[int, list[Instruction]] = defaultdict(list)
-    for op in (op for computation in module.computations for op in computation.instructions if op in found.stacks):
+    for op in (op for op in module.instructions if op in found.stacks):
         by_stack[id(found.stacks[op])].append(op)
     made: dict[str, defaultdict[Frame, list[Instruction]]] = {file: defaultdict(list) for file in found.titles}
     for ops in by_stack.values():

@@ -45,7 +45,7 @@ def _without_first_uses(module: Module) -> dict[Instruction, Stack]:
     """
     read, interned = metadata.Stacks(module), dict[int, Stack]()
     stacks: dict[Instruction, Stack] = {}
-    for op in (op for computation in module.computations for op in computation.instructions if op.metadata):
+    for op in (op for op in module.instructions if op.metadata):
         if frames := read.of(op):
             stacks[op] = interned.get(id(frames)) or interned.setdefault(id(frames), tuple(frames))
     repeats = {id(stack): found for stack in interned.values() if (found := _repeated(stack))}

@@ -55,7 +55,7 @@ class UserLines:
     """For a module as it was given, and for all that descends from it."""
 
     def __init__(self, module: Module) -> None:
-        self._homes = {op: computation for computation in module.computations for op in computation.instructions}
+        self._homes = module.homes()
         self._callers: defaultdict[Computation, list[Instruction]] = defaultdict(list)
         for op in self._homes:
             for callee in op.called if op.attributes else ():

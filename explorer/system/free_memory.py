@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import resource
@@ -13,6 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from explorer.base.errors import HloError
+from explorer.base.units import show_bytes
 
 WORTH_ASKING = 1 << 24  # bytes; asking takes a twentieth of the time that first touching these does
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
@@ -23,12 +23,6 @@ _NO_LIMIT = 1 << 62
 
 keepers: WeakValueDictionary[int, deque[Any]] = WeakValueDictionary()
 """Memory that programs keep for their next call, by the id of each list. It is given up before a run is refused."""
-
-
-def show_bytes(count: int) -> str:
-    unit = min(3, max(0, count.bit_length() - 1) // 10)
-    amount = count / 1024**unit if count.bit_length() < 1000 else math.inf
-    return f"{amount:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
 
 
 def check_memory(needed: int, who: str = "this run") -> None:

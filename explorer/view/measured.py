@@ -35,7 +35,7 @@ def measured(request: Request) -> Measured | None:
         return None
     seconds = {k.lineage: timing["kernels"][k.name] for k in record.kernels if k.name in timing["kernels"]}
     # These do no work, and would take the time of all their users.
-    idle = {op.lineage for c in record.module.computations for op in c.instructions if op.opcode in _IDLE}
+    idle = {op.lineage for op in record.module.instructions if op.opcode in _IDLE}
     holders: defaultdict[Lineage, set[Lineage]] = defaultdict(set)
     for kernel in seconds:
         for ancestor in kernel.ancestors():

@@ -39,7 +39,7 @@ def match_kernels(a: Record, b: Record) -> list[tuple[list[Kernel], list[Kernel]
 
 def _features(record: Record) -> list[Features]:
     """Of the input's instructions that each kernel was made from."""
-    ops = {op.lineage: op for computation in record.module.computations for op in computation.instructions}
+    ops = {op.lineage: op for op in record.module.instructions}
     found = []
     for kernel in record.launched:
         origins = [ops[lineage] for lineage in kernel.lineage.ancestors() if lineage in ops]

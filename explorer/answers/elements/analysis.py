@@ -13,11 +13,10 @@ from explorer.answers.elements.picture import Picture
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import sizes_from
 from explorer.base.dtypes import Array
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import leaves
 from explorer.reference.made_up import made_up_sizes
 
@@ -37,11 +36,9 @@ class OpLookup:
         self.told_sizes = sizes_from(record.module, self._arguments, {})
         self._indices: dict[Module, IndexValues] = {}
         modules = [record.module, *(stage.module for stage in record.stages if not stage.is_lazy and stage.module)]
-        self.homes = {
-            op: module for module in modules[::-1] for each in module.computations for op in each.instructions
-        }
-        self.by_lineage = {op.lineage: op for module in modules[::-1] for op in _instructions(module)}
-        self._by_name = {op.name: op for module in modules[::-1] for op in _instructions(module)}
+        self.homes = {op: module for module in modules[::-1] for op in module.instructions}
+        self.by_lineage = {op.lineage: op for module in modules[::-1] for op in module.instructions}
+        self._by_name = {op.name: op for module in modules[::-1] for op in module.instructions}
         self._last = modules[-1]
         self._latest: dict[tuple[Instruction, int], ElementAnalysis] = {}
 
@@ -64,7 +61,7 @@ class OpLookup:
 
     def indices_around(self, op: Instruction) -> IndexValues:
         if (module := self.homes[op]) not in self._indices:
-            typical = made_up_sizes(each.shape for each in _instructions(module))
+            typical = made_up_sizes(each.shape for each in module.instructions)
             sizes = {var: self.told_sizes.get(var.name, size) for var, size in typical.items()}
             self._indices[module] = IndexValues(module, self._arguments, sizes)
         return self._indices[module]
@@ -83,16 +80,12 @@ class OpLookup:
             {kernel.lineage for kernel in self.record.kernels},
             dict[Lineage, list[tuple[Instruction, Instruction]]](),
         )
-        for kernel in (op for op in _instructions(self._last) if op.lineage in lineages):
+        for kernel in (op for op in self._last.instructions if op.lineage in lineages):
             for member in kernel.called[0].instructions if kernel.opcode == "fusion" and kernel.called else [kernel]:
                 for lineage in member.lineage.ancestors() if member.opcode != "parameter" else ():
                     found.setdefault(lineage, []).append((kernel, member))
             found[kernel.lineage] = [(kernel, kernel)]
         return found
-
-
-def _instructions(module: Module) -> Iterator[Instruction]:
-    return (op for computation in module.computations for op in computation.instructions)
 
 
 class StoredBy(NamedTuple):

@@ -117,7 +117,7 @@ class IndexValues:
 
     @cached_property
     def _homes(self) -> dict[Instruction, Computation]:
-        return {op: computation for computation in self._module.computations for op in computation.instructions}
+        return self._module.homes()
 
     @cached_property
     def _callers(self) -> dict[Computation, Instruction]:

@@ -10,7 +10,7 @@ RANDOM = frozenset({"rng", "rng-get-and-update-state"})
 
 
 def is_random(module: Module) -> bool:
-    return any(op.opcode in RANDOM for computation in module.computations for op in computation.instructions)
+    return any(op.opcode in RANDOM for op in module.instructions)
 
 
 class Effects:

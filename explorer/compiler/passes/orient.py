@@ -11,7 +11,7 @@ from explorer.hlo.ir import Instruction, Module
 
 class _Orient(Pass):
     def __call__(self, module: Module) -> Outcome:
-        ops = [op for computation in module.computations for op in computation.instructions]
+        ops = module.instructions
         if not any(op.opcode == "transpose" and op.operands[0].opcode == "dot" for op in ops):
             return Outcome(module, [])
         uses = Counter(x.lineage for op in ops for x in op.operands if x.opcode == "dot")

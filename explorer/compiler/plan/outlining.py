@@ -45,7 +45,7 @@ def fuse(module: Module, enabled: bool = True) -> FusedModule:
     for computation in reversed(module.computations):
         if computation in sequential:
             sequential.update(c for op in computation.instructions if op.opcode in _CONTROL for c in op.called)
-    taken = {op.name for computation in module.computations for op in computation.instructions}
+    taken = {op.name for op in module.instructions}
     names = (name for k in itertools.count(1) if (name := f"fusion.{k}") not in taken)
     result = FusedModule(module)
     rebuilt: dict[Computation, Computation] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from explorer.base.dtypes import RUNNABLE
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 from explorer.base.options import Options
 from explorer.compiler.passes.expand import expand
 from explorer.compiler.passes.inline import inline
@@ -17,7 +17,6 @@ from explorer.hlo.ops import OPS, suggest
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.places import place
 from explorer.hlo.queries import unknown_attributes
-from explorer.hlo.scanner import did_you_mean
 from explorer.hlo.shapes import leaves
 
 COMPILED = frozenset(OPS).intersection(

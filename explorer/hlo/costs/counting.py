@@ -223,7 +223,7 @@ class Costs:
     @cached_property
     def _homes(self) -> dict[Instruction, Computation]:
         assert self._module
-        return {op: computation for computation in self._module.computations for op in computation.instructions}
+        return self._module.homes()
 
     @cached_property
     def _frequencies(self) -> dict[Computation, Frequency]:

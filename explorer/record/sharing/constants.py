@@ -64,7 +64,7 @@ class Constants:
         numbers = (abs(float(number)) for number in private if abs(number) < 1e300)
         self._private = sorted(number for number in numbers if not are_small([number], self._longest))
         if self._private:  # a count of steps shows in every kernel's launches, and the loop is useless without it
-            loops = (op for each in module.computations for op in each.instructions if op.opcode == "while")
+            loops = (op for op in module.instructions if op.opcode == "while")
             self._private = sorted(set(self._private) - set(map(counted_trips, loops)))
 
     @cached_property
@@ -100,7 +100,7 @@ class Constants:
 
     @cached_property
     def _sizes(self) -> set[int]:
-        shapes = {id(op.shape): op.shape for each in self._module.computations for op in each.instructions}
+        shapes = {id(op.shape): op.shape for op in self._module.instructions}
         return {dim for shape in shapes.values() for leaf in leaves(shape) for dim in leaf.dims if isinstance(dim, int)}
 
     @cached_property
@@ -137,7 +137,7 @@ def _is_near(number: float, ordered: Sequence[float], tolerance: float) -> bool:
 
 
 def _constants(module: Module) -> Iterator[Instruction]:
-    return (op for each in module.computations for op in each.instructions if op.opcode == "constant")
+    return (op for op in module.instructions if op.opcode == "constant")
 
 
 def _is_number(op: Instruction) -> bool:

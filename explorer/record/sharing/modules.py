@@ -21,7 +21,7 @@ def stripped(
     """`edit_text` takes the name and the text of an attribute. A module with nothing to change is not copied."""
     edit_metadata, edit_text = cache(edit_metadata), cache(edit_text)
     changes: dict[Instruction, tuple[str, dict[str, Any]]] = {}
-    for op in (op for computation in module.computations for op in computation.instructions):
+    for op in module.instructions:
         changed: dict[str, Any] = {"literal": None} if is_data(op) else {}
         for name, value in op.attributes.items():
             if type(value) in (str, Text) and edit_text(name, value) != value:
