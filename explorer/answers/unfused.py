@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from explorer.answers.exploration import Exploration
-from explorer.base.results import Bytes, Result, Rows
+from explorer.base.results import HIDDEN, Bytes, Result, Rows
 
 
 class UnfusedEdge(Result):
@@ -17,7 +19,7 @@ class UnfusedEdge(Result):
     """What is written and read again because the two are not fused."""
     reason: str
     """Why they are not, in plain words."""
-    xla_reason: str | None
+    xla_reason: Annotated[str | None, HIDDEN]
     """The reason as XLA logged it, or None where there is no log."""
 
 
