@@ -14,7 +14,7 @@ from typing import Any
 from explorer.answers.sweep import check_values
 from explorer.base.errors import HloError, Source, Span
 from explorer.base.options import Options
-from explorer.xla.functions import Call
+from explorer.xla.functions import FunctionCall
 
 _FLAGS = {
     "--target": "one or more targets, as in --target cpu cuda:sm_90",
@@ -87,7 +87,7 @@ def evaluate(span: Span, namespace: dict[str, Any]) -> Any:
         return eval(text_of(span), namespace)
 
 
-def evaluate_call(span: Span, namespace: dict[str, Any]) -> Call | None:
+def evaluate_call(span: Span, namespace: dict[str, Any]) -> FunctionCall | None:
     """If the expression is a call, its function and arguments. The call itself is not made."""
     with _blaming(span):
         tree = ast.parse(text_of(span), mode="eval")
@@ -95,10 +95,10 @@ def evaluate_call(span: Span, namespace: dict[str, Any]) -> Call | None:
             return None
         collect = ast.parse("lambda function, /, *args, **kwargs: (function, args, kwargs)", mode="eval").body
         tree.body = ast.Call(collect, [call.func, *call.args], call.keywords)
-        return Call(*eval(compile(ast.fix_missing_locations(tree), "<string>", "eval"), namespace))
+        return FunctionCall(*eval(compile(ast.fix_missing_locations(tree), "<string>", "eval"), namespace))
 
 
-def make_call(call: Call, span: Span) -> Any:
+def make_call(call: FunctionCall, span: Span) -> Any:
     with _blaming(span):
         return call.function(*call.args, **call.kwargs)
 

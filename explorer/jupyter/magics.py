@@ -42,7 +42,7 @@ from explorer.view.documents import documents_of
 from explorer.xla.dump import is_optimised
 from explorer.xla.functions import (
     STAGES,
-    Call,
+    FunctionCall,
     TracingError,
     holds_arrays,
     is_program,
@@ -167,7 +167,7 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
     expression = Span(header.source, flags.operands[0].start, flags.operands[-1].end)
     with pointing_at(expression):
         source = _source(expression, namespace)
-        if isinstance(source, Call):
+        if isinstance(source, FunctionCall):
             try:
                 return _explore(source, flags, header)
             except TracingError as refusal:
@@ -178,7 +178,7 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
 
 
 def _source(expression: Span, namespace: dict[str, Any]) -> Any:
-    """What the expression stands for. That is a Call where JAX is to trace it, and not Python to run it."""
+    """What the expression stands for. That is a FunctionCall where JAX is to trace it, not Python to run it."""
     text = text_of(expression)
     path = Path(os.path.expanduser(text))
     if os.path.isfile(path) or (os.path.isdir(path) and text not in namespace):
@@ -196,7 +196,7 @@ def _source(expression: Span, namespace: dict[str, Any]) -> Any:
     return call if holds_arrays([value]) and not is_stage(value, *STAGES) else value
 
 
-def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
+def _made_by(call: FunctionCall, expression: Span, refusal: TracingError) -> Any:
     """A function of arrays may be one that returns something to explore, such as a Lowered."""
     with contextlib.suppress(HloError):
         value = make_call(on_copies(call), expression)
@@ -207,7 +207,7 @@ def _made_by(call: Call, expression: Span, refusal: TracingError) -> Any:
 
 def _explore(source: Any, flags: Flags, header: Span) -> Trace:
     with pointing_at(header):
-        if isinstance(source, Call) and flags.arguments:
+        if isinstance(source, FunctionCall) and flags.arguments:
             raise HloError("a call has its arguments already, so it takes no --args")
         if flags.run and isinstance(source, Module) and is_optimised(source):  # XLA cannot run its own output
             flags.keywords.setdefault("compiler", "explorer")

@@ -156,7 +156,7 @@ def read(path: Path) -> tuple[Record, dict[str, Any]]:
         taken = codec.converter.structure(whole["taken"], soundness.Taken)
         costs = [cost for kernel in record.kernels for cost in (kernel.flops, kernel.bytes) if cost is not None]
         soundness.require(all(k.note or None not in (k.flops, k.bytes) for k in record.kernels), "a kernel has no cost")
-        fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
+        fused = record.fused
         if fused and not fused.problems and not any("frequency" in kernel for kernel in whole["kernels"]):
             record.kernels = with_frequencies(record.kernels, fused)
         soundness.check_taken(taken, {size.name for cost in costs for size in variables(cost)})

@@ -25,7 +25,7 @@ from explorer.xla import options as xla_options
 from explorer.xla.controls import controls_for
 from explorer.xla.options import XlaOptions
 from explorer.xla.profiler import KernelTimes as KernelTimes
-from explorer.xla.running import Runs
+from explorer.xla.running import XlaProgram
 
 _T = TypeVar("_T")
 
@@ -39,7 +39,7 @@ class XlaCompilation:
     """It has one target. Where `runs` or `recompiler` is an error, that says why there is none."""
 
     def __init__(
-        self, record: Record, runs: Runs | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
+        self, record: Record, runs: XlaProgram | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
     ) -> None:
         self.record, self.module, self.targets = record, record.module, record.targets
         self.options = Options()
@@ -108,7 +108,7 @@ def _or_raise(value: _T | HloError) -> _T:
 
 
 class _Runner:
-    def __init__(self, runs: Runs, result: Shape) -> None:
+    def __init__(self, runs: XlaProgram, result: Shape) -> None:
         self._runs, self._results = runs, list(leaves(result))
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:

@@ -17,12 +17,12 @@ from explorer.runtime.compilation import RecordedCompilation
 from explorer.system.scratch import Scratch
 from explorer.xla import gpu_targets, jaxlib_api, placement
 from explorer.xla.compilation import Recompiler, XlaCompilation
-from explorer.xla.compiling import Built
+from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.dump import read_dump
 from explorer.xla.options import OptionError, XlaOptions
 from explorer.xla.pass_timeline import xla_passes
 from explorer.xla.remote import build_in_worker
-from explorer.xla.running import Runs
+from explorer.xla.running import XlaProgram
 from explorer.xla.second_compile import complete, with_cheap_reasons
 from explorer.xla.signatures import ONE_PART
 
@@ -38,16 +38,16 @@ def text(module: Module, target: str | None, options: XlaOptions) -> XlaCompilat
         notes.append("The text leaves out the data of some constants, so XLA compiled with made-up data.")
     if (count := devices.partition_count(printed)) > 1:
         printed = replace(printed, attributes=printed.attributes | {"num_partitions": str(count)})
-    hlo = str(printed)
+    job = CompileJob(str(printed), True, target, options)
 
     def build(folder: str) -> Built:
         if printed.problems:  # XLA checks less, and would crash on them
             raise printed.problems[0]
         _check_devices(printed)
-        return build_in_worker(hlo, True, target, with_cheap_reasons(printed, options), folder)
+        return build_in_worker(job._replace(options=with_cheap_reasons(printed, options)), folder)
 
     record, runs = _compile(module, target, build, (), notes)
-    complete(record, hlo, True, target, options)
+    complete(record, job)
     again = Recompiler(partial(text, module), [target, "cpu", *gpu_targets.TARGETS])
     return XlaCompilation(_described(record, options), runs, options, again)
 
@@ -58,7 +58,7 @@ def lowered(
     platform, first_options = jaxlib_api.platform_of(stage), with_cheap_reasons(module, options)
     target = target or platform
     if target in gpu_targets.TARGETS:
-        build = partial(build_in_worker, stablehlo, False, target, first_options)
+        build = partial(build_in_worker, CompileJob(stablehlo, False, target, first_options))
     elif target == platform:
         build = partial(placement.build_lowered, stage, stablehlo, module, first_options)
     else:
@@ -66,7 +66,7 @@ def lowered(
         raise HloError(f"JAX lowered this for {platform}, not for {target}", hint=hint)
     record, runs = _compile(module, target, build, source_stages, _notes_on(target))
     all_options = jaxlib_api.options_of(stage) | dict(options)
-    complete(record, stablehlo, False, target, all_options)
+    complete(record, CompileJob(stablehlo, False, target, all_options))
     # What JAX lowered for one platform serves no other.
     again = Recompiler(
         partial(lowered, stage, stablehlo, module, source_stages), [*record.targets, *gpu_targets.TARGETS]
@@ -95,7 +95,7 @@ def dump(record: Record, target: str | None, options: XlaOptions) -> RecordedCom
 
 def _compile(
     module: Module, target: str, build: Callable[[str], Built], source_stages: Sequence[Stage], notes: Sequence[str]
-) -> tuple[Record, Runs | HloError]:
+) -> tuple[Record, XlaProgram | HloError]:
     """`build` fills a folder with the dump of `module`. Gives the program too, or why there is none."""
     scratch = Scratch()
     try:

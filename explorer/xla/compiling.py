@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.base.errors import HloError
 from explorer.xla import gpu_targets, jaxlib_api, options
+from explorer.xla.options import XlaOptions
 from explorer.xla.pass_times import PassTime, pass_times
-from explorer.xla.running import Loaded, Runs
+from explorer.xla.running import Loaded, XlaProgram
 
 _TRIFLE = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
   return %x : tensor<f32>
 }"""
 
 
+class CompileJob(NamedTuple):
+    """Text for XLA to compile. That can abort the process, so a worker does it."""
+
+    text: str
+    is_hlo: bool  # or else StableHLO
+    target: str
+    options: XlaOptions
+
+
 class Built(NamedTuple):
-    runs: Runs | None  # None for a GPU that is not at hand
+    runs: XlaProgram | None  # None for a GPU that is not at hand
     passes: list[PassTime]
 
 
-def build_lowered(lowered: Any, given: Mapping[str, Any], folder: str) -> Built:
+def build_lowered(lowered: Any, given: XlaOptions, folder: str) -> Built:
     compile = functools.partial(jaxlib_api.compile_lowered, lowered)
     compiled, passes = _dumped(compile, jaxlib_api.platform_of(lowered), given, folder)
     return Built(_loaded(compiled), passes)
@@ -49,30 +58,30 @@ def _host_bytes(executable: Any, platform: str) -> int:
     return on_each * len(executable.local_devices())
 
 
-def build_text(text: str, is_hlo: bool, target: str, given: Mapping[str, Any], folder: str | None) -> Built:
-    """For HLO or StableHLO. This can abort the process, so only the worker calls it."""
+def build_text(job: CompileJob, folder: str | None) -> Built:
+    text, is_hlo, target, given = job
     if "lapack_" in text:
         jaxlib_api.start_lapack()
     program = jaxlib_api.hlo_to_stablehlo(jaxlib_api.parse_hlo(text)) if is_hlo else text
     compile = functools.partial(_compile_text, program, target, partitions=jaxlib_api.partitions_of(text))
-    executable, passes = _dumped(compile, target, given, folder) if folder else (compile(dict(given)), [])
+    executable, passes = _dumped(compile, target, given, folder) if folder else (compile(given), [])
     if ":" in target:
         return Built(None, passes)
     put, call = jaxlib_api.text_entry_points(executable, has_layouts="mhlo.layout_mode" in text)
     return Built(Loaded(put, call, _host_bytes(executable, target)), passes)
 
 
-def _compile_text(program: str | bytes, target: str, settings: dict[str, Any], partitions: int = 1) -> Any:
+def _compile_text(program: str | bytes, target: str, settings: XlaOptions, partitions: int = 1) -> Any:
     if ":" in target:
         return jaxlib_api.compile_for_absent_gpu(program, gpu_targets.config(target), settings, partitions)
     return jaxlib_api.compile_stablehlo(target, program, settings, partitions)
 
 
-def _dumped(compile: options.Compile, target: str, given: Mapping[str, Any], folder: str) -> tuple[Any, list[PassTime]]:
+def _dumped(compile: options.Compile, target: str, given: XlaOptions, folder: str) -> tuple[Any, list[PassTime]]:
     try:
         options.check_pass_names(given, functools.partial(_compile_text, _TRIFLE, target), compile)
         with jaxlib_api.profiling() as profiles:
-            executable = compile(options.dumping_to(folder) | dict(given))
+            executable = compile({**options.dumping_to(folder), **given})
     except HloError as error:
         raise options.explained(error) from None
     return executable, pass_times(profiles[0]) if profiles else []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import sys
 import traceback
@@ -14,15 +13,15 @@ from typing import Any
 from explorer.base.errors import HloError
 from explorer.xla import jaxlib_api, libraries
 from explorer.xla.plain_functions import trace_plain
-from explorer.xla.signatures import Call as Call
 from explorer.xla.signatures import Flat, Returned, StagedFunction, for_jax, is_array, jit_flat, results_of, stage_flat
+from explorer.xla.signatures import FunctionCall as FunctionCall
 
 
 class TracingError(HloError):
     pass
 
 
-Rearrange = Callable[[Sequence[Any]], Call]
+Rearrange = Callable[[Sequence[Any]], FunctionCall]
 """Makes the call that is traced from the user's positional arguments."""
 
 STAGES = ("Traced", "Lowered", "Compiled", "Exported")
@@ -50,7 +49,7 @@ def holds_arrays(value: Any) -> bool:
     return any(is_array(leaf) or libraries.is_nnx_object(leaf) for leaf in libraries.flatten(value)[0])
 
 
-def is_program(call: Call) -> bool:
+def is_program(call: FunctionCall) -> bool:
     """Whether it is to be traced. Making such a call might change the user's model, or use up their arrays."""
     if "jax" not in sys.modules or getattr(call.function, "__name__", "") in ("lower", "trace"):
         return False
@@ -58,7 +57,7 @@ def is_program(call: Call) -> bool:
     return _is_jitted(inner.function) or holds_arrays([inner.args, dict(inner.kwargs)]) or _is_model(inner.function)
 
 
-def on_copies(call: Call) -> Call:
+def on_copies(call: FunctionCall) -> FunctionCall:
     """A call that can be made at no cost to the user's models and arrays."""
     jax, call = jaxlib_api.jax(), _opened(call)
     leaves, structure = libraries.flatten((tuple(call.args), dict(call.kwargs)))
@@ -69,13 +68,13 @@ def on_copies(call: Call) -> Call:
     graph, states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))
     objects = iter(libraries.merge(graph, copied(states)))
     copies = [next(objects) if libraries.is_nnx_object(leaf) else copied(leaf) for leaf in leaves]
-    return Call(call.function, *structure.unflatten(copies))
+    return FunctionCall(call.function, *structure.unflatten(copies))
 
 
-def lower(call: Call, target: str | None) -> StagedFunction:
+def lower(call: FunctionCall, target: str | None) -> StagedFunction:
     """With no target, JAX chooses the device."""
     with _lowering(getattr(call.function, "__name__", type(call.function).__name__), target) as platforms:
-        rearrange = _with_weights(Call(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
+        rearrange = _with_weights(FunctionCall(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
         inner = rearrange(args := for_jax(tuple(call.args)))
         lowered, flatten, returned = _lower(inner, platforms)
         staged = StagedFunction(
@@ -138,27 +137,19 @@ def _is_model(function: Any) -> bool:
     return holds_arrays([function]) and not _is_jitted(function)
 
 
-def _opened(call: Call) -> Call:
+def _opened(call: FunctionCall) -> FunctionCall:
     """Without the partials and bound methods that hide a jitted function, or an object that it may change."""
     inner = call
-    while parts := _parts(inner.function):
-        function, args, kwargs = parts
-        inner = Call(function, (*args, *inner.args), {**kwargs, **inner.kwargs})
+    while parts := libraries.partial_parts(inner.function):
+        function, (args, kwargs) = parts
+        inner = FunctionCall(function, (*args, *inner.args), {**kwargs, **inner.kwargs})
         held = libraries.flatten((args, kwargs))[0]
         if _is_jitted(function) or _is_model(function) or any(map(libraries.is_nnx_object, held)):
             call = inner
     return call
 
 
-def _parts(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
-    if isinstance(function, functools.partial):
-        return function.func, function.args, function.keywords
-    if inspect.ismethod(function):
-        return function.__func__, (function.__self__,), {}
-    return libraries.partial_parts(function)
-
-
-def _with_weights(call: Call) -> Rearrange:
+def _with_weights(call: FunctionCall) -> Rearrange:
     """A model's weights become arguments. As constants, XLA would fold them."""
     function, kwargs = call.function, call.kwargs
     linen, owner = sys.modules.get("flax.linen"), getattr(function, "__self__", None)
@@ -167,24 +158,24 @@ def _with_weights(call: Call) -> Rearrange:
     if linen and isinstance(owner, linen.Module) and owner.scope and not hasattr(linen.Module, function.__name__):
         return _with_linen_weights(call, owner, function.__name__)
 
-    def rearrange(args: Sequence[Any]) -> Call:
-        inner = _opened(Call(function, args, kwargs))
+    def rearrange(args: Sequence[Any]) -> FunctionCall:
+        inner = _opened(FunctionCall(function, args, kwargs))
         if not _is_model(model := inner.function):
             return inner
         apply = _named(lambda model, *xs, **named: model(*xs, **named), model)
-        return Call(apply, (model, *inner.args), inner.kwargs)
+        return FunctionCall(apply, (model, *inner.args), inner.kwargs)
 
     return rearrange
 
 
-def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
+def _with_linen_weights(call: FunctionCall, model: Any, method: str) -> Rearrange:
     jax, linen, kwargs = jaxlib_api.jax(), sys.modules["flax.linen"], call.kwargs
     if model.scope is not None:
         model, variables = model.unbind()
     elif call.args and isinstance(call.args[0], Mapping) and "params" in call.args[0]:
-        return lambda args: Call(model.apply, args, kwargs)
+        return lambda args: FunctionCall(model.apply, args, kwargs)
     else:
-        traced = trace_plain(Call(model.init, (jax.random.key(0), *call.args), kwargs))[0]
+        traced = trace_plain(FunctionCall(model.init, (jax.random.key(0), *call.args), kwargs))[0]
         variables = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), traced.out_info)
 
     def apply(inputs: Any, keywords: Any, variables: Any, key: Any) -> Any:
@@ -195,7 +186,7 @@ def _with_linen_weights(call: Call, model: Any, method: str) -> Rearrange:
             return run(mutable=linen.DenyList("params"), rngs={"params": key})  # every other stream falls back on it
 
     errors, key = sys.modules["flax.errors"], jax.ShapeDtypeStruct((2,), "uint32")
-    return lambda args: Call(_named(apply, model), (args, kwargs, variables, key))
+    return lambda args: FunctionCall(_named(apply, model), (args, kwargs, variables, key))
 
 
 def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
@@ -203,19 +194,21 @@ def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
     return function
 
 
-def _lower(call: Call, platforms: tuple[str, ...] | None) -> tuple[Any, Callable[[Call], Flat], Returned]:
+def _lower(
+    call: FunctionCall, platforms: tuple[str, ...] | None
+) -> tuple[Any, Callable[[FunctionCall], Flat], Returned]:
     """The Lowered, the way from a call like this one to its leaves, and how its result is laid out."""
     function, args, kwargs = call.function, call.args, call.kwargs
     if _is_pmap(function) and not platforms:  # a pmap lowers only for the devices at hand
         own = function.lower(*args, **kwargs)
         lowered = libraries.inner_stage(own)
 
-        def flat(call: Call) -> Flat:
+        def flat(call: FunctionCall) -> Flat:
             return stage_flat(lowered, libraries.stage_arguments(own, call.args), call.kwargs)
 
         return lowered, flat, Returned(None)
     returned = Returned(libraries.returned_part(function))
-    flatten: Callable[[Call], Flat] = _jitted_flat
+    flatten: Callable[[FunctionCall], Flat] = _jitted_flat
     with libraries.models_kept_whole():
         if _is_jit(function) or libraries.is_nnx_jit(function):
             traced = libraries.inner_stage(function.trace(*args, **kwargs))
@@ -236,7 +229,7 @@ def _lowered(traced: Any, platforms: tuple[str, ...] | None) -> Any:
         return traced.lower(lowering_platforms=(jaxlib_api.default_platform(),))  # such a mesh names no devices
 
 
-def _jitted_flat(call: Call) -> Flat:
+def _jitted_flat(call: FunctionCall) -> Flat:
     if _is_jit(call.function):
         return jit_flat(call.function, call.args, call.kwargs)
     inner = libraries.inner_arguments(call.function, call.args, call.kwargs)

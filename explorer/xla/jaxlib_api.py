@@ -228,7 +228,7 @@ def is_pmap(function: Any) -> bool:
     return getattr(function, "__globals__", {}).get("__name__") == "jax._src.pmap" and hasattr(function, "lower")
 
 
-def options_of(lowered: Any) -> dict[str, Any]:
+def options_of(lowered: Any) -> dict[str, bool | int | float | str]:
     """Those of XLA's that `jax.jit` was given."""
     return {name: value for name, value in _of(lowered, "_lowering._compiler_options_kvs") if name.startswith("xla_")}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import gc
 import inspect
 import sys
@@ -15,7 +16,7 @@ import numpy as np
 
 from explorer.xla import jaxlib_api
 
-Given = tuple[tuple[Any, ...], dict[str, Any]]
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 """The positional and the keyword arguments of a call."""
 
 _ECHO = SimpleNamespace(lower=lambda *args, **kwargs: (args, kwargs))
@@ -42,17 +43,17 @@ def inner_jit(wrapper: Any) -> Any:
     return wrapper.jitted_fn if is_nnx_jit(wrapper) else wrapper._cached
 
 
-def inner_arguments(wrapper: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Given:
+def inner_arguments(wrapper: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
     """What `nnx.jit` or `eqx.filter_jit` makes of these for its `jax.jit`. Nothing is traced."""
     echoing, is_nnx = copy.copy(wrapper), is_nnx_jit(wrapper)
     object.__setattr__(echoing, "jitted_fn" if is_nnx else "_cached", _ECHO)
     if is_nnx:
-        handed: Given = echoing.lower(*args, **kwargs).lowered
+        handed: Arguments = echoing.lower(*args, **kwargs).lowered
         return handed
     return _through_equinox(lambda args, kwargs: echoing.lower(*args, **kwargs).lowered, args, kwargs)
 
 
-def _through_equinox(prepare: Callable[..., Given], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Given:
+def _through_equinox(prepare: Callable[..., Arguments], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
     """Equinox takes a ShapeDtypeStruct for a static value, so each passes through as an array."""
     jax, shapes = jaxlib_api.jax(), {}
 
@@ -63,7 +64,7 @@ def _through_equinox(prepare: Callable[..., Given], args: Sequence[Any], kwargs:
         return array
 
     given = jax.tree.map(disguised, (tuple(args), dict(kwargs)))
-    handed: Given = jax.tree.map(lambda leaf: shapes.get(id(leaf), leaf), prepare(*given))
+    handed: Arguments = jax.tree.map(lambda leaf: shapes.get(id(leaf), leaf), prepare(*given))
     return handed
 
 
@@ -119,15 +120,16 @@ def updated_variables(result: Any) -> dict[Any, tuple[Any, ...]]:
     }
 
 
-def partial_parts(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
-    """The function and the arguments within an `eqx.Partial`, a method of Equinox's or an `nnx.cached_partial`."""
-    if _is_from(function, "equinox.") and type(function).__name__ == "Partial":
-        return function.func, function.args, function.keywords
-    if _is_from(function, "equinox.") and type(function).__name__ == "BoundMethod":
-        return function.__func__, (function.__self__,), {}
+def partial_parts(function: Any) -> tuple[Any, Arguments] | None:
+    """The function and the arguments within a partial or a method, be it Python's, Equinox's or NNX's."""
+    of_equinox = type(function).__name__ if _is_from(function, "equinox.") else ""
+    if isinstance(function, functools.partial) or of_equinox == "Partial":
+        return function.func, (function.args, function.keywords)
+    if inspect.ismethod(function) or of_equinox == "BoundMethod":
+        return function.__func__, ((function.__self__,), {})
     if inspect.isfunction(function) and function.__code__.co_name == "cache_args_wrapper":
         held = inspect.getclosurevars(function).nonlocals
-        return (held["f"], held["cached_args"], {}) if "cached_args" in held else None
+        return (held["f"], (held["cached_args"], {})) if "cached_args" in held else None
     return None
 
 

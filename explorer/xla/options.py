@@ -56,7 +56,7 @@ def _names(value: Any) -> list[str]:
     return [name.strip() for name in str(value).split(",") if name.strip()]
 
 
-def dumping_to(folder: str) -> dict[str, Any]:
+def dumping_to(folder: str) -> XlaOptions:
     return {
         "xla_dump_to": folder,
         "xla_dump_hlo_as_text": True,
@@ -83,7 +83,7 @@ def _known_options() -> list[str]:
     return re.findall(r"--(xla_\w+)=", (usage.stdout + usage.stderr).decode(errors="replace"))
 
 
-def check_pass_names(options: Mapping[str, Any], compile_trifle: Compile, compile_program: Compile) -> None:
+def check_pass_names(options: XlaOptions, compile_trifle: Compile, compile_program: Compile) -> None:
     """XLA passes over a name that it does not know. The names that it has show in the file names of a dump."""
     wanted = [name for option in _PASS_LISTS for name in _names(options.get(option, ""))]
     others = {name: value for name, value in options.items() if name not in _PASS_LISTS and "_dump_" not in name}

@@ -6,7 +6,7 @@ settings. A function that needs those compiles here, once a worker has survived 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,24 +18,25 @@ from explorer.reference.host_io import ANNOTATION_TARGETS
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.interrupts import interruptibly
 from explorer.xla import compiling, jaxlib_api
-from explorer.xla.compiling import Built
+from explorer.xla.compiling import Built, CompileJob
+from explorer.xla.options import XlaOptions
 from explorer.xla.profiler import KernelTimes
 from explorer.xla.remote import build_in_worker, rehearse
-from explorer.xla.running import Runs
+from explorer.xla.running import XlaProgram
 
 _XLAS_OWN = ANNOTATION_TARGETS | {"TopK", "ApproxTopK"}
 _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
 
 
-def build_lowered(lowered: Any, text: str, module: Module, options: Mapping[str, Any], folder: str) -> Built:
+def build_lowered(lowered: Any, text: str, module: Module, options: XlaOptions, folder: str) -> Built:
     """`text` is its StableHLO, and `module` its HLO."""
     settings, platform = jaxlib_api.options_of(lowered) | dict(options), jaxlib_api.platform_of(lowered)
     if "xla_cpu_max_isa" in options or (jaxlib_api.is_ordinary(lowered) and _calls_only_xla(module)):
         constants = [as_array(x) for x in jaxlib_api.hoisted_constants(lowered)]
-        return build_in_worker(text, False, platform, settings, folder, constants)
+        return build_in_worker(CompileJob(text, False, platform, settings), folder, constants)
     settings.pop(_ONLY_FOR_THE_DUMP, None)
     if platform == "cpu" or (platform == "cuda" and settings):  # on a GPU, XLA would time its candidates twice
-        rehearse(text, platform, settings)
+        rehearse(CompileJob(text, False, platform, settings))
     return _interruptible(interruptibly(partial(compiling.build_lowered, lowered, options, folder)))
 
 
@@ -57,7 +58,7 @@ def _interruptible(built: Built) -> Built:
 class _Beside:
     """An interrupt returns at once, but nothing can stop XLA in this process."""
 
-    runs: Runs
+    runs: XlaProgram
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return interruptibly(partial(self.runs.run, arrays))

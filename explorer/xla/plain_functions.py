@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from explorer.xla import jaxlib_api, libraries
-from explorer.xla.signatures import Call, Flat, Returned, is_array
+from explorer.xla.signatures import Flat, FunctionCall, Returned, is_array
 
 _AN_OBJECT = object()
 
 
-def trace_plain(call: Call) -> tuple[Any, Callable[[Call], Flat], Returned]:
+def trace_plain(call: FunctionCall) -> tuple[Any, Callable[[FunctionCall], Flat], Returned]:
     """Floats are traced, unless the function needs their values, as in `if rate > 0`."""
     leaves = libraries.flatten((tuple(call.args), dict(call.kwargs)))[0]
     try:
@@ -34,7 +34,7 @@ class _Plain:
     is_traced: list[bool]  # for each leaf of the arguments
     returned: Returned = field(default=Returned(None))
 
-    def _apart(self, call: Call) -> tuple[list[Any], list[Any], Any, Any]:
+    def _apart(self, call: FunctionCall) -> tuple[list[Any], list[Any], Any, Any]:
         """For each leaf what is traced and what is not, with None in the other; and the two structures."""
         leaves, structure = libraries.flatten((tuple(call.args), dict(call.kwargs)))
         graph, states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))
@@ -45,7 +45,7 @@ class _Plain:
         ]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs], structure, graph
 
-    def flat(self, call: Call) -> Flat:
+    def flat(self, call: FunctionCall) -> Flat:
         dynamic, static, structure, graph = self._apart(call)
         return Flat(jaxlib_api.jax().tree.leaves(dynamic), (structure, graph), static)
 
@@ -64,7 +64,7 @@ class _Plain:
         self.returned = Returned(part, {k: replaced.get(id(x), ()) for k, x in enumerate(tree.leaves(whole))})
         return whole
 
-    def trace(self, call: Call) -> Any:
+    def trace(self, call: FunctionCall) -> Any:
         """Through a new function each time, so that nothing is read from JAX's cache of traces, or stays in it."""
         jax, function = jaxlib_api.jax(), call.function
         dynamic, static, structure, graph = self._apart(call)

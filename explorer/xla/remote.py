@@ -6,7 +6,8 @@ import itertools
 import os
 import re
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from explorer.system.forking import new_lock
 from explorer.system.scratch import Scratch
 from explorer.system.workers import Died, Worker
 from explorer.xla import jaxlib_api
-from explorer.xla.compiling import Built
+from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.pass_times import PassTime
 from explorer.xla.profiler import KernelTimes
 
@@ -60,44 +61,39 @@ class _Worker:
 _workers: dict[tuple[str, str, int], _Worker] = {}
 
 
-def _worker_for(purpose: str, options: Mapping[str, Any], devices: int = 1) -> _Worker:
+def _worker(purpose: str = "cpu", isa: str = "", devices: int = 1) -> _Worker:
     """One for each target, so that a GPU's slow compile or its crash costs the others nothing.
 
     One for each `xla_cpu_max_isa` and number of devices too, which XLA heeds only as its process starts.
     """
-    key = purpose, options.get("xla_cpu_max_isa", ""), devices
+    key = purpose, isa, devices
     if key not in _workers or not _workers[key].process.is_alive:
-        _workers[key] = _Worker("cuda" if purpose == "cuda" else "cpu", *key[1:])
+        _workers[key] = _Worker("cuda" if purpose == "cuda" else "cpu", isa, devices)
     return _workers[key]
 
 
-def _devices_for(text: str, target: str) -> int:
-    return jaxlib_api.partitions_of(text) if target == "cpu" else 1
+def _needs(job: CompileJob) -> tuple[str, int]:
+    """The ISA and the number of devices with which its worker must have started."""
+    return str(job.options.get("xla_cpu_max_isa", "")), jaxlib_api.partitions_of(job.text) if job.target == "cpu" else 1
 
 
 def start_worker() -> None:
     """So that it imports jax while this process traces a function."""
     with _lock:
-        _worker_for("cpu", {})
+        _worker()
 
 
 class _Remote:
     """A program in the worker. If that has crashed since, the next one compiles it again."""
 
-    def __init__(
-        self, text: str, is_hlo: bool, target: str, options: Mapping[str, Any], constants: Sequence[Array]
-    ) -> None:
-        self._number, self._target, self._recipe = next(_numbers), target, (text, is_hlo, target, dict(options))
-        self._constants, self._devices = constants, _devices_for(text, target)
-
-    @property
-    def _worker(self) -> _Worker:
-        return _worker_for(self._target, self._recipe[3], self._devices)
+    def __init__(self, job: CompileJob, constants: Sequence[Array]) -> None:
+        self._number, self._job, self._constants = next(_numbers), job, constants
+        self._worker = partial(_worker, job.target, *_needs(job))
 
     def build(self, folder: str | None) -> list[PassTime]:
         with _lock:
-            worker = self._worker
-            passes: list[PassTime] = worker.ask(self._number, "build", *self._recipe, folder)
+            worker = self._worker()
+            passes: list[PassTime] = worker.ask(self._number, "build", self._job, folder)
             worker.programs.add(self._number)
             weakref.finalize(self, worker.dropped.append, self._number)
             return passes
@@ -113,24 +109,22 @@ class _Remote:
 
     def _ask(self, action: str, arrays: Sequence[Array], *arguments: Any) -> Any:
         with _lock:
-            if self._number not in self._worker.programs:
+            if self._number not in self._worker().programs:
                 self.build(None)
-            return self._worker.ask(self._number, action, [*self._constants, *arrays], *arguments)
+            return self._worker().ask(self._number, action, [*self._constants, *arrays], *arguments)
 
 
-def build_in_worker(
-    text: str, is_hlo: bool, target: str, options: Mapping[str, Any], folder: str, constants: Sequence[Array] = ()
-) -> Built:
+def build_in_worker(job: CompileJob, folder: str, constants: Sequence[Array] = ()) -> Built:
     """`constants` are the first arguments of every run."""
-    program = _Remote(text, is_hlo, target, options, constants)
+    program = _Remote(job, constants)
     passes = program.build(folder)
-    return Built(None if ":" in target else program, passes)
+    return Built(None if ":" in job.target else program, passes)
 
 
-def dump_in_worker(text: str, is_hlo: bool, target: str, options: Mapping[str, Any], on_one_core: bool) -> None:
+def dump_in_worker(job: CompileJob, folder: str, on_one_core: bool) -> None:
     def dump() -> None:
-        worker = _worker_for("one core" if on_one_core else target, options, _devices_for(text, target))
-        worker.ask(0, "dump", text, is_hlo, target, options, on_one_core)
+        worker = _worker("one core" if on_one_core else job.target, *_needs(job))
+        worker.ask(0, "dump", job, folder, on_one_core)
 
     with _lock:
         try:
@@ -138,7 +132,7 @@ def dump_in_worker(text: str, is_hlo: bool, target: str, options: Mapping[str, A
         except _Crash:
             if not on_one_core:
                 raise
-            for file in Path(options["xla_dump_to"]).iterdir():
+            for file in Path(folder).iterdir():
                 file.unlink()
             dump()  # one core makes the race for the heap rare, and a new process has a sound one
 
@@ -146,14 +140,14 @@ def dump_in_worker(text: str, is_hlo: bool, target: str, options: Mapping[str, A
 def convert_in_worker(stablehlo: str) -> str:
     jaxlib_api.check_installed()
     with _lock:
-        return cast(str, _worker_for("cpu", {}).ask(0, "convert", stablehlo))
+        return cast(str, _worker().ask(0, "convert", stablehlo))
 
 
-def rehearse(stablehlo: str, target: str, options: Mapping[str, Any]) -> None:
+def rehearse(job: CompileJob) -> None:
     """Raises if XLA crashes on this. Any other fault may be due to what the worker lacks."""
     try:
         with Scratch() as folder:
-            dump_in_worker(stablehlo, False, target, {**options, "xla_dump_to": folder}, on_one_core=False)
+            dump_in_worker(job, folder, on_one_core=False)
     except HloError as error:
         if isinstance(error, _Crash):
             raise

@@ -19,7 +19,7 @@ from explorer.xla.profiler import KernelTimes
 _PROFILED = Budget(fewest_runs=1, most_runs=20)
 
 
-class Runs(Protocol):
+class XlaProgram(Protocol):
     """Arguments and results are the module's arrays, without its tokens."""
 
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...

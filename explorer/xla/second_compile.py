@@ -10,7 +10,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
@@ -18,7 +17,9 @@ from explorer.hlo.ir import Module, count_instructions
 from explorer.record.record import Record, Unfused
 from explorer.record.stage import Line, Stage
 from explorer.system.scratch import Scratch
+from explorer.xla.compiling import CompileJob
 from explorer.xla.dump import read_dump
+from explorer.xla.options import XlaOptions
 from explorer.xla.remote import dump_in_worker
 
 MOST_FOR_CHEAP_REASONS = 200
@@ -28,17 +29,17 @@ _REASONS = "xla_dump_fusion_visualization"
 _MOST_KERNELS = 160
 
 
-def with_cheap_reasons(module: Module, options: Mapping[str, Any]) -> dict[str, Any]:
+def with_cheap_reasons(module: Module, options: XlaOptions) -> XlaOptions:
     """The options of the first compile, which gives the reasons too if the module is small."""
     return {**options, _REASONS: count_instructions(module) <= MOST_FOR_CHEAP_REASONS and options.get(_REASONS, True)}
 
 
-def complete(record: Record, text: str, is_hlo: bool, target: str, options: Mapping[str, Any]) -> None:
-    """Adds what the record lacks. XLA made it from `text`, with the user's `options`."""
-    names = [stage.name for stage in record.stages]
-    again = _Again(text, is_hlo, target, options, {kernel.name: kernel.lineage for kernel in record.kernels})
+def complete(record: Record, job: CompileJob) -> None:
+    """Adds what the record lacks. XLA made it from this job, whose options are the user's."""
+    names, options = [stage.name for stage in record.stages], job.options
+    again = _Again(job, {kernel.name: kernel.lineage for kernel in record.kernels})
     record.notes[:] = [note for note in record.notes if "xla_dump_emitter_re" not in note and _REASONS not in note]
-    if target == "cpu" and "llvm" in names and "mlir" not in names:
+    if job.target == "cpu" and "llvm" in names and "mlir" not in names:
         record.stages.insert(names.index("llvm"), Stage("mlir", "mlir", "cpu", again.mlir))
     if not record.kernels or count_instructions(record.module) <= MOST_FOR_CHEAP_REASONS:
         return
@@ -53,10 +54,7 @@ def complete(record: Record, text: str, is_hlo: bool, target: str, options: Mapp
 
 @dataclass(frozen=True, eq=False)
 class _Again:
-    text: str
-    is_hlo: bool
-    target: str
-    options: Mapping[str, Any]
+    job: CompileJob
     kernels: Mapping[str, Lineage]
 
     def mlir(self) -> list[Line]:
@@ -71,10 +69,10 @@ class _Again:
             return [replace(x, producer=ours[x.producer], consumer=ours[x.consumer]) for x in record.unfused()]
 
     @contextlib.contextmanager
-    def _record(self, wanted: Mapping[str, Any], on_one_core: bool) -> Iterator[Record]:
+    def _record(self, wanted: XlaOptions, on_one_core: bool) -> Iterator[Record]:
         with Scratch() as folder:
-            options = {**self.options, **wanted, "xla_dump_to": folder, "xla_dump_hlo_as_text": True}
-            dump_in_worker(self.text, self.is_hlo, self.target, options, on_one_core)
+            options = {**self.job.options, **wanted, "xla_dump_hlo_as_text": True}
+            dump_in_worker(self.job._replace(options=options), folder, on_one_core)
             record = read_dump(folder)
             if {kernel.name for kernel in record.kernels} != self.kernels.keys():
                 raise HloError("this needs a second compile, in which XLA made other kernels than in the first")

@@ -24,7 +24,7 @@ ONE_PART = HloError(
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     function: Any
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)

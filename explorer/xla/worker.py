@@ -10,11 +10,11 @@ from typing import Any
 from explorer.base.errors import HloError
 from explorer.system.workers import serve
 from explorer.xla import jaxlib_api
-from explorer.xla.compiling import build_text
+from explorer.xla.compiling import CompileJob, build_text
 from explorer.xla.convert import stablehlo_as_hlo
-from explorer.xla.running import Runs
+from explorer.xla.running import XlaProgram
 
-_programs: dict[int, Runs | None] = {}
+_programs: dict[int, XlaProgram | None] = {}
 
 
 def _answer(dropped: Sequence[int], number: int, action: str, arguments: Sequence[Any]) -> Any:
@@ -30,15 +30,15 @@ def _answer(dropped: Sequence[int], number: int, action: str, arguments: Sequenc
     return getattr(_programs[number], action)(*arguments)
 
 
-def _dump(text: str, is_hlo: bool, target: str, options: dict[str, Any], on_one_core: bool) -> None:
+def _dump(job: CompileJob, folder: str, on_one_core: bool) -> None:
     if on_one_core and hasattr(os, "sched_setaffinity"):
         jaxlib_api.device("cpu")  # first, since its number of threads shapes the kernels. The compiler's start later
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     try:
-        build_text(text, is_hlo, target, options, None)
+        build_text(job._replace(options={**job.options, "xla_dump_to": folder}), None)
     except HloError:
         # Loading fails where the program calls back into the user's process, but by then the dump is written.
-        if not any(name.endswith("after_optimizations.txt") for name in os.listdir(options["xla_dump_to"])):
+        if not any(name.endswith("after_optimizations.txt") for name in os.listdir(folder)):
             raise
 
 

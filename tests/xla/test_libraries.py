@@ -15,7 +15,7 @@ from explorer.answers.exploration import open_exploration
 from explorer.api.explore import explore
 from explorer.base.arrays import arrays_of
 from explorer.sources.keywords import Keywords
-from explorer.xla.functions import Call
+from explorer.xla.functions import FunctionCall
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers")
 
@@ -23,7 +23,7 @@ X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
 
 
 def read(function, *args, **kwargs):
-    return opened(Call(function, args, kwargs))
+    return opened(FunctionCall(function, args, kwargs))
 
 
 def opened(source, *arguments):

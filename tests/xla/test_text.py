@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import explorer
 from explorer import HloError, explore
 from explorer.xla import remote
 from explorer.xla.peer import compile_hlo
@@ -36,7 +37,7 @@ def test_text_never_opens_the_files_that_it_names(tmp_path):
 
 def test_a_crash_ends_only_the_worker(monkeypatch):
     earlier = explore(DONATING, compiler="xla")._compilation
-    remote._worker_for("cpu", {}).process.close()
+    remote._worker().process.close()
     with monkeypatch.context() as patch:
         patch.setenv("XLA_FLAGS", "--xla_no_such_flag")  # XLA aborts on this
         trace = explore(TEXT, compiler="xla")
@@ -64,7 +65,8 @@ def test_both_compilers_make_up_the_same_constants():
     xla = explore(
         "c = f32[64] constant({...})\nx = f32[64] parameter(0)\nROOT y = add(x, c)", compiler="xla"
     )._compilation
-    got, wanted = (xla.executable(target)(X, made_up_constants=True) for target in ("cpu", "interpreter"))
+    programs = xla.executable("cpu"), explorer.compile(xla.module, "interpreter")
+    got, wanted = (program(X, made_up_constants=True) for program in programs)
     np.testing.assert_array_equal(got, wanted)
     assert "made-up" in xla.record.notes[0]
 

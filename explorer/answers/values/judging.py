@@ -19,6 +19,7 @@ from explorer.hlo.ir import Module, module_lines
 from explorer.hlo.shapes import leaves
 from explorer.sources.text import load
 from explorer.xla import jaxlib_api
+from explorer.xla.compiling import CompileJob
 from explorer.xla.remote import build_in_worker
 
 Run = Callable[[Sequence[Value]], Value]
@@ -42,7 +43,7 @@ def xla(target: str, options: Mapping[str, Any]) -> Compiler:
     jaxlib_api.check_installed()
 
     def compile(module: Module) -> Run:
-        runs = build_in_worker(text_of(module), True, target, options, folder="").runs
+        runs = build_in_worker(CompileJob(text_of(module), True, target, options), folder="").runs
 
         def run(arguments: Sequence[Value]) -> Value:
             assert runs

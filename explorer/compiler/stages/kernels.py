@@ -34,7 +34,7 @@ class _Value:
 
 def of_whole_run(record: Record) -> Cost:
     """With the ops that our compiler leaves to the host, such as an `fft`, which are in no kernel."""
-    fused = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
+    fused = record.fused
     if not fused:
         return Cost(None, None, "the module was not compiled")
     if not record.traits.leaves_ops_to_host:

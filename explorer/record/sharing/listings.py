@@ -97,7 +97,7 @@ class Listings:
     @cached_property
     def _without_data(self) -> Collection[str]:
         """The kernels that are known to hold none."""
-        fused = next((stage.module for stage in self._record.stages if stage.name == "fusion"), None)
+        fused = self._record.fused
         if fused is None:
             return ()
         holders = _holders(fused, self._constants)

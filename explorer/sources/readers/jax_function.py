@@ -17,24 +17,24 @@ from explorer.sources.opened import Compilable, Opened
 from explorer.sources.readers.text import as_text
 from explorer.sources.text import load
 from explorer.xla import compile_from, functions, gpu_targets, remote
-from explorer.xla.functions import Call, is_stage
+from explorer.xla.functions import FunctionCall, is_stage
 from explorer.xla.stablehlo_stage import stablehlo_stage
 
 
 def accepts(source: object) -> bool:
-    return isinstance(source, Call) or functions.is_function(source) or is_stage(source, *functions.STAGES)
+    return isinstance(source, FunctionCall) or functions.is_function(source) or is_stage(source, *functions.STAGES)
 
 
 def read(source: Any, arguments: Sequence[Any], keywords: Keywords) -> Opened:
     if functions.is_function(source):
-        source = Call(source, arguments)
+        source = FunctionCall(source, arguments)
     with_xla = keywords.choose_xla(by_default=not is_stage(source, "Exported") or source.nr_devices > 1)
     target = keywords.xla_target if with_xla else None
     if target in gpu_targets.TARGETS:
         gpu_targets.check_installed(target)
     if with_xla and target in (None, "cpu") and not is_stage(source, "Compiled", "Exported"):
         remote.start_worker()  # it starts while JAX traces
-    function = functions.lower(source, target) if isinstance(source, Call) else functions.staged(source, target)
+    function = functions.lower(source, target) if isinstance(source, FunctionCall) else functions.staged(source, target)
     module = load(function.stage)
     if function.traced:
         arguments = as_traced(module, function)

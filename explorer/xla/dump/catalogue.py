@@ -24,7 +24,7 @@ _PASS = re.compile(r"(.*)\.([0-9]{4,9})\.([^.]+)\.after_(.+?)(?:\.before_.*)?\.t
 _MOST_LISTED = 20
 
 
-class Pass(NamedTuple):
+class DumpedPass(NamedTuple):
     number: int
     pipeline: str
     name: str
@@ -39,7 +39,7 @@ class DumpedModule:
     first: File | None = None
     last: File | None = None
     back_end: str = ""  # as the last file's name has it: "cpu", "sm_8.0_gpu"
-    passes: list[Pass] = field(default_factory=list)
+    passes: list[DumpedPass] = field(default_factory=list)
     others: dict[str, File] = field(default_factory=dict)  # by what follows the module's name
     fusion_logs: list[File] = field(default_factory=list)
     second_number: int | None = None  # under which a TPU went on with it
@@ -87,7 +87,7 @@ def find_modules(files: Sequence[File]) -> list[DumpedModule]:
             continue
         module = siblings.setdefault(found[1], DumpedModule(number, found[1][1:], f"module_{prefix[1]}{found[1]}"))
         if found.re is _PASS:
-            module.passes.append(Pass(int(found[2]), found[3], found[4], file))
+            module.passes.append(DumpedPass(int(found[2]), found[3], found[4], file))
         elif found.re is _FIRST:
             module.first = file
         elif not module.last or module.last.modified <= file.modified:

@@ -16,14 +16,14 @@ from explorer.xla.dump import listings
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.files import File, check_size
 from explorer.xla.dump.kernels import inside
-from explorer.xla.dump.listings import Piece
+from explorer.xla.dump.listings import CodePiece
 
 
 class Form(NamedTuple):
     name: str
     kind: StageKind
     files: str  # a pattern for their names
-    split: Callable[[File], list[Piece]]
+    split: Callable[[File], list[CodePiece]]
     comment: str
 
 
@@ -51,7 +51,7 @@ def _symbol(name: str) -> str:
     return _NOT_IN_SYMBOLS.sub("_", name)
 
 
-class Code:
+class DumpedCode:
     def __init__(self, dumped: DumpedModule, kernels: Sequence[Instruction], target: str) -> None:
         self.kernels, self.target = kernels, target
         self._owners = {op.name: op for op in kernels}
@@ -108,7 +108,7 @@ class Code:
             lines.append(Line("", op.lineage, op.name))
         return lines
 
-    def _by_kernel(self, form: Form) -> dict[Instruction | None, list[Piece]]:
+    def _by_kernel(self, form: Form) -> dict[Instruction | None, list[CodePiece]]:
         files = self.files[form]
         # A GPU's MLIR is only in the log of its passes. A CPU's has a file of its own too, which is far shorter.
         files = {
@@ -117,7 +117,7 @@ class Code:
             if f"{n.removesuffix('.mlir-passes.log')}-pre-optimization.mlir" not in files
         }
         check_size(files.values())
-        code: dict[Instruction | None, list[Piece]] = {}
+        code: dict[Instruction | None, list[CodePiece]] = {}
         # A kernel's own file goes before its part of one for the whole module.
         for name, file in sorted(files.items(), key=lambda item: self._owner_of_file(item[0]) is None):
             pieces, owner = form.split(file), self._owner_of_file(name)
@@ -127,9 +127,9 @@ class Code:
                 known += [piece for piece in own if piece.symbol not in symbols]
         return code
 
-    def _share_out(self, pieces: Sequence[Piece]) -> dict[Instruction | None, list[Piece]]:
+    def _share_out(self, pieces: Sequence[CodePiece]) -> dict[Instruction | None, list[CodePiece]]:
         """A function that is no kernel goes to each kernel that calls it."""
-        shares: defaultdict[Instruction | None, list[Piece]] = defaultdict(list)
+        shares: defaultdict[Instruction | None, list[CodePiece]] = defaultdict(list)
         helpers = {}
         for piece in pieces:
             if piece.symbol and (owner := self._owner_of_function(piece.symbol)):

@@ -24,7 +24,7 @@ _KINDS = {
 
 def read_launches(record: Record, target: str) -> list[LaunchSize]:
     """It needs only the record's listings, so it works for a saved trace too."""
-    module = next((stage.module for stage in record.stages if stage.name == "fusion"), None)
+    module = record.fused
     ops = {op.name: op for computation in module.computations for op in computation.instructions} if module else {}
     llvm, ptx = _code(record, "llvm-optimised"), _code(record, "ptx")
     found = []

@@ -20,7 +20,7 @@ _LONGEST_LINE = 2000  # a constant of megabytes stands on one line
 
 
 @dataclass
-class Piece:
+class CodePiece:
     symbol: str  # none for what stands between functions
     lines: list[tuple[str, bool]] = field(default_factory=list)  # each with whether it is noise
 
@@ -31,47 +31,47 @@ def _lines(file: File) -> Iterator[str]:
         yield line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
 
 
-def mlir_pieces(file: File) -> list[Piece]:
+def mlir_pieces(file: File) -> list[CodePiece]:
     """Of a log of passes, the module as the first one found it."""
     lines = _lines(file)
     if file.name.endswith(".log"):
         next((line for line in lines if line.startswith(_PASS_HEAD)), None)
         lines = itertools.takewhile(lambda line: not line.startswith(_PASS_HEAD), lines)
-    return [Piece("", [(line, line.startswith("#loc")) for line in lines])]
+    return [CodePiece("", [(line, line.startswith("#loc")) for line in lines])]
 
 
-def llvm_pieces(file: File) -> list[Piece]:
-    pieces = [Piece("")]
+def llvm_pieces(file: File) -> list[CodePiece]:
+    pieces = [CodePiece("")]
     for line in _lines(file):
         if line.startswith("define ") and (head := _DEFINE.match(line)):
-            pieces.append(Piece(head[1] or head[2]))
+            pieces.append(CodePiece(head[1] or head[2]))
         pieces[-1].lines.append((line, line.startswith(_LLVM_NOISE) or not (line or pieces[-1].symbol)))
         if line.rstrip() == "}":
-            pieces.append(Piece(""))
+            pieces.append(CodePiece(""))
     return _marked_if_cut(pieces, ";")
 
 
-def ptx_pieces(file: File) -> list[Piece]:
-    pieces, depth = [Piece("")], 0
+def ptx_pieces(file: File) -> list[CodePiece]:
+    pieces, depth = [CodePiece("")], 0
     for line in _lines(file):
         if not depth and (head := _PTX_HEAD.match(line)):
-            pieces.append(Piece(head[1]))
+            pieces.append(CodePiece(head[1]))
         code = line.partition("//")[0].strip()
         pieces[-1].lines.append((line, not code or code.startswith(_PTX_NOISE)))
         if pieces[-1].symbol:
             depth += code.count("{") - code.count("}")
             if not depth and (code.endswith("}") or code == ";"):
-                pieces.append(Piece(""))
+                pieces.append(CodePiece(""))
     return _marked_if_cut(pieces, "//")
 
 
-def _marked_if_cut(pieces: list[Piece], comment: str) -> list[Piece]:
+def _marked_if_cut(pieces: list[CodePiece], comment: str) -> list[CodePiece]:
     if pieces[-1].symbol:
         pieces[-1].lines.append((f"{comment} The dump's file is cut off here, inside this function.", False))
     return pieces
 
 
-def object_pieces(file: File) -> list[Piece]:
+def object_pieces(file: File) -> list[CodePiece]:
     import capstone  # type: ignore[import-untyped]  # both are slow to import
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
@@ -102,7 +102,7 @@ def object_pieces(file: File) -> list[Piece]:
         for symbol in symbols:
             section, start = symbol["st_shndx"], symbol["st_value"]
             if symbol["st_info"]["type"] == "STT_FUNC" and isinstance(section, int):
-                pieces.append(piece := Piece(symbol.name, [(f"{symbol.name}:", False)]))
+                pieces.append(piece := CodePiece(symbol.name, [(f"{symbol.name}:", False)]))
                 code = sections[section].data()[start : start + symbol["st_size"]]
                 for address, size, mnemonic, operands in disassembler.disasm_lite(code, start):
                     names = [referred[section, k] for k in range(address, address + size) if (section, k) in referred]

@@ -19,7 +19,7 @@ from explorer.record.record import Record, Unfused
 from explorer.record.stage import Line, Stage
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
-from explorer.xla.dump.code import FORMS, Code, buffer_lines
+from explorer.xla.dump.code import FORMS, DumpedCode, buffer_lines
 from explorer.xla.dump.files import File, full_path, list_files
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.fusion_log import FusionLog
@@ -150,7 +150,7 @@ class _Reader:
     def _add_kernels(self, last: Flow, target: str) -> None:
         record, dumped = self.record, self.dumped
         ops = kernels.find_kernels(last.module)
-        code = Code(dumped, ops, target)
+        code = DumpedCode(dumped, ops, target)
         self.met_strays = bool(code.strays)
         libraries = {op: kernels.library_of(op, target) for op in ops}
         costs = Costs(last.module)
