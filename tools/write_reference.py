@@ -149,7 +149,7 @@ def members(kind: type, names: list[str] | tuple[str, ...]) -> str:
 def calls() -> Iterator[tuple[type | None, str, Any]]:
     """Each public function and method, with its class and the name that a user calls it by."""
     for name in explorer.__all__:
-        if not inspect.isclass(function := getattr(explorer, name)) and name != "load_ipython_extension":
+        if name != "load_ipython_extension" and not inspect.isclass(function := getattr(explorer, name)):
             yield None, f"explorer.{name}", function
     for kind in CLASSES:
         for name, member in vars(kind).items():
