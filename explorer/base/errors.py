@@ -61,7 +61,7 @@ class Span:
 
 
 class HloError(Exception):
-    """A fault in a user's input. It names the place, the cause and, where there is one, the way out."""
+    """The exception for every fault in the input. Its message gives the place, the cause and any known remedy."""
 
     def __init__(self, cause: str, span: Span | None = None, hint: str = "") -> None:
         self.cause = showable(cause)
@@ -71,10 +71,12 @@ class HloError(Exception):
 
     @property
     def line(self) -> int | None:
+        """The line of the fault, counted from 1, if it has a place in a text."""
         return self.span.line if self.span else None
 
     @property
     def column(self) -> int | None:
+        """Its column, counted from 1."""
         return self.span.column if self.span else None
 
     def __str__(self) -> str:

@@ -97,15 +97,17 @@ class Computation:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Module:
-    """Computations in an order in which each follows those that it calls."""
+    """A parsed HLO module. `str(module)` gives text that XLA reads."""
 
     name: str
-    computations: list[Computation]
+    computations: list[Computation]  # each follows those that it calls
     entry: Computation
     attributes: dict[str, Any] = field(default_factory=dict)
     problems: list[HloError] = field(default_factory=list)
+    """Faults that let the module open, but not compile."""
     notes: list[str] = field(default_factory=list)  # worth telling the user, but no fault
-    choices: list[str] = field(default_factory=list)  # the names of the source's modules, if it has several
+    choices: list[str] = field(default_factory=list)
+    """The names of the source's modules, if it has several."""
     choice: int = 0  # which of them this one is
     read_from: Path | None = None  # the file or the dump, so that nothing is saved over it
     lone_elements: tuple[float, ...] = ()  # of its StableHLO's arrays of one element, which HLO shows as scalars

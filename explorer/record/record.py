@@ -24,9 +24,12 @@ class Kernel:
     """One unit of generated code, named after its instruction in the fused module. Costs are counted, not measured."""
 
     name: str
+    """Such as `fusion.1`."""
     lineage: Lineage = field(repr=False)
-    flops: Dim | None  # this and the next are for one launch
+    flops: Dim | None
+    """The arithmetic operations of one launch."""
     bytes: Dim | None
+    """The bytes that one launch reads and writes."""
     schedules: Mapping[str, str] = field(repr=False)  # target -> its schedule, in a few words
     library: str = ""  # the library that runs it, if it is a call with no IR
     note: str = field(default="", repr=False)  # why a cost is None, or else what was assumed
@@ -35,16 +38,17 @@ class Kernel:
 
     @property
     def launches(self) -> int | None:
-        """In one run. None where the data decides."""
+        """How often one run launches it, or None if that depends on the data."""
         return self.frequency.exact
 
     @property
     def total(self) -> Cost:
-        """Of all its launches in one run."""
+        """The cost of all its launches in one run."""
         return Cost(self.flops, self.bytes, self.note).times(self.frequency.counted, self.frequency.reason)
 
     @property
     def origins(self) -> frozenset[str]:
+        """The names of the input module's instructions that it was made from."""
         return self.lineage.origins
 
 

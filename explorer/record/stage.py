@@ -32,10 +32,11 @@ class Line(NamedTuple):
 
 
 class Stage:
-    """`lines` and `text` are made on first use, and raise HloError where the stage cannot be made.
+    """One form that the program takes during compilation, such as the HLO after a pass, or the PTX.
 
-    So is `module`, where a function is given for it, as for XLA's passes. To go through all stages without reading
-    each, ask `is_lazy` first. A lazy module's instructions bear lineages of the stages that are not lazy.
+    `lines` is made on first use. So is `module`, where a function is given for it, as for XLA's passes. To go through
+    all stages without reading each, ask `is_lazy` first. A lazy module's instructions bear lineages of the stages
+    that are not lazy.
     """
 
     def __init__(
@@ -48,9 +49,12 @@ class Stage:
         rewrites: Sequence[Rewrite] = (),
         seconds: float | None = None,
     ) -> None:
-        self.name = name  # unique among the stages of one target
+        self.name = name
+        """Its name, which is unique among the stages of one target."""
         self.kind = kind
-        self.target = target  # None for what all targets share
+        """The language of its text."""
+        self.target = target
+        """The target that it is for, or None if all targets share it."""
         self.make_lines = make_lines
         self.rewrites = rewrites  # what the pass that made this stage did
         self.seconds = seconds  # how long that pass took, where it was measured
@@ -69,6 +73,7 @@ class Stage:
 
     @cached_property
     def text(self) -> str:
+        """The whole text. It is made on first use, which raises `HloError` if the stage cannot be made."""
         return "".join(f"{line.text}\n" for line in self.lines)
 
     def origins(self, line: int) -> frozenset[str]:

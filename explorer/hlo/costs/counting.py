@@ -41,11 +41,14 @@ _MALFORMED = (
 
 
 class Cost(NamedTuple):
-    """Of one execution, counted from the shapes. For a loop, that is all its steps."""
+    """Work and traffic, counted from the shapes. The cost of a loop includes all its steps."""
 
     flops: Dim | None
-    bytes: Dim | None  # read and written, if each element moves once
-    note: str = ""  # why a figure is None, or else what was assumed
+    """Arithmetic operations."""
+    bytes: Dim | None
+    """Bytes read and written, if each element moves once."""
+    note: str = ""
+    """Why a figure is None, or else what was assumed."""
 
     @property
     def is_known(self) -> bool:
