@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 import explorer
-from explorer.answers.counters import count
+from explorer.answers.running.simulation import count
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda import toolkit

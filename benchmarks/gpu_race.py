@@ -26,12 +26,12 @@ import llvmlite  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
-from explorer.answers.gpu_timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
 from explorer.compiler.compilation import ExplorerCompilation  # noqa: E402
-from explorer.reference.host_io import Outside, arrays_of  # noqa: E402
+from explorer.compiler.machines import machine_for, options_for, why_no_gpu  # noqa: E402
+from explorer.reference.host_io import arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
-from explorer.runtime.machines import machine_for, options_for, why_no_gpu  # noqa: E402
+from explorer.runtime.cuda.timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.xla import jaxlib_api  # noqa: E402
 from explorer.xla.peer import compile_hlo  # noqa: E402
 
@@ -101,7 +101,7 @@ def measure(text, arguments, options, platform):
             call.execute()
         executable.runner.device.synchronise()
 
-    with executable.runner.call(*executable.prepare(arguments), Outside()) as call:
+    with executable.runner.call(*executable.bind(arguments)) as call:
         call.upload()
         return *race([ours, theirs]), agreement
 
@@ -115,14 +115,15 @@ def with_rows(workload, rows):
 
 def bandwidths(text, arguments, options):
     """Bytes a second, read plus written: of the program, and of the driver's copy of as many."""
-    timing = time_on_gpu(ExplorerCompilation(load(text), ["cuda"], options), "cuda", arguments, cold=True)
-    moved, device = sum(x.nbytes for x in [*arguments, *arrays_of(timing.result)]), open_device(options.driver)
+    executable = ExplorerCompilation(load(text), ["cuda"], options).executable("cuda")
+    result, seconds, _ = time_on_gpu(executable, arguments, cold=True)
+    moved, device = sum(x.nbytes for x in [*arguments, *arrays_of(result)]), open_device(options.driver)
     source, target = device.allocate(moved // 2), device.allocate(moved // 2)
     device.copy_to_device(source, arguments[0])
     copies = Stopwatch(device, cold=True).samples(lambda: device.copy_on_device(target, source, moved // 2))
     device.free(source)
     device.free(target)
-    return moved / timing.median, moved / statistics.median(copies)
+    return moved / statistics.median(seconds), moved / statistics.median(copies)
 
 
 def report_race(programs, options, platform="cuda"):

@@ -20,9 +20,9 @@ from workloads import WORKLOADS
 
 import explorer
 from explorer.answers.agreement import compare_values
-from explorer.answers.peak import cpu_peak
 from explorer.base.arrays import arrays_of
 from explorer.base.options import Options
+from explorer.compiler.cpu.peak import cpu_peak
 from explorer.compiler.llvm.compiler import usable_cores
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.pipeline import run_passes

@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 
 import explorer
-from explorer.answers.counters import count
+from explorer.answers.running.simulation import count
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import ARCHITECTURES
 from explorer.runtime.cuda import toolkit
-from explorer.runtime.machines import ARCHITECTURES
 from explorer.system.processor import usable_cores
 
 LEAST_EFFICIENCY = 0.9

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.answers import racing
-from explorer.answers.gpu_timing import gpu_turn
-from explorer.answers.timing import Run, with_data
+from explorer.answers.timing import Run
 from explorer.base.errors import HloError
 from explorer.runtime.compilation import Compilation
-from explorer.runtime.timer import Timer, seconds_of
+from explorer.runtime.cuda.timing import time_with_events
 from explorer.xla.compilation import XlaCompilation
 
 
@@ -70,7 +69,5 @@ def _turn(side: Contestant, by_events: bool) -> racing.Turn:
     assert isinstance(run, Run)
     if isinstance(compilation, XlaCompilation):
         return partial(compilation.time, run.arguments)
-    if run.target.startswith("cuda"):
-        return gpu_turn(with_data(compilation).executable(run.target), run.arguments, by_events)
-    call = partial(compilation.executable(run.target), *run.arguments, made_up_constants=True)
-    return partial(Timer(has_run=True).repeat, partial(seconds_of, call))
+    executable = compilation.executable(run.target)
+    return partial(partial(time_with_events, executable) if by_events else executable.time, run.arguments)

@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from explorer.answers.peak import Peak, cpu_peak
 from explorer.answers.timing import Run, check_same_kernels, time_on_cpu
 from explorer.base.arrays import arrays_of
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, evaluate, variables
+from explorer.compiler.cpu.peak import Peak, cpu_peak
+from explorer.compiler.cpu.threads import thread_count
 from explorer.compiler.llvm.native import host_machine
+from explorer.compiler.machines import is_cpu
 from explorer.hlo.sizes import bind_sizes, size_variables
 from explorer.record.record import Kernel, Record
 from explorer.runtime.compilation import Compilation
-from explorer.runtime.cpu.threads import thread_count
-from explorer.runtime.machines import is_cpu
 from explorer.runtime.values import conform
 from explorer.xla.compilation import XlaCompilation
 
@@ -82,7 +82,7 @@ def _sizes_of(compilation: Compilation, run: Run) -> dict[str, int]:
     if isinstance(compilation, XlaCompilation) or not size_variables(compilation.module):
         return {}
     if compilation.options.replicas == 1:
-        sizes = compilation.executable(run.target).prepare(run.arguments)[1]
+        sizes = compilation.executable(run.target).bind(run.arguments).sizes
     else:
         arrays = arrays_of(tuple(conform(compilation.module, run.arguments)))
         sizes = bind_sizes(compilation.module, [array.shape[1:] for array in arrays])

@@ -8,19 +8,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from explorer.answers.gpu_timing import GpuTiming, time_on_gpu
-from explorer.answers.peak import seconds_per_tick
+from explorer.answers.running.arguments import what_is_made_up as what_is_made_up
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.cpu.peak import seconds_per_tick
+from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.pipeline import Codegen
 from explorer.reference.made_up import SEED, complete_arguments
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import Compilation
-from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice
 from explorer.runtime.cuda.runner import DeviceRunner
+from explorer.runtime.cuda.timing import time_on_gpu
 from explorer.runtime.executable import Executable
+from explorer.runtime.runs import GpuTiming
 from explorer.runtime.timer import Timer, seconds_of
 from explorer.simulator import Settings
 from explorer.xla.compilation import XlaCompilation
@@ -69,8 +71,9 @@ def timed_run(compilation: Compilation, target: str, given: Sequence[Any] = (), 
         raise HloError("the simulator gives no times", hint='To time a program on the GPU, use target="cuda".')
     executable = compilation.executable(target)
     if isinstance(compilation, ExplorerCompilation) and target.startswith("cuda"):
-        gpu = time_on_gpu(with_data(compilation), target, _completed(compilation, given), cold)
-        return Run(target, gpu.arguments, gpu.result, gpu.seconds, what_is_made_up(compilation, given), gpu=gpu)
+        arguments = _completed(compilation, given)
+        result, seconds, gpu = time_on_gpu(executable, arguments, cold)
+        return Run(target, arguments, result, seconds, what_is_made_up(compilation, given), gpu=gpu)
     run = first_run(compilation, target, given)
     if isinstance(compilation, XlaCompilation):
         return replace(run, seconds=compilation.time(run.arguments))
@@ -123,16 +126,6 @@ def check_same_kernels(compilation: ExplorerCompilation) -> None:
 
     if kernels(with_data(compilation)) != kernels(compilation):
         raise HloError("with data in the constants that the text leaves out, the program has other kernels")
-
-
-def what_is_made_up(compilation: Compilation, given: Sequence[Any]) -> str:
-    parameters = enumerate(compilation.module.entry.parameters)
-    names = [parameter.name for k, parameter in parameters if k >= len(given) or given[k] is None]
-    if len(names) > _MOST_NAMES:
-        names = [f"{len(names)} arguments"]
-    if compilation.needs_made_up_constants:
-        names.append("the constants that the text leaves out")
-    return ", ".join(names)
 
 
 def with_data(compilation: ExplorerCompilation) -> ExplorerCompilation:

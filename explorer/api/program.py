@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
-from explorer.runtime.cpu.runner import NativeRunner
+from explorer.compiler.cpu.runner import NativeRunner
 from explorer.sources.text import load
 from explorer.system.interrupts import public_call
 

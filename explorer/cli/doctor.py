@@ -14,9 +14,9 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.cli.terminal import say, say_json, working
 from explorer.compiler.llvm import cache
+from explorer.compiler.machines import machine_for, why_no_gpu
 from explorer.record.circumstances import Circumstances
 from explorer.runtime.cuda import toolkit
-from explorer.runtime.machines import machine_for, why_no_gpu
 from explorer.view import assets
 
 

@@ -13,6 +13,7 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.compiler.controls import controls_for
 from explorer.compiler.llvm.compiler import start_worker
+from explorer.compiler.machines import check_target, why_no_gpu
 from explorer.compiler.passes.driver import Outcome
 from explorer.compiler.passes.inline import check_size
 from explorer.compiler.pipeline import Codegen, run_passes
@@ -33,7 +34,6 @@ from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.runtime.controls import Controls
 from explorer.runtime.executable import Executable, Interpreter
-from explorer.runtime.machines import check_target, why_no_gpu
 
 _MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
 _PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."

@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from explorer.base.options import Options
+from explorer.compiler.cpu.linking import Linker
+from explorer.compiler.cpu.runner import NativeRunner
+from explorer.compiler.gpu.device_program import device_program
 from explorer.compiler.llvm.compiler import Batch
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
 from explorer.compiler.lower.host import Lowered, lower
+from explorer.compiler.machines import device_runner, machine_for, options_for
 from explorer.compiler.passes.cse import cse
 from explorer.compiler.passes.dead_code import dead_code
 from explorer.compiler.passes.driver import Outcome, Pass
@@ -36,10 +40,8 @@ from explorer.compiler.stages.launches import list_launches
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import Decision, LaunchSize
-from explorer.runtime.cpu.linking import Linker
-from explorer.runtime.cpu.runner import NativeRunner
+from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Runner
-from explorer.runtime.machines import device_runner, machine_for, options_for
 
 _MOST_ROUNDS = 4
 
@@ -97,6 +99,10 @@ class Codegen:
     def expanded(self) -> dict[Function, Function]:
         return {key: expand_maths(function, self.machine, self.options) for key, function in self.vectorised.items()}
 
+    @cached_property
+    def device_program(self) -> DeviceProgram:
+        return device_program(self.loops, self.code.stages["ptx"])
+
     def decisions(self) -> Iterator[Decision]:
         for fusion, chosen in self.schedules.items():
             yield Decision("schedule", fusion.op.lineage, chosen.summary, chosen.reason, self.target)
@@ -109,8 +115,7 @@ class Codegen:
 
     def runner(self) -> Runner:
         if self.machine.is_gpu:
-            ptx = self.code.stages["ptx"]
-            return device_runner(self.target, self.loops, ptx.text, [line.lineage for line in ptx.lines], self.options)
+            return device_runner(self.target, self.device_program, self.options)
         # The same steps as above, but once for all equal kernels: what runs need not lead back to each of them.
         with Batch() as batch:
             linker = Linker(batch, self.machine, self.options.llvm_level)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from html import escape
 
-from explorer.answers.gpu_timing import GpuTiming, KernelTime
 from explorer.answers.timing import CpuTiming
 from explorer.base import units
 from explorer.base.errors import HloError
+from explorer.runtime.runs import GpuKernelTime, GpuTiming
 
 MUTED = "color:var(--jp-ui-font-color2,#6b7480)"
 _MOST_KERNELS = 40
 _CELL = "padding:2px 8px;white-space:nowrap;border-bottom:1px solid var(--jp-border-color3,#8882)"
 
 
-def gpu_table(gpu: GpuTiming, cpu: CpuTiming | HloError) -> str:
+def gpu_table(gpu: GpuTiming, median: float, cpu: CpuTiming | HloError) -> str:
     """`cpu` may be the reason that there are no such times."""
     on_cpu = cpu.kernels if isinstance(cpu, CpuTiming) else {}
     slowest = set(sorted(gpu.kernels, key=lambda kernel: -kernel.median * kernel.launches)[:_MOST_KERNELS])
@@ -28,10 +27,10 @@ def gpu_table(gpu: GpuTiming, cpu: CpuTiming | HloError) -> str:
             "th",
         ),
         *(_kernel_row(kernel, on_cpu.get(kernel.name)) for kernel in gpu.kernels if kernel in slowest),
-        _row(["Whole program", "", units.duration(gpu.median), "", "", whole], "font-weight:600"),
+        _row(["Whole program", "", units.duration(median), "", "", whole], "font-weight:600"),
         *(
-            _row([name, "", units.duration(statistics.median(seconds)), "", "", ""], MUTED)
-            for name, seconds in [("Upload", gpu.upload_seconds), ("Download", gpu.download_seconds)]
+            _row([name, "", units.duration(seconds), "", "", ""], MUTED)
+            for name, seconds in [("Upload", gpu.upload), ("Download", gpu.download)]
         ),
     ]
     notes = ["A kernel's time is that of one launch, measured with events. Its bytes are counted from the shapes."]
@@ -52,7 +51,7 @@ def gpu_table(gpu: GpuTiming, cpu: CpuTiming | HloError) -> str:
     )
 
 
-def _kernel_row(kernel: KernelTime, on_cpu: float | None) -> str:
+def _kernel_row(kernel: GpuKernelTime, on_cpu: float | None) -> str:
     return _row(
         [
             escape(kernel.name),

@@ -9,11 +9,12 @@ from typing import Any
 
 import traitlets
 
-from explorer.answers.counters import Counts, count
+from explorer.answers.running.simulation import count
 from explorer.answers.timing import Run, simulated_run, what_is_made_up
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.compilation import Compilation
+from explorer.runtime.cuda.counting import Counts
 from explorer.simulator import SimulationError
 from explorer.view.documents import Documents
 from explorer.view.heat import Simulated
@@ -43,7 +44,7 @@ class Simulation(traitlets.HasTraits):
         outcome: Counts | HloError
         with self._running():
             try:
-                outcome = count(self._compilation, self._arguments, self._report_kernels)
+                outcome = count(self._compilation, self._arguments, progress=self._report_kernels)
             except HloError as error:
                 outcome = error
             self._publish(outcome)

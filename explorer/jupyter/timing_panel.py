@@ -18,13 +18,13 @@ from explorer.answers.timing import CpuTiming, Run, places_to_run, time_on_cpu, 
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import why_no_gpu
 from explorer.jupyter.gpu_table import MUTED, gpu_table
 from explorer.jupyter.simulation import Simulation
 from explorer.jupyter.spread_plot import spread_plot
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.unsaved import UnsavedHTML
 from explorer.record.sharing import shared_message
-from explorer.runtime.machines import why_no_gpu
 from explorer.view.documents import documents_of
 from explorer.xla.compilation import XlaCompilation
 
@@ -128,7 +128,7 @@ class TimingPanel(traitlets.HasTraits):
         self.parts.result.value = _results(run.result)
         # The reference is far slower, so the time is shown while it works.
         self.parts.summary.value = _summary(run, "Checking against the reference…", MUTED)
-        self.parts.kernels.value = gpu_table(run.gpu, self._on_cpu(run)) if run.gpu else ""
+        self.parts.kernels.value = gpu_table(run.gpu, run.median, self._on_cpu(run)) if run.gpu else ""
         verdict = check(self._compilation, run)
         mark, style = _VERDICTS[verdict.agrees]
         self.parts.summary.value = _summary(run, f"{mark}{verdict.without_elements}", style)

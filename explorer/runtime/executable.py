@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, Protocol
+from functools import cache, partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy import ndarray
 
@@ -18,36 +18,57 @@ from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import Outside, run_replicas
+from explorer.reference.host_io import HostIO, run_replicas
+from explorer.runtime.timer import MEASUREMENT, Budget, Timer, seconds_of
 from explorer.runtime.values import conform, nest
 
 _READY = 0x101  # NumPy's flags for row-major and aligned
 
 
 class Runner(Protocol):
-    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         """The arrays of the result, given those of the arguments, which fit."""
+
+
+class RunnerInputs(NamedTuple):
+    arguments: Sequence[Array]
+    sizes: Mapping[Var, int]
+    host_io: HostIO
+
+
+@runtime_checkable
+class RemoteRunner(Runner, Protocol):
+    """One whose calls send the arguments to a device or a process, and so cannot be timed from outside."""
+
+    def time(self, inputs: RunnerInputs, budget: Budget) -> list[float]:
+        """By the wall clock, with the arguments there already."""
+
+
+def discard(value: object) -> None:
+    """An outfeed for a run that has no reader."""
 
 
 class Interpreter:
     def __init__(self, module: Module) -> None:
         self.module = module
 
-    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         values = nest(TupleShape(tuple(op.shape for op in self.module.entry.parameters)), iter(arguments))
-        return arrays_of(reference.evaluate(self.module, list(values), outside, sizes))
+        return arrays_of(reference.evaluate(self.module, list(values), host_io, sizes))
 
 
 class Executable:
-    def __init__(self, module: Module, runner: Runner, options: Options, made_up: Callable[[], Executable]) -> None:
-        """`made_up` gives the same program with data in the constants that the text leaves out."""
+    def __init__(
+        self, module: Module, runner: Runner, options: Options, made_up: Callable[[], Executable] | None = None
+    ) -> None:
+        """`made_up` gives the same program with data in the constants that the text leaves out, if there are any."""
         self.module, self.runner, self.options = module, runner, options
-        self._left_out, self._made_up = left_out_constants(module)[:1], cache(made_up)
+        self._left_out, self._made_up = left_out_constants(module)[:1], cache(made_up) if made_up else None
         self._adopt = getattr(runner, "adopt", None) if options.replicas == 1 else None
         self._last: tuple[list[tuple[int, ...]] | None, dict[Var, int]] = None, {}
         self._result, shapes = module.entry.root.shape, [op.shape for op in module.entry.parameters]
         self._gives_one = isinstance(self._result, ArrayShape)
-        self._outside = Outside() if getattr(runner, "is_closed", False) else None  # one that is never asked
+        self._host_io = HostIO() if getattr(runner, "is_closed", False) else None  # one that is never asked
         self._dtypes = [shape.dtype.numpy for shape in shapes if isinstance(shape, ArrayShape)]
         self._is_flat = len(self._dtypes) == len(shapes) and options.replicas == 1 and not self._left_out
 
@@ -59,11 +80,11 @@ class Executable:
         made_up_constants: bool = False,
     ) -> Value:
         if infeed is None is outfeed and (sizes := self._as_last_time(arguments)) is not None:
-            results = self.runner.run(arguments, sizes, self._outside or Outside(None, None, self.options.custom_calls))
+            results = self.runner.run(arguments, sizes, self._host_io or HostIO(None, None, self.options.custom_calls))
             return results[0] if self._gives_one else nest(self._result, iter(results))
         if self._left_out:
             if made_up_constants:
-                return self._made_up()(*arguments, infeed=infeed, outfeed=outfeed)
+                return self.with_data()(*arguments, infeed=infeed, outfeed=outfeed)
             cause = f"the text leaves out the data of {self._left_out[0].name}, so the program has no true result"
             raise HloError(
                 cause, self._left_out[0].span, "To run it on made-up data, call it with made_up_constants=True."
@@ -71,11 +92,35 @@ class Executable:
         values, options = conform(self.module, arguments, self._adopt), self.options
         if options.replicas > 1:
             return run_replicas(options.replicas, self._run, values, infeed, outfeed, options.custom_calls)
-        return self._run(Outside(infeed, outfeed, options.custom_calls), values)
+        return self._run(HostIO(infeed, outfeed, options.custom_calls), values)
+
+    def with_data(self) -> Executable:
+        """With made-up data in the constants that the text leaves out."""
+        return self._made_up() if self._left_out and self._made_up else self
+
+    def bind(self, arguments: Sequence[Any]) -> RunnerInputs:
+        """What the runner gets for these arguments, for a measurement that drives it directly."""
+        if self.options.replicas > 1:
+            raise HloError("replicas take turns on one device, so they are neither timed nor counted there")
+        arrays, sizes = self._flatten(conform(self.module, arguments, self._adopt))
+        return RunnerInputs(arrays, sizes, HostIO(None, discard, self.options.custom_calls))
 
     def prepare(self, arguments: Sequence[Any]) -> tuple[list[Array], dict[Var, int]]:
-        """What the runner gets for these arguments."""
         return self._flatten(conform(self.module, arguments, self._adopt))
+
+    def sizes_of(self, arguments: Sequence[Any]) -> Mapping[Var, int]:
+        """The run-time sizes of a call with these arguments."""
+        if self.options.replicas == 1:
+            return self.bind(arguments).sizes
+        arrays = arrays_of(tuple(conform(self.module, arguments)))
+        return bind_sizes(self.module, [array.shape[1:] for array in arrays])
+
+    def time(self, arguments: Sequence[Any], budget: Budget = MEASUREMENT) -> list[float]:
+        """The seconds of further calls, after a first one, by the wall clock and without transfers."""
+        whole = self.with_data()
+        if isinstance(whole.runner, RemoteRunner):
+            return whole.runner.time(whole.bind(arguments), budget)
+        return Timer(has_run=True).repeat(partial(seconds_of, partial(whole, *arguments)), budget)
 
     def _as_last_time(self, arguments: Sequence[Any]) -> dict[Var, int] | None:
         """The run-time sizes, if the arguments have the last call's shapes and need nothing done to them."""
@@ -95,5 +140,5 @@ class Executable:
             self._last = shapes, sizes
         return arrays, sizes
 
-    def _run(self, outside: Outside, values: list[Value]) -> Value:
-        return nest(self._result, iter(self.runner.run(*self._flatten(values), outside)))
+    def _run(self, host_io: HostIO, values: list[Value]) -> Value:
+        return nest(self._result, iter(self.runner.run(*self._flatten(values), host_io)))

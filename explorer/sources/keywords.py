@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.compiler.machines import parse_targets
 from explorer.runtime.compilation import CompilerSettings
-from explorer.runtime.machines import parse_targets
 from explorer.xla import gpu_targets
 from explorer.xla import options as xla_options
 from explorer.xla.options import XlaOptions

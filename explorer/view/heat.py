@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple, NotRequired, TypedDict
 
-from explorer.answers.counters import Counts
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.record.stage import Stage
+from explorer.runtime.cuda.counting import Counts
 from explorer.simulator import LineCounters, SimulationError
 from explorer.view.questions import Request
 

@@ -40,7 +40,7 @@ def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
         from explorer.system import interrupts
         from explorer.compiler.llvm import compiler
         from explorer.compiler.compilation import ExplorerCompilation
-        from explorer.runtime.cpu import threads
+        from explorer.compiler.cpu import threads
 
         def make(rows):
             return explorer.compile(f"x = f32[{rows},4000] parameter(0)\\ny = tanh(x)")

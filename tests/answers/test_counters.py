@@ -1,12 +1,14 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 import explorer
 from explorer import HloError
-from explorer.answers.counters import count
-from explorer.answers.gpu_timing import time_on_gpu
+from explorer.answers.running.simulation import count
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.runtime.cuda.timing import time_on_gpu
 from tests.runtime.cuda.whole_programs import ADD, X, loop
 
 TANH = "x = f32[{}] parameter(0)\nt = tanh(x)\nROOT y = negate(t)"
@@ -18,14 +20,16 @@ def compiled(text, **options):
 
 def test_lines_roll_up_to_ops_and_kernels():
     compilation, reports = compiled(TANH.format(4096)), []
-    counts = count(compilation, [np.ones(4096, np.float32)], lambda *report: reports.append(report))
+    counts = count(compilation, [np.ones(4096, np.float32)], progress=lambda *report: reports.append(report))
     assert (counts.finished, counts.sampled, counts.notes, reports[-1]) == (True, False, [], (1, 1))
     assert (counts.total.sectors, counts.total.sector_efficiency) == (2 * 4096 * 4 // 32, 1)
     ptx = compilation.codegen("sim").code.stages["ptx"]
     assert all(".global" in ptx.lines[n - 1].text for n, line in counts.lines.items() if line.sectors)
-    assert {op.origins: c.sectors for op, c in counts.ops.items() if c.sectors} == dict.fromkeys(
-        map(frozenset, "xy"), 512
-    )
+    sectors = Counter()
+    for number, line in counts.lines.items():
+        if line.sectors:
+            sectors[ptx.lines[number - 1].lineage.origins] += line.sectors
+    assert sectors == dict.fromkeys(map(frozenset, "xy"), 512)
     assert [kernel.total for kernel in counts.kernels.values()] == [counts.total]
 
 
@@ -75,5 +79,5 @@ def test_progress_can_stop_it():
 
 
 def test_the_simulator_gives_no_time():
-    with pytest.raises(HloError, match="no GPU times"):
-        time_on_gpu(compiled(TANH.format(64)), "sim")
+    with pytest.raises(HloError, match="no times"):
+        time_on_gpu(compiled(TANH.format(64)).executable("sim"), [np.ones(64, np.float32)], cold=False)

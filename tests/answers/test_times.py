@@ -7,7 +7,7 @@ import pytest
 
 import explorer
 from explorer.answers import racing
-from explorer.answers.peak import Peak, PeakKeeper
+from explorer.compiler.cpu.peak import Peak, PeakKeeper
 from explorer.runtime.timer import Timer
 from explorer.xla.running import Loaded
 from tests.runtime.cuda.stand_in import run_on_stand_in
@@ -107,7 +107,7 @@ def test_on_a_gpu_both_sides_are_timed_in_one_way():
     code = """
         import explorer
         from explorer.answers import racing
-        from explorer.answers.gpu_timing import Stopwatch
+        from explorer.runtime.cuda.timing import Stopwatch
         from explorer.answers.paired_times import Contestant, compare_times
         from explorer.answers.timing import first_run
         from explorer.base.errors import HloError

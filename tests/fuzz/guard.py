@@ -10,9 +10,8 @@ from explorer.base.options import Options
 from explorer.base.symbolic import ceil_div, evaluate, variables
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.lower.host import RESULT_ALIGNMENT
-from explorer.compiler.plan.buffers import ALIGNMENT
 from explorer.runtime.cpu.guard_pages import Fenced, protect
-from explorer.runtime.cpu.memory import Recycler
+from explorer.runtime.cpu.memory import ALIGNMENT, Recycler
 
 _GUARD = 16 * mmap.PAGESIZE
 _POISON = 0xA5  # shows an element that was never written

@@ -9,9 +9,10 @@ from explorer.answers.timing import Run, time_on_cpu, timed_run
 from explorer.base import units
 from explorer.base.options import Options
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import why_no_gpu
 from explorer.jupyter import simulation
-from explorer.runtime.machines import why_no_gpu
 from tests.runtime.cuda.stand_in import run_on_stand_in
+from tests.views import documents_of, view_of
 
 DOUBLE = "x = f32[4] parameter(0)\nROOT y = add(x, x)"
 
@@ -21,7 +22,7 @@ def compiled(text, targets=("cpu",), **options):
 
 
 def run_panel(text, target):
-    panel = explorer.explore(text, target=target)._explorer.panel
+    panel = view_of(explorer.explore(text, target=target)).panel
     panel.run()
     return panel
 
@@ -65,7 +66,7 @@ def test_the_simulator_is_never_timed():
 
 
 def test_replicas_run_on_the_simulator_though_they_cannot_be_counted():
-    panel = explorer.explore(DOUBLE, target="sim", replicas=2)._explorer.panel
+    panel = view_of(explorer.explore(DOUBLE, target="sim", replicas=2)).panel
     panel.run()
     assert "✓ agrees" in panel.outcome
 
@@ -73,9 +74,9 @@ def test_replicas_run_on_the_simulator_though_they_cannot_be_counted():
 def test_too_much_work_for_the_simulator_is_refused_and_leaves_its_counters(monkeypatch):
     monkeypatch.setattr(simulation, "_MOST_EXECUTIONS", 3)
     trace = explorer.explore(DOUBLE, target="sim")
-    trace._explorer.panel.run()
-    assert "Run simulates at most 3" in trace._explorer.panel.outcome
-    assert '"counts"' in trace._documents.read("simulated")
+    view_of(trace).panel.run()
+    assert "Run simulates at most 3" in view_of(trace).panel.outcome
+    assert '"counts"' in documents_of(trace).read("simulated")
 
 
 @pytest.mark.parametrize("target", ["cuda", "cuda:sm_80"])
@@ -99,8 +100,9 @@ def test_each_kernel_is_timed_on_the_cpu_even_beside_a_call_of_python():
 def test_on_a_gpu_each_kernel_stands_beside_the_cpu_and_apart_from_the_transfers():
     code = """
         import explorer
+        from tests.views import view_of
         text = "x = f32[256] parameter(0)\\nc = f32[256] constant({...})\\ny = tanh(x)\\nz = add(y, c)"
-        panel = explorer.explore(text, target="cuda", fusion=False)._explorer.panel
+        panel = view_of(explorer.explore(text, target="cuda", fusion=False)).panel
         panel.parts.cold.value = True
         panel.run()
         print(panel.outcome, panel.parts.summary.value, panel.parts.kernels.value)

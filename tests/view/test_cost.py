@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.peak import Peak, cpu_peak
 from explorer.answers.profile import kernel_figures
+from explorer.compiler.cpu.peak import Peak, cpu_peak
 from tests.cost_programs import BLOCKED, FFT, MENDED, looping, tanh_of
 from tests.views import documents_of
 

@@ -10,8 +10,8 @@ from explorer import HloError
 from explorer.base.errors import Source, Span
 from explorer.base.options import CHOICES, PASSES, Options
 from explorer.compiler.llvm.native import why_foreign
+from explorer.compiler.machines import machine_for
 from explorer.jupyter import magic_line
-from explorer.runtime.machines import machine_for
 from explorer.view.tabs import what_if
 
 SUM = "x = f32[64,256] parameter(0)\ny = multiply(x, x)\nz = add(y, x)"

@@ -22,6 +22,7 @@ from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.base.units import counted
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import why_no_gpu
 from explorer.hlo.left_out import left_out_constants
 from explorer.record.diff import hidden_constants
 from explorer.record.diff_text import Row, diff_rows
@@ -29,7 +30,6 @@ from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
 from explorer.reference.made_up.constants import made_up_constants
-from explorer.runtime.machines import why_no_gpu
 from explorer.sources.arguments import same_values
 
 NAMES = ("a", "b")

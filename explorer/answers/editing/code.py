@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NoReturn
 
 from explorer.base.errors import HloError, Source, Span
+from explorer.compiler.cpu.linking import Linker
+from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.llvm import libdevice
 from explorer.compiler.llvm.compiler import Batch, Job, Output, compile_all
 from explorer.compiler.llvm.emit import emit, plain_symbol
@@ -16,8 +19,6 @@ from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
 from explorer.compiler.pipeline import Codegen
 from explorer.hlo.scanner import did_you_mean
-from explorer.runtime.cpu.linking import Linker
-from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.cuda.device import Device
 from explorer.runtime.cuda.runner import DeviceRunner
@@ -31,7 +32,8 @@ _LLVM_PLACE = re.compile(r"<string>:([0-9]+):([0-9]+): error: (.*)")
 class KernelCode:
     def __init__(self, codegen: Codegen, kernel: str) -> None:
         self._codegen, self._machine, self._options = codegen, codegen.machine, codegen.options
-        names = codegen.loops.kernels
+        self.lowered = codegen.loops
+        names = self.lowered.kernels
         self.functions = [function for function, name in names.items() if name == kernel]
         if not self.functions:
             raise HloError(
@@ -64,8 +66,8 @@ class KernelCode:
         self._check_names(ptx, r"\.entry\s+([\w$]+)")
         if toolkit.find_program("ptxas"):  # the simulator takes some PTX that no GPU would
             toolkit.assemble(ptx, self._machine.processor)
-        runner = DeviceRunner(self._codegen.loops, self._codegen.code.stages["ptx"].text, (), open_device)
-        runner.replace(self.functions, ptx)
+        runner = DeviceRunner(replace(self._codegen.device_program, lineages=()), open_device)  # its lines are others
+        runner.replace(list(map(plain_symbol, self.functions)), ptx)
         return runner
 
     def _final(self, function: Function) -> Function:

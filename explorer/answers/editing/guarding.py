@@ -15,6 +15,7 @@ from explorer.answers.editing.messages import OVERRUN
 from explorer.base.dtypes import PRED, Array, DType
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Var, evaluate
+from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.lower.host import Lowered, lower
 from explorer.compiler.pipeline import Codegen
 from explorer.compiler.plan.buffers import Allocation
@@ -23,9 +24,8 @@ from explorer.hlo.sizes import size_variables
 from explorer.reference.host_io import HostIO
 from explorer.runtime.cpu.guard_pages import Fenced, changed_beside, reporting_faults
 from explorer.runtime.cpu.memory import address_of
-from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.guard_zones import GuardedWorkspace
-from explorer.runtime.cuda.runner import Call, DeviceRunner
+from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
 from explorer.system.free_memory import check_memory
 
 _MOST_NAMES = 4
@@ -57,9 +57,9 @@ class GuardedRunner:
 
     guard = GUARDS[0]
 
-    def __init__(self, runner: NativeRunner | DeviceRunner, code: ExposedCode | None = None) -> None:
+    def __init__(self, runner: NativeRunner | DeviceRunner, lowered: Lowered, code: ExposedCode | None = None) -> None:
         """`code` is the edited kernel's, on a CPU."""
-        self.runner, self._code, self._lowered = runner, code, runner.lowered
+        self.runner, self._code, self._lowered = runner, code, lowered
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         plan = self._lowered.plan
@@ -101,17 +101,17 @@ class GuardedRunner:
         sizes: Mapping[Var, int],
         host_io: HostIO,
     ) -> list[Array]:
-        workspace = GuardedWorkspace(runner.device, self._lowered, sizes, self.guard.fill)
+        workspace = GuardedWorkspace(runner.device, runner.program, sizes, self.guard.fill)
         try:
-            call = Call(runner, workspace, arguments, host_io)
+            call = DeviceCall(runner, workspace, arguments, host_io)
             call.upload()
             call.execute()
             results = call.download()
-            for place in self._lowered.passed:
-                size, fill = evaluate(place.bytes, sizes), self.guard.fill(place.first.shape.dtype)
-                if (offset := changed_beside(*workspace.zones(place), size, fill)) is not None:
+            for place, buffer in zip(self._lowered.plan.allocations, runner.program.buffers, strict=True):
+                size, fill = workspace.bytes_of(buffer), self.guard.fill(buffer.shape.dtype)
+                if (offset := changed_beside(*workspace.zones(buffer), size, fill)) is not None:
                     raise HloError(_named(place, sizes).overrun("wrote", offset))
-                if place in given and workspace.content(place).tobytes() != given[place].tobytes():
+                if place in given and workspace.content(buffer).tobytes() != given[place].tobytes():
                     raise HloError(_named(place, sizes).changed())
             return results
         finally:

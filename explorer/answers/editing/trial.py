@@ -17,9 +17,9 @@ from explorer.answers.timing import what_is_made_up
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import why_foreign
+from explorer.compiler.machines import is_cpu
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
-from explorer.runtime.machines import is_cpu
 from explorer.runtime.values import conform
 from explorer.system.workers import Died, Worker
 

@@ -13,18 +13,17 @@ from explorer.answers.editing.code import EDITED, KernelCode
 from explorer.answers.editing.exposed_code import ExposedCode
 from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
 from explorer.answers.editing.messages import Reply, Request, Side, Step, same_bits
-from explorer.answers.gpu_timing import gpu_turn
 from explorer.base.errors import HloError, Source
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.llvm.emit import plain_symbol
+from explorer.compiler.machines import is_cpu, why_no_gpu
 from explorer.compiler.pipeline import Codegen
-from explorer.reference.host_io import Outside
-from explorer.runtime.cpu.runner import NativeRunner
 from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
 from explorer.runtime.cuda.runner import DeviceRunner
-from explorer.runtime.executable import Executable, Runner
-from explorer.runtime.machines import is_cpu, why_no_gpu
-from explorer.runtime.timer import Budget, Timer, seconds_of
+from explorer.runtime.cuda.timing import time_with_events
+from explorer.runtime.executable import Executable, Runner, discard
+from explorer.runtime.timer import Budget, Timer
 from explorer.simulator import LineCounters
 from explorer.sources.text import load
 from explorer.system.workers import serve
@@ -83,16 +82,15 @@ class Trial:
 
     def _guarded(self, text: str) -> GuardedRunner:
         if not is_cpu(self._request.target):
-            return GuardedRunner(self._runner(self._apart, text))
+            return GuardedRunner(self._runner(self._apart, text), self._apart.lowered)
         code = ExposedCode(text)
-        return GuardedRunner(self._apart.on_cpu(code.text, code.imports), code)
+        return GuardedRunner(self._apart.on_cpu(code.text, code.imports), self._apart.lowered, code)
 
     def _program(self, runner: Runner) -> Executable:
-        program: Executable = Executable(self._module, runner, self._codegen.options, lambda: program)
-        return program
+        return Executable(self._module, runner, self._codegen.options)
 
     def _call(self, runner: Runner) -> Any:
-        return self._program(runner)(*self._request.arguments, outfeed=lambda _: None)
+        return self._program(runner)(*self._request.arguments, outfeed=discard)
 
     def _counters(self, guarded: GuardedRunner, runs: int) -> dict[str, int]:
         """The kernel's, for one of the runs so far."""
@@ -106,20 +104,12 @@ class Trial:
         """On a CPU it adds the kernel's cycles to `side`."""
         program = self._program(runner)
         if isinstance(runner, DeviceRunner):
-            return gpu_turn(program, self._request.arguments, by_events=True)
-        call = partial(runner.run, *program.prepare(self._request.arguments), Outside(None, lambda _: None, {}))
-        timer = Timer(has_run=True)
+            return partial(time_with_events, program, self._request.arguments)
+        call = partial(runner.run, *program.bind(self._request.arguments))
 
         def turn(budget: Budget) -> Sequence[float]:
-            cycles = []
-
-            def sample() -> float:
-                seconds = seconds_of(call)
-                cycles.append(runner.cycles.get(self._request.kernel, 0))
-                return seconds
-
-            seconds = timer.repeat(sample, budget)
-            side.cycles.extend(filter(None, cycles[-len(seconds) :]))
+            seconds, cycles = runner.time_with_cycles(call, Timer(has_run=True), budget)
+            side.cycles.extend(filter(None, (each.get(self._request.kernel) for each in cycles)))
             return seconds
 
         return turn

@@ -18,13 +18,13 @@ from explorer.base.arrays import Value
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import why_no_gpu
 from explorer.compiler.passes.effects import is_random
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.scanner import did_you_mean
 from explorer.record.python_source import code_at
 from explorer.record.record import Kernel
 from explorer.record.stage import Stage
-from explorer.runtime.machines import why_no_gpu
 
 if TYPE_CHECKING:
     from explorer.answers.exploration import Exploration

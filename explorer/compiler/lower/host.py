@@ -20,10 +20,11 @@ from explorer.compiler.lower.gpu_loops import GpuLoops
 from explorer.compiler.lower.kernel import KERNELS, Kernel, Parameter, Signature, start_function
 from explorer.compiler.lower.traversal import CpuLoops
 from explorer.compiler.passes.cse import content
-from explorer.compiler.plan.buffers import ALIGNMENT, Allocation, BufferPlan
+from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.nests import lanes_for, share
 from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, RunKernel, Step, Tensor, all_steps
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
+from explorer.runtime.cpu.memory import ALIGNMENT
 from explorer.system.ffi import c_address
 
 for _lowerings in ("movement", "folds", "kernels", "gpu_kernels", "gpu_splits", "transposes", "heroes"):
@@ -47,6 +48,7 @@ class Lowered:
     sizes: Sequence[Var]
     passed: list[Allocation] = field(default_factory=list)
     kernels: dict[Function, str] = field(default_factory=dict)  # each function, and the kernel that it is part of
+    launches: dict[Step, list[tuple[Function, Sequence[Tensor]]]] = field(default_factory=dict)  # with their arrays
     callbacks: list[HostCall] = field(default_factory=list)
     c_functions: list[int] = field(default_factory=list)
     profiled: list[str] = field(default_factory=list)  # the kernel of each counter
@@ -209,7 +211,7 @@ class _Host:
             return kernel.functions
 
         key = (content(step.fusion.body), *step.schedule.scratch, signature.nameless) if self.take else step
-        self._launch(step.fusion.name, self._functions(key, make, step.fusion.name), tensors)
+        self._launch(step, step.fusion.name, self._functions(key, make, step.fusion.name), tensors)
 
     def _copy(self, step: Copy) -> None:
         source, element = step.reads[0], step.reads[0].shape.dtype.part
@@ -226,7 +228,7 @@ class _Host:
             return [b.finish()]
 
         key = (source.shape, signature.nameless) if self.take else step
-        self._launch(name, self._functions(key, make, name), tensors)
+        self._launch(step, name, self._functions(key, make, name), tensors)
 
     def _functions(self, key: Hashable, make: Callable[[], list[Function]], kernel: str) -> list[Function]:
         functions = self.made.get(key)
@@ -239,7 +241,8 @@ class _Host:
                     self.take(function)
         return functions
 
-    def _launch(self, kernel: str, functions: Sequence[Function], tensors: Sequence[Tensor]) -> None:
+    def _launch(self, step: Step, kernel: str, functions: Sequence[Function], tensors: Sequence[Tensor]) -> None:
+        self.result.launches[step] = [(function, tensors) for function in functions]
         b = self.b
         buffers = [self._buffer(tensor) for tensor in tensors]
         began = self._clock()
@@ -280,7 +283,7 @@ class _Host:
             else:
                 number = b.const(len(self.result.callbacks), S64)
                 self.result.callbacks.append(step)
-                if self.machine.is_gpu:  # Python walks this program, so the name is for the reader
+                if self.machine.is_gpu:  # Python takes these steps itself, so the name is for the reader
                     b.call(f"{op.opcode.replace('-', '_')}_by_way_of_the_host", number)
                 else:
                     b.call(b.load(self.functions, 0), self.cancelled, number)

@@ -14,8 +14,7 @@ from explorer.compiler.plan.liveness import Liveness, Spans, overlap
 from explorer.compiler.plan.overwriting import WORTH_SHARING, overwrites
 from explorer.compiler.plan.sequence import Copy, Loop, Program, Step, Tensor, all_steps, nested
 from explorer.record.memory import Home
-
-ALIGNMENT = 64
+from explorer.runtime.cpu.memory import ALIGNMENT
 
 
 @dataclass(eq=False)

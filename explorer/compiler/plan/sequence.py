@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from explorer.base.dtypes import TOKEN, Array
+from explorer.base.dtypes import TOKEN
 from explorer.base.provenance import Lineage
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.schedule import Schedule
@@ -18,6 +18,8 @@ from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.memory import Home
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -61,7 +63,7 @@ class Copy(Step):
 
 @dataclass(eq=False)
 class HostCall(Step):
-    def arrays(self, view: Callable[[Tensor, ArrayShape], Array]) -> tuple[list[Array], list[Array]]:
+    def arrays(self, view: Callable[[Tensor, ArrayShape], T]) -> tuple[list[T], list[T]]:
         """What it reads and what it writes, in the op's shapes: an operand may be a reshape of its array."""
         shapes = [leaf for x in self.op.operands for leaf in leaves(x.shape)]
         return list(map(view, self.reads, shapes)), list(map(view, self.writes, leaves(self.op.shape)))

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.compiler.plan.buffers import ALIGNMENT
 from explorer.system.free_memory import WORTH_ASKING, keepers
 
+ALIGNMENT = 64  # of the arena and of constants, which generated code relies on
 _WORTH_REUSING = 1 << 17  # bytes; from about here on, the system hands out fresh pages, which must be zeroed
 _DATA_OFFSET, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 

@@ -1,32 +1,40 @@
-"""Run a lowered program on a device: a GPU, or the simulator."""
+"""Run a device program on a GPU, or on the simulator."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from explorer.base.dtypes import Array
+from explorer.base.dtypes import PRED, Array
 from explorer.base.errors import HloError
-from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Var, evaluate
-from explorer.compiler.llvm.emit import plain_symbol
-from explorer.compiler.loops import ir
-from explorer.compiler.lower.host import RESULT_ALIGNMENT, Lowered
-from explorer.compiler.plan.sequence import Tensor
-from explorer.hlo.shapes import ArrayShape
-from explorer.reference.host_io import Outside
+from explorer.reference.host_io import HostIO
 from explorer.runtime import callbacks
-from explorer.runtime.cuda.device import Argument, Device, Kernel
+from explorer.runtime.cuda.device import Device, Kernel
 from explorer.runtime.cuda.device_array import DeviceArray, device_array
-from explorer.runtime.cuda.walker import Host, walk
-from explorer.runtime.cuda.work import Launch, Replay, Work, as_graphs
+from explorer.runtime.cuda.program import (
+    ARGUMENT_ALIGNMENT,
+    BranchStep,
+    BufferView,
+    CountedLoop,
+    DeviceBuffer,
+    DeviceProgram,
+    DeviceStep,
+    HostStep,
+    LaunchStep,
+    WhileLoop,
+    every_step,
+)
+from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Replay, Work, as_graphs
 from explorer.runtime.cuda.workspace import Workspace
+from explorer.runtime.executable import RunnerInputs
+from explorer.runtime.timer import Budget, Timer, seconds_of
 from explorer.simulator.faults import SimulationError
 from explorer.system.free_memory import check_memory, keepers
 
@@ -36,13 +44,11 @@ _MOST_BLOCKS = 2**31 - 1
 
 
 class DeviceRunner:
-    """`lineages` has the instruction of each line of the PTX, for the simulator's faults, or is empty."""
+    """The device is opened on first use, so PTX for a named architecture needs no GPU until it is called."""
 
-    def __init__(
-        self, lowered: Lowered, ptx: str, lineages: Sequence[Lineage | None], open_device: Callable[[], Device]
-    ) -> None:
-        self.lowered, self._ptx, self._lineages, self._open_device = lowered, ptx, lineages, open_device
-        self._kernels: dict[ir.Function, tuple[Kernel, int]] = {}
+    def __init__(self, program: DeviceProgram, open_device: Callable[[], Device]) -> None:
+        self.program, self._open_device = program, open_device
+        self._kernels: Mapping[str, Kernel] = {}
         self._spare: deque[Workspace] = deque()
         keepers[id(self._spare)] = self._spare
 
@@ -54,19 +60,14 @@ class DeviceRunner:
 
     def load(self) -> None:
         device = self.device
-        if self.lowered.kernels and not self._kernels:
-            loaded = device.load_module(self._ptx)
-            self._kernels = {
-                function: (loaded[plain_symbol(function)], evaluate(function.extent("thread") or 1, {}))
-                for function in self.lowered.kernels
-            }
+        if not self._kernels and self.program.functions:
+            self._kernels = device.load_module(self.program.ptx)
 
-    def replace(self, functions: Sequence[ir.Function], ptx: str) -> None:
-        """From now on, these come from another module."""
+    def replace(self, symbols: Collection[str], ptx: str) -> None:
+        """From now on, these functions come from another module."""
         self.load()
         loaded = self.device.load_module(ptx)
-        for function in functions:
-            self._kernels[function] = loaded[plain_symbol(function)], self._kernels[function][1]
+        self._kernels = {**self._kernels, **{symbol: loaded[symbol] for symbol in symbols}}
 
     def adopt(self, given: Any) -> DeviceArray | None:
         array = None if self.device.is_simulated else device_array(given)
@@ -74,14 +75,26 @@ class DeviceRunner:
             return replace(array, address=self.device.borrow(array.address, array.stream))
         return array
 
-    def run(self, arguments: Sequence[Any], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
-        with self.call(arguments, sizes, outside) as call:
+    def run(self, arguments: Sequence[Any], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
+        with self.call(arguments, sizes, host_io) as call:
             call.upload()
             call.execute()
             return call.download()
 
+    def time(self, inputs: RunnerInputs, budget: Budget) -> list[float]:
+        """From the first launch until the GPU is done, as XLA's runs are timed."""
+
+        def execute() -> None:
+            call.execute()
+            self.device.synchronise()
+
+        with self.call(*inputs) as call:
+            call.upload()
+            self.device.synchronise()
+            return Timer(has_run=True).repeat(partial(seconds_of, execute), budget)
+
     @contextmanager
-    def call(self, arguments: Sequence[Any], sizes: Mapping[Var, int], outside: Outside) -> Iterator[Call]:
+    def call(self, arguments: Sequence[Any], sizes: Mapping[Var, int], host_io: HostIO) -> Iterator[DeviceCall]:
         """A call in its three parts, so that each can be timed or repeated."""
         self.load()
         try:
@@ -90,56 +103,62 @@ class DeviceRunner:
             workspace = None
         if workspace is None or workspace.sizes != sizes:
             del workspace  # its memory is free before the new one needs it
-            workspace = Workspace(self.device, self.lowered, sizes)
+            workspace = Workspace(self.device, self.program, sizes)
         try:
-            yield Call(self, workspace, arguments, outside)
+            yield DeviceCall(self, workspace, arguments, host_io)
         except BaseException as fault:
             workspace.free()  # a notebook keeps the last traceback, and with it this frame
-            if isinstance(fault, SimulationError):
-                self._name_the_op(fault)
+            if isinstance(fault, SimulationError) and fault.line and (lineage := self.program.lineage_of(fault.line)):
+                fault.hint = f"That line was made for {', '.join(sorted(lineage.origins)[:_MOST_NAMES])}."
             raise
         self._spare.append(workspace)
 
-    def _name_the_op(self, fault: SimulationError) -> None:
-        if fault.line and self._lineages and (lineage := self._lineages[fault.line - 1]):
-            fault.hint = f"That line was made for {', '.join(sorted(lineage.origins)[:_MOST_NAMES])}."
-
-    def record(self, launches: Sequence[Launch]) -> Replay:
+    def record(self, launches: Sequence[DeviceLaunch]) -> Replay:
         def issue_all() -> None:
             for launch in launches:
                 self.issue(launch)
 
         return self.device.record(issue_all)
 
-    def issue(self, launch: Launch) -> None:
-        if launch.blocks > _MOST_BLOCKS:
-            raise HloError(f"{launch.function.name} needs {launch.blocks:,} blocks, more than a GPU's grid holds")
-        kernel, threads = self._kernels[launch.function]
-        pairs = zip(launch.function.parameters, launch.arguments, strict=True)
-        arguments: list[Argument] = [x if isinstance(p, ir.Buffer) else p.dtype.numpy.type(x) for p, x in pairs]
-        self.device.launch(kernel, launch.blocks, threads, arguments)
+    def issue(self, launch: DeviceLaunch) -> None:
+        function, blocks, addresses, sizes = launch
+        if blocks > _MOST_BLOCKS:
+            raise HloError(f"{function.kernel.name} needs {blocks:,} blocks, more than a GPU's grid holds")
+        arguments = [*addresses, *map(function.size_dtype.numpy.type, sizes)]
+        self.device.launch(self._kernels[function.symbol], blocks, function.threads, arguments)
 
 
-class Call:
+class Host(Protocol):
+    """Carries out the steps of a call. A call is its own host, unless a measurement stands between."""
+
+    def launch(self, work: Work) -> None: ...
+
+    def read(self, view: BufferView) -> Array:
+        """After all earlier launches."""
+
+    def call_back(self, step: HostStep) -> None: ...
+
+
+class DeviceCall:
     """Launches are held back until something is read, and then replayed as one graph."""
 
-    def __init__(self, runner: DeviceRunner, workspace: Workspace, arguments: Sequence[Any], outside: Outside) -> None:
-        self._runner, self._workspace, self._outside, self._device = runner, workspace, outside, runner.device
-        self._plan = plan = runner.lowered.plan
-        self._arguments = {plan.places[tensor]: given for tensor, given in zip(plan.program.arguments, arguments)}
-        self._in_place = {
-            place: given.address
-            for place, given in self._arguments.items()
-            if isinstance(given, DeviceArray) and given.is_contiguous and given.address % RESULT_ALIGNMENT == 0
+    def __init__(self, runner: DeviceRunner, workspace: Workspace, arguments: Sequence[Any], host_io: HostIO) -> None:
+        self.runner, self.sizes = runner, workspace.sizes
+        self._workspace, self._host_io, self._device = workspace, host_io, runner.device
+        self._arguments = dict(zip(runner.program.arguments, arguments))
+        self._borrowed = {
+            buffer: given.address
+            for buffer, given in self._arguments.items()
+            if isinstance(given, DeviceArray) and given.is_contiguous and given.address % ARGUMENT_ALIGNMENT == 0
         }
         self._held: list[Work] = []
         self._replays: list[Replay] | None = None  # all so far, as long as nothing has come back to the host
 
     def upload(self) -> None:
-        for place, given in self._arguments.items():
-            if not given.nbytes or place in self._in_place:
+        for buffer, given in self._arguments.items():
+            if not given.nbytes or buffer in self._borrowed:
                 continue
-            address = self._workspace.address(place)
+            address = self._workspace.address(buffer)
             if not isinstance(given, DeviceArray):
                 self._device.copy_to_device(address, given)
             elif given.is_contiguous:
@@ -148,54 +167,65 @@ class Call:
                 self._device.copy_to_device(address, given.on_host(self._device))
 
     def execute(self) -> None:
-        workspace, key = self._workspace, tuple(self._addresses())
-        if workspace.whole and workspace.whole[0] == key:
+        workspace = self._workspace
+        if workspace.whole and workspace.whole[0] == self._borrowed:
             for replay in workspace.whole[1]:
                 replay()
             return
         self._replays = []
-        self.walk(self)
+        self.walk(self.runner.program.steps, self)
         self.flush()
         if self._replays is not None:
-            workspace.whole = key, self._replays
-
-    def walk(self, host: Host) -> None:
-        """An analysis passes a host of its own, which stands between the program and this call."""
-        main, workspace = self._runner.lowered.main, self._workspace
-        sizes = {value: workspace.sizes[var] for var, value in main.sizes.items()}
-        walk(main, dict(zip(main.parameters, self._addresses())) | sizes, workspace, host)
+            workspace.whole = self._borrowed, self._replays
 
     def download(self) -> list[Array]:
-        results = [self._fetch(tensor, tensor.shape) for tensor in self._plan.program.results]
+        results = list(map(self._fetch, self.runner.program.results))
         self._device.synchronise()
         return results
 
-    # What the walker asks of its host
+    def walk(self, steps: Sequence[DeviceStep], host: Host) -> None:
+        for step in steps:
+            match step:
+                case LaunchStep() | CountedLoop() if _only_launches(step):
+                    for work in self._work([step]):
+                        host.launch(work)
+                case CountedLoop(trips, body):
+                    for _ in range(trips):
+                        self.walk(body, host)
+                case WhileLoop(test, predicate, body):
+                    self.walk(test, host)
+                    while host.read(predicate).item():
+                        self.walk([*body, *test], host)
+                case BranchStep(selector, branches):
+                    chosen = host.read(selector).item()
+                    index = int(not chosen) if selector.shape.dtype is PRED else chosen
+                    self.walk(branches[index if 0 <= index < len(branches) else -1], host)
+                case HostStep():
+                    host.call_back(step)
 
     def launch(self, work: Work) -> None:
         self._held.append(work)
 
-    def read(self, address: int, into: Array) -> None:
+    def read(self, view: BufferView) -> Array:
         self.flush()
         self._replays = None
-        self._device.copy_to_host(into, address)
+        return self._fetch(view)
 
-    def call_back(self, number: int) -> None:
+    def call_back(self, step: HostStep) -> None:
         self.flush()
         self._replays = None
-        step = self._runner.lowered.callbacks[number]
-        reads, writes = step.arrays(lambda tensor, shape: self._fetch(tensor, shape, tensor in step.reads))
-        callbacks.serve(step.op, reads, writes, self._outside)
-        for tensor, array in zip(step.writes, writes):
+        writes = list(map(self._empty, step.writes))
+        callbacks.serve(step.op, list(map(self._fetch, step.reads)), writes, self._host_io)
+        for view, array in zip(step.writes, writes):
             if array.nbytes:
-                self._device.copy_to_device(self.address(tensor), array)
+                self._device.copy_to_device(self.address(view.buffer), array)
 
     def flush(self) -> None:
         work, graphs = tuple(self._held), self._workspace.graphs
         self._held.clear()
         if not work:
             return
-        replay = graphs.pop(work, None) or as_graphs(work, self._runner.record)
+        replay = graphs.pop(work, None) or as_graphs(work, self.runner.record)
         if len(graphs) == _MOST_GRAPHS:
             del graphs[next(iter(graphs))]
         graphs[work] = replay
@@ -203,16 +233,27 @@ class Call:
         if self._replays is not None:
             self._replays.append(replay)
 
-    def _addresses(self) -> Iterator[int]:
-        return (self._in_place.get(place) or self._workspace.address(place) for place in self._runner.lowered.passed)
+    def address(self, buffer: DeviceBuffer) -> int:
+        return self._borrowed.get(buffer) or self._workspace.address(buffer)
 
-    def address(self, tensor: Tensor) -> int:
-        place = self._plan.places[tensor]
-        return self._in_place.get(place) or self._workspace.address(place)
+    def _work(self, steps: Sequence[DeviceStep]) -> Iterator[Work]:
+        """Every trip of a counted loop launches the same, so one is worked out."""
+        for step in steps:
+            if isinstance(step, LaunchStep) and (blocks := evaluate(step.blocks, self.sizes)):
+                sizes = tuple(self.sizes[var] for var in step.function.sizes)
+                yield DeviceLaunch(step.function, blocks, tuple(map(self.address, step.buffers)), sizes)
+            elif isinstance(step, CountedLoop) and step.trips > 0 and (body := tuple(self._work(step.body))):
+                yield Repeat(step.trips, body)
 
-    def _fetch(self, tensor: Tensor, shape: ArrayShape, has_data: bool = True) -> Array:
-        check_memory(evaluate(shape.bytes, self._workspace.sizes))
-        array = np.empty([evaluate(dim, self._workspace.sizes) for dim in shape.dims], shape.dtype.numpy)
-        if has_data and array.nbytes:
-            self._device.copy_to_host(array, self.address(tensor))
+    def _empty(self, view: BufferView) -> Array:
+        check_memory(evaluate(view.shape.bytes, self.sizes))
+        return np.empty([evaluate(dim, self.sizes) for dim in view.shape.dims], view.shape.dtype.numpy)
+
+    def _fetch(self, view: BufferView) -> Array:
+        if (array := self._empty(view)).nbytes:
+            self._device.copy_to_host(array, self.address(view.buffer))
         return array
+
+
+def _only_launches(step: DeviceStep) -> bool:
+    return all(isinstance(inner, LaunchStep | CountedLoop) for inner in every_step([step]))

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from explorer.compiler.loops import ir
+from explorer.runtime.cuda.program import DeviceFunction
 
 LONGEST_GRAPH = 512  # launches
 Replay = Callable[[], None]
 
 
-class Launch(NamedTuple):
-    function: ir.Function
+class DeviceLaunch(NamedTuple):
+    function: DeviceFunction
     blocks: int
-    arguments: tuple[int, ...]
+    addresses: tuple[int, ...]
+    sizes: tuple[int, ...] = ()
 
 
 class Repeat(NamedTuple):
@@ -23,13 +24,13 @@ class Repeat(NamedTuple):
     body: tuple[Work, ...]
 
 
-Work: TypeAlias = Launch | Repeat
+Work: TypeAlias = DeviceLaunch | Repeat
 
 
-def tally(work: Sequence[Work], times: int = 1) -> Iterator[tuple[Launch, int]]:
+def tally(work: Sequence[Work], times: int = 1) -> Iterator[tuple[DeviceLaunch, int]]:
     """Each launch as it is written, with how often it runs."""
     for item in work:
-        if isinstance(item, Launch):
+        if isinstance(item, DeviceLaunch):
             yield item, times
         else:
             yield from tally(item.body, times * item.times)
@@ -39,21 +40,21 @@ def _length(work: Sequence[Work]) -> int:
     return sum(times for _, times in tally(work))
 
 
-def _unrolled(work: Sequence[Work]) -> list[Launch]:
-    return [x for item in work for x in ([item] if isinstance(item, Launch) else _unrolled(item.body) * item.times)]
+def _unrolled(work: Sequence[Work]) -> list[DeviceLaunch]:
+    return [x for item in work for x in (_unrolled(item.body) * item.times if isinstance(item, Repeat) else [item])]
 
 
-def as_graphs(work: Sequence[Work], record: Callable[[Sequence[Launch]], Replay]) -> Replay:
+def as_graphs(work: Sequence[Work], record: Callable[[Sequence[DeviceLaunch]], Replay]) -> Replay:
     """A long loop is one graph of many steps, launched again and again, so Python sees few of its steps."""
     replays: list[Replay] = []
-    held: list[Launch] = []
+    held: list[DeviceLaunch] = []
 
     def close() -> None:
         replays.extend(record(held[start : start + LONGEST_GRAPH]) for start in range(0, len(held), LONGEST_GRAPH))
         held.clear()
 
     for item in work:
-        if isinstance(item, Launch) or _length([item]) <= LONGEST_GRAPH:
+        if isinstance(item, DeviceLaunch) or _length([item]) <= LONGEST_GRAPH:
             held += _unrolled([item])
             continue
         close()

@@ -13,10 +13,10 @@ from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import is_cpu, parse_targets
 from explorer.record.kernels import in_one_run
 from explorer.record.record import Kernel
 from explorer.runtime.compilation import Compilation
-from explorer.runtime.machines import is_cpu, parse_targets
 from explorer.view.questions import Question, Request
 from explorer.view.tabs.calls import Calls
 

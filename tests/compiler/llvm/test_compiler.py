@@ -8,7 +8,7 @@ import explorer
 from explorer.compiler.llvm import cache, compiler
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.native import host_machine
-from explorer.runtime.machines import gpu_machine
+from explorer.compiler.machines import gpu_machine
 from tests.programs import module
 
 ANSWER = "define i32 @f() { ret i32 42 }"

@@ -13,7 +13,7 @@ from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.libdevice import slices_for
 from explorer.compiler.loops.builder import Builder
 from explorer.compiler.lower.gpu_loops import GpuLoops
-from explorer.runtime.machines import gpu_machine
+from explorer.compiler.machines import gpu_machine
 
 
 def ptx_of(b, level="short"):

@@ -5,6 +5,7 @@ import ctypes
 import numpy as np
 
 from explorer.base.options import Options
+from explorer.compiler.cpu.threads import runtime_symbols
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.native import Library, host_machine
@@ -12,7 +13,6 @@ from explorer.compiler.loops.builder import Builder
 from explorer.compiler.loops.maths import expand
 from explorer.compiler.loops.vectorise import vectorise
 from explorer.compiler.loops.verifier import verify
-from explorer.runtime.cpu.threads import runtime_symbols
 
 
 def native(function, options=None):

@@ -13,13 +13,12 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import explorer
-from explorer.answers.counters import count
+from explorer.answers.running.simulation import count
 from explorer.base.dtypes import BY_NAME
 from explorer.base.options import Options
-from explorer.compiler import pipeline
+from explorer.compiler import machines, pipeline
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import host_machine
-from explorer.runtime import machines
 from explorer.runtime.cuda import toolkit
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import explorer
+from explorer.compiler.machines import ARCHITECTURES
 from explorer.runtime.cuda import toolkit
-from explorer.runtime.machines import ARCHITECTURES
 from explorer.simulator.counters import LineCounters
 from tests.cases.case import case, computation, random
 

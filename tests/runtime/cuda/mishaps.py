@@ -43,7 +43,7 @@ def an_interrupt_after_each_call_of_the_driver(stand_in):
 
 def an_interrupt_during_a_long_kernel(stand_in):
     program = explorer.compile(DOUBLE, "cuda")
-    with program._executable.runner.call(*program._executable.prepare([X]), None) as call:
+    with program._executable.runner.call(*program._executable.bind([X])) as call:
         call.upload()
         stand_in.is_busy = True
         call.execute()

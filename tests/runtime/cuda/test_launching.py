@@ -1,6 +1,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from threading import Barrier, BrokenBarrierError
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import explorer
 from explorer import HloError
 from explorer.runtime.cuda.drivers import SimulatedDevice, libcuda
-from explorer.runtime.cuda.work import LONGEST_GRAPH, Launch, Repeat, as_graphs
+from explorer.runtime.cuda.work import LONGEST_GRAPH, DeviceLaunch, Repeat, as_graphs
 from tests.runtime.cuda.stand_in import DRIVERS, run_on_stand_in
 from tests.runtime.cuda.whole_programs import REPLICATED, SEVERAL_KERNELS, THROUGH_THE_HOST, X, loop
 
@@ -43,10 +44,10 @@ def test_whole_programs_on_the_stand_in(driver):
             assert not calls["cuMemcpyHtoDAsync"] and not calls["cuMemcpyDtoDAsync"], "it is read in place"
 
         # The stand-in's clock ticks once for each launch, and once for the event before them.
-        times = timed(loop(7), driver, X, 0, cold=True)
+        _, seconds, times = timed(loop(7), driver, X, 0, cold=True)
         assert {round(1e3 * s) for kernel in times.kernels for s in kernel.seconds} == {2}
-        assert {round(1e3 * s) for s in times.seconds} == {1 + sum(kernel.launches for kernel in times.kernels)}
-        assert times.as_graph == (driver == "cuda-bindings")
+        assert {round(1e3 * s) for s in seconds} == {1 + sum(kernel.launches for kernel in times.kernels)}
+        assert program._executable.runner.device.has_graphs == (driver == "cuda-bindings")
     """
     run_on_stand_in(code, driver)
 
@@ -125,7 +126,7 @@ def test_threads_that_make_the_first_call_at_once_share_a_device():
 
 
 def test_graphs_keep_the_order_of_nested_loops():
-    a, b, c = (Launch(None, 1, (k,)) for k in range(3))
+    a, b, c = (DeviceLaunch(None, 1, (k,)) for k in range(3))
     done = []
     work = [a, Repeat(3, (b, Repeat(700, (c, a)), Repeat(2, (b,)))), Repeat(1000, (a, b, c)), c]
     as_graphs(work, lambda launches: lambda: done.extend(launches))()
@@ -155,9 +156,8 @@ def test_with_no_driver_cuda_is_refused_but_drawn(monkeypatch, tmp_path):
 
 def test_an_overrun_between_temporaries_names_line_thread_and_op():
     program = explorer.compile(SEVERAL_KERNELS, "sim", fusion=False)
-    plan = program._executable.runner.lowered.plan
-    tensor = next(place.first for place in plan.allocations if place.first.name == "t")
-    tensor.shape = type(tensor.shape)(tensor.shape.dtype, (15, 32))  # as if the plan had left too little room
+    buffer = next(each for each in program._executable.runner.program.buffers if each.name == "t")
+    object.__setattr__(buffer, "shape", replace(buffer.shape, dims=(15, 32)))  # as if the plan had left too little room
     with pytest.raises(
         HloError, match=r"(?s)line \d+: thread \(\d+, 0, 0\) of block .* of t\b.*made for t\."
     ) as raised:

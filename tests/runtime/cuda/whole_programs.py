@@ -7,10 +7,8 @@ import pytest
 
 import explorer
 from explorer.answers.agreement import compare_values
-from explorer.answers.gpu_timing import time_on_gpu
-from explorer.base.options import Options
-from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda.drivers import open_device
+from explorer.runtime.cuda.timing import time_on_gpu
 from tests.runtime.cuda.test_device_array import OnGpu
 
 ADD = "plus { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }\n"
@@ -157,19 +155,17 @@ def arguments_on_the_gpu(driver):
 
 
 def timed(text, driver, *arguments, cold=False):
-    return time_on_gpu(
-        ExplorerCompilation(explorer.load(text), ["cuda"], Options(driver=driver)), "cuda", arguments, cold
-    )
+    return time_on_gpu(explorer.compile(text, "cuda", driver=driver)._executable, arguments, cold)
 
 
 def timing(driver):
-    times = timed(SEVERAL_KERNELS, driver, X, cold=True)
-    assert compare_values(times.result, explorer.compile(SEVERAL_KERNELS, "interpreter")(X)).agrees
-    assert min(times.seconds + times.upload_seconds + times.download_seconds) >= 0 and times.median > 0
+    result, seconds, times = timed(SEVERAL_KERNELS, driver, X, cold=True)
+    assert compare_values(result, explorer.compile(SEVERAL_KERNELS, "interpreter")(X)).agrees
+    assert min(*seconds, times.upload, times.download) >= 0 and np.median(seconds) > 0
     assert len(times.kernels) > 1
     assert all(k.launches == 1 and k.bytes >= X.nbytes and k.fraction_of_peak > 0 for k in times.kernels)
     for text in (loop(7), loop()):
-        assert 7 in {kernel.launches for kernel in timed(text, driver, X, 7).kernels}
+        assert 7 in {kernel.launches for kernel in timed(text, driver, X, 7)[2].kernels}
 
 
 ALL = (several_kernels, loops, branches, ops_on_the_host, replicas, run_time_sizes, arguments_on_the_gpu, timing)

@@ -15,16 +15,17 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Var, evaluate
+from explorer.compiler.cpu import blas, stacks
+from explorer.compiler.cpu.threads import run_and_cancel
 from explorer.compiler.llvm.native import Library
 from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.buffers import Allocation
 from explorer.compiler.plan.sequence import Branch, Loop, RunKernel, Step, Tensor, nested
 from explorer.hlo.shapes import ArrayShape
-from explorer.reference.host_io import Outside
+from explorer.reference.host_io import HostIO
 from explorer.runtime import callbacks
-from explorer.runtime.cpu import blas, stacks
 from explorer.runtime.cpu.memory import Recycler, address_of, aligned
-from explorer.runtime.cpu.threads import run_and_cancel
+from explorer.runtime.timer import Budget, Timer, seconds_of
 from explorer.system.ffi import raising_callback_errors
 from explorer.system.free_memory import WORTH_ASKING, check_memory
 from explorer.system.interrupts import interruptibly, should_step_aside
@@ -81,7 +82,7 @@ class NativeRunner:
         self._is_plain = not (self._uses_blas or lowered.callbacks or lowered.profiled)
         self._is_plain &= self._stack_bytes <= stacks.ANY_THREAD_HAS
 
-    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], outside: Outside) -> list[Array]:
+    def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         layout = self._layout
         if layout is None or layout.sizes is not sizes:
             layout = self._layout = self._lay_out(sizes)
@@ -105,20 +106,34 @@ class NativeRunner:
         if self._is_plain and layout.is_brief:
             self._run(table)
         else:
-            self._run_with_care(layout, table, self._given_places, [*arguments, *results], arena, outside)
+            self._run_with_care(layout, table, self._given_places, [*arguments, *results], arena, host_io)
         layout.tables.append(table)  # never one that was cancelled, since that raises
         if arena is not None:
             self._arenas.give_back(arena)
         return results
 
-    def run_in(self, memory: Mapping[Allocation, Array], sizes: Mapping[Var, int], outside: Outside) -> None:
+    def run_in(self, memory: Mapping[Allocation, Array], sizes: Mapping[Var, int], host_io: HostIO) -> None:
         """In the caller's own arrays, for a program that was lowered with them apart."""
         layout = self._lay_out(sizes)
         table = (ctypes.c_uint64 * len(layout.words))(*layout.words)
         table[self._arena_slot + 1] = ctypes.addressof(table)
         for slot, place in enumerate(self.lowered.passed, _HEAD):
             table[slot] = address_of(memory[place])
-        self._run_with_care(layout, table, list(memory), list(memory.values()), None, outside)
+        self._run_with_care(layout, table, list(memory), list(memory.values()), None, host_io)
+
+    def time_with_cycles(
+        self, call: Callable[[], object], timer: Timer, budget: Budget
+    ) -> tuple[list[float], list[dict[str, int]]]:
+        """The seconds of each `call` of this runner that the timer counts, and its kernels' cycles in each."""
+        cycles = []
+
+        def sample() -> float:
+            seconds = seconds_of(call)
+            cycles.append(self.cycles)
+            return seconds
+
+        seconds = timer.repeat(sample, budget)
+        return seconds, cycles[-len(seconds) :]
 
     def _lay_out(self, sizes: Mapping[Var, int]) -> _Layout:
         if isinstance(self._library, HloError):
@@ -141,7 +156,7 @@ class NativeRunner:
         places: Sequence[Allocation],
         arrays: Sequence[Array],
         arena: Array | None,
-        outside: Outside,
+        host_io: HostIO,
     ) -> None:
         """A run that may be long has a thread of its own, so that the caller can be interrupted. So has one with
         callbacks, in which ctypes would swallow the interrupt, and one that needs more stack than the caller has.
@@ -153,7 +168,7 @@ class NativeRunner:
             if self._uses_blas:
                 around.enter_context(blas.single_threaded())
             if self.lowered.callbacks:
-                around.enter_context(self._serving(table, dict(zip(places, arrays)), arena, layout.sizes, outside))
+                around.enter_context(self._serving(table, dict(zip(places, arrays)), arena, layout.sizes, host_io))
             if (layout.is_brief or not should_step_aside()) and stacks.has_room(self._stack_bytes):
                 self._run_holding(table)
             else:
@@ -174,7 +189,7 @@ class NativeRunner:
         memory: dict[Allocation, Array],
         arena: Array | None,
         sizes: Mapping[Var, int],
-        outside: Outside,
+        host_io: HostIO,
     ) -> Iterator[None]:
         """Answer the callbacks of one call. An exception cancels the call, and is raised when it has returned."""
         _descend(_FRAMES_FOR_A_CALLBACK)
@@ -193,7 +208,7 @@ class NativeRunner:
         def serve(number: int) -> None:
             try:
                 step = self.lowered.callbacks[number]
-                callbacks.serve(step.op, *step.arrays(view), outside)
+                callbacks.serve(step.op, *step.arrays(view), host_io)
             except BaseException as error:
                 errors.append(error)
                 self._cancel(table)

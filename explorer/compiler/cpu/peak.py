@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from explorer.base.dtypes import Array
+from explorer.compiler.cpu.threads import parallel_address, thread_count
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.native import Library, host_machine
 from explorer.runtime.cpu.memory import address_of, aligned
-from explorer.runtime.cpu.threads import parallel_address, thread_count
+from explorer.runtime.timer import Budget, Timer, seconds_of
 
 _TRAFFIC = [1 << bits for bits in range(16, 29, 2)]  # bytes read and written: from the nearest cache to memory
 _PIECE = 1 << 25  # the traffic of one timing: brief enough that a busy system leaves some of them alone
-_FEWEST_TIMINGS = 16
+_BUDGET = Budget(0.08, fewest_runs=16, most_runs=100_000)  # of each figure
 _CHAINS = 12  # as in peak.ll: enough to hide the latency, and few enough for sixteen registers
 _STEPS = 1 << 18
-_SECONDS_EACH = 0.08
 _QUIET = 0.7  # the share of the cores' time that a measurement must have had
 _FASTER = 1.15  # a machine that has become so much faster was slowed by something when it was measured
 _LIFETIME = 300.0  # seconds; other work can take the memory's bandwidth and leave no sign
@@ -140,18 +140,11 @@ def _best(function: str, tasks: int, pieces: Sequence[tuple[int, ...]]) -> float
     """Goes round the pieces' arguments. The first round only faults pages in and fills the caches."""
     parallel: Callable[..., None] = _Parallel(parallel_address())
     address, arguments = _library().addresses[function], [np.array(piece, np.uint64) for piece in pieces]
-
-    def timed(piece: Array) -> float:
-        start = time.perf_counter()
-        parallel(address, address_of(piece), tasks)
-        return time.perf_counter() - start
-
-    for piece in arguments:
-        timed(piece)
-    seconds: list[float] = []
-    while len(seconds) < _FEWEST_TIMINGS or sum(seconds) < _SECONDS_EACH:
-        seconds += map(timed, arguments)
-    return min(seconds)
+    calls = [partial(parallel, address, address_of(piece), tasks) for piece in arguments]
+    for call in calls:
+        call()
+    turns = itertools.cycle(calls)
+    return min(Timer(has_run=True).repeat(lambda: seconds_of(next(turns)), _BUDGET))
 
 
 @cache

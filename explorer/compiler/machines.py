@@ -9,11 +9,10 @@ from dataclasses import replace
 from explorer.base.dtypes import BF16, F16
 from explorer.base.errors import HloError
 from explorer.base.options import Options
-from explorer.base.provenance import Lineage
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.host import Lowered
 from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Runner
 
 ARCHITECTURES = tuple(f"sm_{n}" for n in (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121))
@@ -113,16 +112,12 @@ def _architecture_at_hand(options: Options) -> str:
     return known[-1]
 
 
-def device_runner(
-    target: str, lowered: Lowered, ptx: str, lineages: Sequence[Lineage | None], options: Options
-) -> Runner:
-    """The drivers and the simulator load only here. PTX for a named architecture needs no GPU until it is called."""
+def device_runner(target: str, program: DeviceProgram, options: Options) -> Runner:
+    """The drivers and the simulator load only here."""
     from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
     from explorer.runtime.cuda.runner import DeviceRunner
 
-    if target == "sim":
-        return DeviceRunner(lowered, ptx, lineages, SimulatedDevice)
-    runner = DeviceRunner(lowered, ptx, lineages, lambda: open_device(options.driver))
+    runner = DeviceRunner(program, SimulatedDevice if target == "sim" else lambda: open_device(options.driver))
     if target == "cuda":
         runner.load()
     return runner

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from explorer.base.errors import HloError
+from explorer.compiler.cpu import blas
+from explorer.compiler.cpu.threads import runtime_symbols
 from explorer.compiler.llvm.compiler import Batch, Job
 from explorer.compiler.llvm.emit import emit, plain_symbol
 from explorer.compiler.llvm.native import Library, why_foreign
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import Machine
-from explorer.runtime.cpu import blas
-from explorer.runtime.cpu.threads import runtime_symbols
 
 _MOST_INLINED = 100  # nodes of a kernel
 _MOST_OPTIMISED = 500  # launches in `main`; LLVM's time grows faster than a function's length

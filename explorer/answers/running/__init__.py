@@ -1,0 +1,1 @@
+"""Running a program: its result, its times, and the simulator's counters."""

@@ -1,0 +1,1 @@
+"""Code for a GPU: its schedules, and the program that launches it."""

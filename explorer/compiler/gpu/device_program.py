@@ -1,0 +1,89 @@
+"""From our plan and loop IR to the neutral program that the runtime launches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from explorer.base.symbolic import evaluate
+from explorer.compiler.llvm.emit import plain_symbol
+from explorer.compiler.loops import ir
+from explorer.compiler.lower.host import Lowered
+from explorer.compiler.plan.sequence import Branch, HostCall, Loop, RunKernel, Step, Tensor, all_steps
+from explorer.hlo.shapes import ArrayShape
+from explorer.record.stage import Stage
+from explorer.runtime.cuda.program import (
+    BranchStep,
+    BufferView,
+    CountedLoop,
+    DeviceBuffer,
+    DeviceFunction,
+    DeviceKernel,
+    DeviceProgram,
+    DeviceStep,
+    HostStep,
+    LaunchStep,
+    WhileLoop,
+)
+
+
+def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
+    """Its buffers stand in the order of the plan's allocations."""
+    plan, passed = lowered.plan, set(lowered.passed)
+    in_arena = {place for place in plan.allocations if place.home == "temporary" and place not in passed}
+    buffers = {
+        place: DeviceBuffer(
+            place.first.name,
+            place.first.shape,
+            place.home,
+            place.offset if place in in_arena else None,
+            place.first.data,
+        )
+        for place in plan.allocations
+    }
+    functions = _functions(lowered)
+
+    def view(tensor: Tensor, shape: ArrayShape | None = None) -> BufferView:
+        return BufferView(buffers[plan.places[tensor]], shape or tensor.shape)
+
+    def translated(step: Step) -> Iterator[DeviceStep]:
+        match step:
+            case Loop(trips=int(trips)):
+                yield CountedLoop(trips, block(step.body))
+            case Loop():
+                yield WhileLoop(block(step.test), view(step.reads[0]), block(step.body))
+            case Branch():
+                yield BranchStep(view(step.reads[0]), list(map(block, step.branches)))
+            case HostCall():
+                yield HostStep(step.op, *step.arrays(view))
+        for function, tensors in lowered.launches.get(step, ()):
+            blocks = function.extent("block")
+            yield LaunchStep(functions[function], 1 if blocks is None else blocks, [view(x).buffer for x in tensors])
+
+    def block(steps: Sequence[Step]) -> list[DeviceStep]:
+        return [each for step in steps for each in translated(step)]
+
+    return DeviceProgram(
+        ptx.text,
+        list(buffers.values()),
+        block(plan.program.steps),
+        list(map(view, plan.program.results)),
+        plan.arena_bytes if in_arena else 0,
+        [line.lineage for line in ptx.lines],
+    )
+
+
+def _functions(lowered: Lowered) -> dict[ir.Function, DeviceFunction]:
+    fusions = (step.fusion for step in all_steps(lowered.plan.program.steps) if isinstance(step, RunKernel))
+    kernels = {name: DeviceKernel(name) for name in lowered.kernels.values()}  # a copy's costs are not counted
+    kernels |= {fusion.name: DeviceKernel(fusion.name, fusion.flops, fusion.bytes) for fusion in fusions}
+    return {
+        function: DeviceFunction(
+            plain_symbol(function),
+            kernels[name],
+            evaluate(function.extent("thread") or 1, {}),
+            [not parameter.readonly for parameter in function.parameters if isinstance(parameter, ir.Buffer)],
+            list(function.sizes),
+            function.index_dtype,
+        )
+        for function, name in lowered.kernels.items()
+    }

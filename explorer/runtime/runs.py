@@ -1,0 +1,62 @@
+"""One run of a program and what was measured of it, as plain data. Whichever compiler made the program fills these."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class KernelTimes(NamedTuple):
+    seconds: Mapping[str, float]  # for each kernel that ran, of all its launches in one run
+    launches: Mapping[str, int | None]  # in one run, where the measurement could tell
+    method: str  # how they were timed, as a sentence
+    whole_run: float = 0  # the seconds of a run while its kernels were timed
+    has_overhead: bool = False  # the method adds a cost of its own to each launch
+
+
+@dataclass(frozen=True, eq=False)
+class GpuKernelTime:
+    name: str
+    launches: int  # in one run
+    seconds: list[float]  # samples of one launch, or of one of each function where the kernel has several
+    bytes: int | None  # that one launch must move, counted and not measured; None for a copy that the planner put in
+    peak_bandwidth: float | None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def bandwidth(self) -> float | None:
+        """Bytes a second. It can pass the peak where the data stays in the L2 cache."""
+        return self.bytes / self.median if self.bytes is not None and self.median else None
+
+    @property
+    def fraction_of_peak(self) -> float | None:
+        return self.bandwidth / self.peak_bandwidth if self.bandwidth is not None and self.peak_bandwidth else None
+
+
+@dataclass(frozen=True, eq=False)
+class GpuTiming:
+    """Measured with a GPU's events. A transfer's time is a median."""
+
+    device: str
+    peak_bandwidth: float | None  # bytes a second, from the memory's clock and width
+    cold: bool  # the L2 cache was flushed before each timed sequence and kernel
+    upload: float
+    download: float
+    kernels: list[GpuKernelTime]  # those that ran, in order
+
+    @property
+    def cache(self) -> str:
+        return f"a {'cold' if self.cold else 'warm'} L2 cache"
+
+    @property
+    def kernel_times(self) -> KernelTimes:
+        return KernelTimes(
+            {kernel.name: kernel.median * kernel.launches for kernel in self.kernels},
+            {kernel.name: kernel.launches for kernel in self.kernels},
+            f"Kernels were timed with events, a launch at a time, with {self.cache}.",
+        )
