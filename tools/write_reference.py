@@ -50,6 +50,27 @@ PARTLY_PUBLIC = {
 }
 LINKS = {kind: f"api.md#{kind.__name__.lower()}" for kind in (*CLASSES, *PARTLY_PUBLIC)}
 LINKS[Simulation] = "simulator.md#running-a-kernel"
+DETAILS = {
+    "input.md": "explorer.load",
+    "programs.md": "explorer.compile program",
+    "privacy.md": "trace.save",
+    "view.md#search": "trace.find",
+    "answers.md#passes": "trace.passes trace.diff trace.history trace.remarks",
+    "answers.md#unfused-edges": "trace.unfused",
+    "answers.md#launch-sizes": "trace.launches",
+    "answers.md#kernel-times": "trace.profile",
+    "answers.md#sweeps": "trace.sweep",
+    "answers.md#memory": "trace.memory",
+    "answers.md#elements": "trace.reads",
+    "answers.md#values": "trace.value",
+    "answers.md#the-first-nan": "trace.first_nan",
+    "answers.md#precision": "trace.errors",
+    "answers.md#the-first-departure": "trace.first_departure",
+    "answers.md#comparisons": "explorer.compare",
+    "answers.md#what-if": "trace.what_if",
+    "answers.md#edits": "trace.edit",
+}
+"""The pages that say more about some calls."""
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
@@ -107,13 +128,15 @@ def in_words(hint: Any) -> str:
     if origin is Literal:
         return " or ".join(f'`"{value}"`' for value in parts)
     if origin is dict:
-        return "dict" if parts[1] is Any else f"dict of {in_words(parts[1])}"
+        return "dict" if parts[1] is Any else f"dict from {in_words(parts[0])} to {in_words(parts[1])}"
     if origin in (list, Rows, frozenset) or (origin is tuple and parts[-1] is ...):
         return f"{'list' if origin is Rows else origin.__name__} of {in_words(parts[0])}"
     if origin:
         return in_words(origin)
     if hint in LINKS or is_result(hint):
         return f"[{hint.__name__}]({LINKS.get(hint, f'results.md#{hint.__name__.lower()}')})"
+    if inspect.isclass(hint) and issubclass(hint, str):
+        return "str"
     words = {NoneType: "None", None: "None", Any: "any", Expr: "formula"}
     return words.get(hint) or ("array" if hint.__name__ == "ndarray" else hint.__name__)
 
@@ -172,8 +195,9 @@ def api() -> Iterator[str]:
                 yield f"### `{name}`" if "." in name else f"### Calling a {name}"
                 yield f"```text\n{name}{signature(function, kind is not None)}\n```"
                 yield docstring(function)
-                if (hint := returned(function)) not in (None, Any):
-                    yield f"Returns: {in_words(hint)}"
+                ends = [f"Returns {in_words(hint)}."] if (hint := returned(function)) not in (None, Any) else []
+                ends += [f"See [the details]({page})." for page, names in DETAILS.items() if name in names.split()]
+                yield from [" ".join(ends)] if ends else []
     for kind, names in PARTLY_PUBLIC.items():
         yield from [f"## {kind.__name__}", docstring(kind).split("\n\n")[0], members(kind, names)]
 
