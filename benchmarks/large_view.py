@@ -69,10 +69,10 @@ def measure(browser: Browser, path: Path, folder: Path, compiles: bool) -> bool:
     kernel = Kernel(page, folder / "blank.html")
     start, cpu = time.time(), time.process_time()
     trace = explorer.explore(path)
-    view_of(exploration_of(trace)).mimebundle()  # as for a front end that someone watches
+    view_of(trace, exploration_of(trace)).mimebundle()  # as for a front end that someone watches
     kernel.show(trace)
     first, cpu = page.evaluate("firstScreen") - start, time.process_time() - cpu
-    instructions = view_of(exploration_of(trace)).documents.instructions
+    instructions = view_of(trace, exploration_of(trace)).documents.instructions
     nodes, times = page.locator(".node:not(.tag)").count(), clicks(page)
     page.close()
     allowed = seconds_allowed(instructions)

@@ -56,7 +56,7 @@ def opening():
     xla_compilation.read_dump = marked
     start = time.perf_counter()
     trace = explore(gradient, *arguments)
-    view_of(exploration_of(trace)).mimebundle()
+    view_of(trace, exploration_of(trace)).mimebundle()
     names = [stage.name for stage in trace.stages]
     for key in ("overview", f"text/{names.index('python')}", f"graph/{names.index('fusion')}"):
         documents_of(exploration_of(trace)).read(key)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from explorer.api.explore import explore
     from explorer.api.program import Program, compile
     from explorer.api.trace import Trace
-    from explorer.jupyter.magics import load_ipython_extension
     from explorer.simulator import simulate
 
 __all__ = [
@@ -35,9 +34,13 @@ _LAZY = {
     "compare": "explorer.api.comparison",
     "compile": "explorer.api.program",
     "explore": "explorer.api.explore",
-    "load_ipython_extension": "explorer.jupyter.magics",
     "simulate": "explorer.simulator",
 }
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext explorer` calls."""
+    import_module("explorer.jupyter.magics").register(shell)
 
 
 def __getattr__(name: str) -> Any:

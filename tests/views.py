@@ -11,4 +11,4 @@ def documents_of(trace):
 def view_of(trace):
     from explorer.jupyter import widget  # it loads ipywidgets, and needs the built viewer
 
-    return widget.view_of(exploration_of(trace))
+    return widget.view_of(trace, exploration_of(trace))

@@ -38,7 +38,7 @@ class Exploration:
     )  # measurements by name, as JSON holds them; saved with a trace
     comparison: Pair | None = None  # what the Compare tab shows
     module_name: str | None = None  # its name in `record.choices`, if it was chosen by that
-    observers: list[Callable[[], None]] = field(default_factory=list, init=False)  # of the measurements
+    observers: set[Callable[[], None]] = field(default_factory=set, init=False)  # of the measurements
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
     _switched: Exploration | None = None
     _has_reasons: bool = field(default=False, init=False)
@@ -67,7 +67,7 @@ class Exploration:
         return made
 
     def measurements_changed(self) -> None:
-        for observer in self.observers:
+        for observer in list(self.observers):
             observer()
 
     def bound(self, arguments: Sequence[Any]) -> Sequence[Any]:

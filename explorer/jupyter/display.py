@@ -25,7 +25,7 @@ def mimebundle(exploration: Exploration, shown: object) -> dict[str, Any]:
         return {}
     if _is_watched(shell):
         channel.listen()
-        reruns.note_display(shown, view := view_of(exploration))
+        reruns.note_display(shown, view := view_of(shown, exploration))
         return view.mimebundle()
     # A view is not made for nothing, since nbclient would save the state of all its widgets.
     outcomes = (made.viewer.outcome for made in VIEWS.values() if made.exploration is exploration)

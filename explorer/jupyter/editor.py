@@ -20,7 +20,7 @@ from explorer.hlo.ir import Module
 from explorer.hlo.op import REQUIRED, Attribute, Op
 from explorer.hlo.ops import OPS
 from explorer.hlo.sentences import sentence
-from explorer.jupyter.magic_line import substitute
+from explorer.jupyter.variables import Variables
 from explorer.sources.text import load_text
 
 MOST_CHARACTERS = 2_000_000
@@ -75,7 +75,7 @@ def _load(text: str, variables: tuple[tuple[str, str], ...]) -> Module | HloErro
             with contextlib.suppress(ValueError, SyntaxError):
                 namespace[name] = ast.literal_eval(spelled)
         try:
-            text = substitute(Source("\n" * magic[0].count("\n") + text[magic.end() :]), namespace).text
+            text = Variables(namespace).substitute(Source("\n" * magic[0].count("\n") + text[magic.end() :])).text
         except HloError:
             return None
         if text.count("\n") != magic.string.count("\n"):

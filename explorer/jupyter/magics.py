@@ -20,19 +20,8 @@ from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError, Source, Span
 from explorer.hlo.ir import Module
 from explorer.jupyter import editor
-from explorer.jupyter.magic_line import (
-    Flags,
-    Sweep,
-    evaluate,
-    evaluate_call,
-    find_sweep,
-    make_call,
-    parse,
-    pointing_at,
-    substitute,
-    text_of,
-    uses,
-)
+from explorer.jupyter.magic_line import Flags, SweepFlag, find_sweep, parse
+from explorer.jupyter.variables import Variables, make_call, pointing_at, text_of, uses
 from explorer.jupyter.widget import view_of
 from explorer.runtime.compilation import Compilation
 from explorer.sources.readers import is_text
@@ -53,8 +42,7 @@ from explorer.xla.functions import (
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
 
 
-def load_ipython_extension(shell: InteractiveShell) -> None:
-    """What `%load_ext explorer` calls."""
+def register(shell: InteractiveShell) -> None:
     magics = _Magics(shell)
     shell.events.register("pre_run_cell", magics.note_cell)
     shell.Completer.custom_matchers.append(matcher)
@@ -99,35 +87,37 @@ class _Magics:
         self._typed = info.raw_cell or ""
 
     def present(self, line: str, body: str | None) -> Trace:
-        magic, namespace = "%hlo" if body is None else "%%hlo", self._shell.user_ns
+        magic, notebook = "%hlo" if body is None else "%%hlo", Variables(self._shell.user_ns)
         typed = self._place(magic, line)
-        sweep = find_sweep(_after(magic, typed), namespace)
+        sweep = find_sweep(_after(magic, typed), notebook)
 
-        def explored(variables: dict[str, Any]) -> tuple[Trace, Flags]:
-            source = substitute(typed.source, variables)
+        def explored(variables: Variables) -> tuple[Trace, Flags]:
+            source = variables.substitute(typed.source)
             header = Span(source, typed.start, len(source.text))
             flags = parse(_after(magic, header), variables)
             return _line(header, flags, variables) if body is None else _cell(header, flags, body, variables), flags
 
         if sweep and (sweep.is_on_the_line or uses(body or "", sweep.variable)):
             name, largest = sweep.variable, sweep.values[-1]
-            trace, flags = explored({**namespace, name: largest})
+            trace, flags = explored(notebook.with_value(name, largest))
 
             def variant(value: Any) -> tuple[Compilation, Sequence[Any]]:
-                exploration = exploration_of(trace if value == largest else explored({**namespace, name: value})[0])
+                exploration = exploration_of(
+                    trace if value == largest else explored(notebook.with_value(name, value))[0]
+                )
                 return exploration.compilation, exploration.arguments
 
             with pointing_at(sweep.span):
                 trace._sweep(name, sweep.values, variant, shown=largest)
         else:
-            trace, flags = explored(namespace)
+            trace, flags = explored(notebook)
             if sweep:
                 _sweep_size(trace, sweep)
         if body is not None and flags.operands:
-            namespace[text_of(flags.operands[0])] = trace
+            notebook.namespace[text_of(flags.operands[0])] = trace
         if flags.run:
             documents_of(exploration_of(trace))  # a run needs the whole view, not a first look at the input
-            view_of(exploration_of(trace)).run_before_display()
+            view_of(trace, exploration_of(trace)).run_before_display()
         return trace
 
     def _place(self, magic: str, line: str) -> Span:
@@ -142,7 +132,7 @@ def _after(magic: str, header: Span) -> Span:
     return Span(header.source, header.start + len(magic), header.end)
 
 
-def _sweep_size(trace: Trace, sweep: Sweep) -> None:
+def _sweep_size(trace: Trace, sweep: SweepFlag) -> None:
     name = sweep.variable
     with pointing_at(sweep.span):
         if not has_size(trace.module, name):
@@ -151,22 +141,22 @@ def _sweep_size(trace: Trace, sweep: Sweep) -> None:
         trace._sweep(name, sweep.values, None)
 
 
-def _cell(header: Span, flags: Flags, body: str, namespace: dict[str, Any]) -> Trace:
+def _cell(header: Span, flags: Flags, body: str, variables: Variables) -> Trace:
     for index, word in enumerate(flags.operands):
         if index or not text_of(word).isidentifier() or keyword.iskeyword(text_of(word)):
             hint = "%%hlo takes one name, for the trace. Arguments follow --args."
             raise HloError(f"{text_of(word)} cannot name the trace", word, hint)
     # Blank lines stand for those above the body, so that lines count as the user sees them.
-    source = substitute(Source("\n" * header.line + body, header.source.name), namespace)
+    source = variables.substitute(Source("\n" * header.line + body, header.source.name))
     return _explore(load(source.text, flags.keywords.pop("module", None), name=source.name), flags, header)
 
 
-def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
+def _line(header: Span, flags: Flags, variables: Variables) -> Trace:
     if not flags.operands:
         raise HloError("%hlo needs a path or an expression", header, "For HLO in the cell itself, write %%hlo.")
     expression = Span(header.source, flags.operands[0].start, flags.operands[-1].end)
     with pointing_at(expression):
-        source = _source(expression, namespace)
+        source = _source(expression, variables)
         if isinstance(source, FunctionCall):
             try:
                 return _explore(source, flags, header)
@@ -177,15 +167,15 @@ def _line(header: Span, flags: Flags, namespace: dict[str, Any]) -> Trace:
     return _explore(source, flags, header)
 
 
-def _source(expression: Span, namespace: dict[str, Any]) -> Any:
+def _source(expression: Span, variables: Variables) -> Any:
     """What the expression stands for. That is a FunctionCall where JAX is to trace it, not Python to run it."""
     text = text_of(expression)
     path = Path(os.path.expanduser(text))
-    if os.path.isfile(path) or (os.path.isdir(path) and text not in namespace):
+    if os.path.isfile(path) or (os.path.isdir(path) and text not in variables.namespace):
         return path
     try:
-        if not (call := evaluate_call(expression, namespace)):
-            return evaluate(expression, namespace)
+        if not (call := variables.evaluate_call(expression)):
+            return variables.evaluate(expression)
     except HloError:
         if _FILE_NAME.fullmatch(text):
             return path  # `load` says that it is missing

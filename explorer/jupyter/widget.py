@@ -29,6 +29,7 @@ from explorer.view.questions import Listener
 STATE = tuple(RunnerState.__annotations__)
 VIEWS: weakref.WeakValueDictionary[str, LiveView] = weakref.WeakValueDictionary()
 """By the id of the widget that an output names."""
+_BY_SHOWN: weakref.WeakKeyDictionary[object, LiveView] = weakref.WeakKeyDictionary()
 
 
 class Viewer(anywidget.AnyWidget):
@@ -44,9 +45,11 @@ class Viewer(anywidget.AnyWidget):
     opened = traitlets.Int().tag(sync=True)
 
 
-def view_of(exploration: Exploration) -> LiveView:
-    """All outputs that display one exploration share its view."""
-    return exploration.derived(LiveView)
+def view_of(shown: object, exploration: Exploration) -> LiveView:
+    """All outputs that display one trace share its view. It is made for the first."""
+    if shown not in _BY_SHOWN:
+        _BY_SHOWN[shown] = LiveView(exploration)
+    return _BY_SHOWN[shown]
 
 
 class LiveView(Listener):
@@ -54,8 +57,8 @@ class LiveView(Listener):
 
     def __init__(self, exploration: Exploration) -> None:
         self._links: list[Any] = []
+        self._observers = exploration.observers
         self._make_widgets(first_look(exploration))
-        exploration.observers.append(self._measured)
 
     def _make_widgets(self, exploration: Exploration) -> None:
         self.viewer = Viewer(build=assets.build_id())
@@ -63,6 +66,7 @@ class LiveView(Listener):
         self._below = ipywidgets.VBox()  # the JupyterLab extension draws the viewer itself, and shows only this
         self._box = ipywidgets.VBox([self.viewer, self._below])
         VIEWS[self._box.model_id] = self
+        self._observers.add(self._measured)
         self._panels: dict[Exploration, TimingPanel] = {}
         self._show(exploration)
 
@@ -87,6 +91,7 @@ class LiveView(Listener):
 
     def close(self) -> None:
         """ipywidgets keeps an open widget for ever, and with it the trace. To display it again makes new ones."""
+        self._observers.discard(self._measured)
         widgets = [self._box, *(child for panel in self._panels.values() for child in panel.children)]
         for widget in widgets:
             parts = (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from explorer.answers.exploration import Exploration
+from explorer.view.questions import Question, Request
 
 
 @dataclass(eq=False, kw_only=True)
@@ -26,3 +27,13 @@ def first_look(exploration: Exploration) -> Exploration:
         tab=exploration.tab,
         whole=exploration,
     )
+
+
+def _compile(request: Request) -> None:
+    """Replaces the first look at a large module with the whole view."""
+    if isinstance(request.exploration, FirstLook):
+        request.view.progress("Compiling. The graph can be searched and unfolded meanwhile.")
+        request.view.show(request.exploration.whole)
+
+
+QUESTIONS = {"compile": Question(_compile)}

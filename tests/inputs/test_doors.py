@@ -18,7 +18,7 @@ from explorer import HloError
 from explorer.base import files
 from explorer.cli import commands, main
 from explorer.jupyter import magics
-from explorer.jupyter.magic_line import uses
+from explorer.jupyter.variables import uses
 from explorer.runtime.executable import Executable
 from explorer.view import graph, stored
 from tests.inputs import awkward

@@ -15,7 +15,7 @@ from explorer.base.files import read_stream
 from explorer.base.symbolic import variables
 from explorer.compiler.stages import kernels
 from explorer.hlo import metadata, unification
-from explorer.jupyter.magic_line import uses
+from explorer.jupyter.variables import uses
 from explorer.record.sharing import without_literals
 from explorer.system import free_memory
 from explorer.xla.dump import files

@@ -98,7 +98,7 @@ def test_a_run_on_the_simulator_shows_its_progress_and_then_takes_it_away(notebo
     *bars, last = [content["data"]["text/html"] for kind, content in messages if kind == "update_display_data"]
     assert "<progress" in bars[0] and last == ""
     notebook.run("from explorer.api.trace import exploration_of\nfrom explorer.jupyter.widget import view_of")
-    assert notebook.text("view_of(exploration_of(simulated)).viewer.simulated") == "1"
+    assert notebook.text("view_of(simulated, exploration_of(simulated)).viewer.simulated") == "1"
 
 
 def test_a_run_that_fails_says_why_in_the_panel(notebook):

@@ -34,3 +34,19 @@ def test_no_widget_of_the_timing_panel_is_made_before_a_run():
     assert "parts" not in vars(view.panel) and not view._below.children
     view.panel.run()
     assert view._below.children == (view.panel.parts.box,)
+
+
+def test_a_variant_that_is_asked_for_again_has_a_view_of_its_own():
+    trace = explorer.explore("x = f32[4] parameter(0)\nROOT y = add(x, x)", target="cpu")
+    first, again = trace.what_if(fusion=False), trace.what_if(fusion=False)
+    assert view_of(first) is view_of(first) is not view_of(again)
+
+
+def test_a_view_hears_of_new_measurements_while_it_is_open():
+    trace = explorer.explore("x = f32[4] parameter(0)\nROOT y = add(x, x)", target="cpu")
+    view = view_of(trace)
+    trace.profile()
+    assert view.viewer.measured == 1
+    view.close()
+    trace.profile()
+    assert view.panel.measured == 1

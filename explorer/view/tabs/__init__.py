@@ -1,10 +1,10 @@
-"""One file for each thing that users ask: the methods of `Trace` that answer it, and the questions of its tab."""
+"""A file for each tab of the viewer, with the questions that it puts. Answers are stored in this order."""
 
+from explorer.view import first_look
 from explorer.view.tabs import changes, cost, elements, kernels, memory, passes, values, what_if
-from explorer.view.tabs import search as finding
 
 QUESTIONS = {
     name: question
-    for topic in (passes, finding, cost, kernels, memory, elements, values, changes, what_if)
+    for topic in (passes, first_look, cost, kernels, memory, elements, values, changes, what_if)
     for name, question in topic.QUESTIONS.items()
 }
