@@ -9,7 +9,7 @@ from typing import Any, Literal
 from explorer.base.errors import did_you_mean
 from explorer.base.units import counted
 from explorer.hlo.attributes import Kind, Undefined
-from explorer.hlo.rules.check import Check, Fault, Operand, Sizes
+from explorer.hlo.rules.check import Check, Fault, RuleOperand, Sizes
 from explorer.hlo.shapes import Shape
 
 Category = Literal[
@@ -49,7 +49,7 @@ class Op:
         object.__setattr__(self, "defaults", defaults)
 
     def infer(
-        self, operands: Sequence[Operand], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes
+        self, operands: Sequence[RuleOperand], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes
     ) -> Shape:
         """The shape of the result. Raises a Fault if the operands or attributes are wrong, or `declared` is."""
         least, most = self.arity

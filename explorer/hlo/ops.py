@@ -10,7 +10,7 @@ from explorer.base.errors import did_you_mean
 from explorer.hlo import attributes as kinds
 from explorer.hlo.attributes import Kind, choice
 from explorer.hlo.op import Attribute, Category, Op
-from explorer.hlo.rules import contraction, control, elementwise, indexing, library, movement, outside, reduction
+from explorer.hlo.rules import communication, contraction, control, elementwise, indexing, library, movement, reduction
 from explorer.hlo.rules.check import Check
 from explorer.hlo.rules.elementwise import ANY, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, alike, real_valued
 from explorer.hlo.shapes import Shape
@@ -204,25 +204,26 @@ row("rng-bit-generator", 1, library.rng_bit_generator, "Random bits from a state
 row("rng-get-and-update-state", 0, library.rng_state, "Gives the global random state and moves it on.", delta=_INT)
 
 row = _family("outside")
-row("infeed", 1, outside.infeed, "Reads the next value from the host.", infeed_config=Attribute(kinds.QUOTED, ""))
-row("outfeed", 2, outside.outfeed, "Hands a value to the host.",
+row("infeed", 1, communication.infeed, "Reads the next value from the host.", infeed_config=Attribute(kinds.QUOTED, ""))
+row("outfeed", 2, communication.outfeed, "Hands a value to the host.",
     outfeed_config=Attribute(kinds.QUOTED, ""), outfeed_shape=_NOTE)
 row("custom-call", _from(0), _declared, "Calls a function outside the module, by name.",
     custom_call_target=kinds.QUOTED, custom_call_has_side_effect=_OFF, api_version=Attribute(kinds.WORD, None),
     called_computations=Attribute(kinds.COMPUTATIONS, ()), operand_layout_constraints=_NOTE,
     output_to_operand_aliasing=_NOTE, schedule=_NOTE, literal=Attribute(kinds.SHAPED_LITERAL, None))
-row("replica-id", 0, outside.device_id, "The number of this replica.")
-row("partition-id", 0, outside.device_id, "The number of this partition.")
-row("all-reduce", _from(1), outside.all_reduce, "Combines a value over the replicas of a group; each gets the result.",
+row("replica-id", 0, communication.device_id, "The number of this replica.")
+row("partition-id", 0, communication.device_id, "The number of this partition.")
+row("all-reduce", _from(1), communication.all_reduce,
+    "Combines a value over the replicas of a group; each gets the result.",
     to_apply=_CALLEE, **_GROUPED)
-row("all-gather", _from(1), outside.all_gather, "Joins the values of a group's replicas along one dimension.",
+row("all-gather", _from(1), communication.all_gather, "Joins the values of a group's replicas along one dimension.",
     dimensions=_DIMS, **_GROUPED)
-row("reduce-scatter", _from(1), outside.reduce_scatter,
+row("reduce-scatter", _from(1), communication.reduce_scatter,
     "Combines a value over the replicas of a group; each gets one piece of the result.",
     to_apply=_CALLEE, dimensions=_DIMS, **_GROUPED)
-row("all-to-all", _from(1), outside.all_to_all, "Each replica of a group sends one piece of its value to each.",
+row("all-to-all", _from(1), communication.all_to_all, "Each replica of a group sends one piece of its value to each.",
     dimensions=_NO_DIMS, **_GROUPED)
-row("collective-permute", _from(1), outside.collective_permute,
+row("collective-permute", _from(1), communication.collective_permute,
     "Sends a value from each source replica to its target; the others get zeros.",
     source_target_pairs=kinds.GROUPS, **_CHANNEL)
 

@@ -19,7 +19,7 @@ from explorer.hlo.literals import read_literal
 from explorer.hlo.ops import kind_of
 from explorer.hlo.scanner import BLANK, MAX_NESTING, NAME, STRING, one_line
 from explorer.hlo.shape_syntax import STARTS_SHAPE, ShapeReader
-from explorer.hlo.shapes import Shape, TupleShape, is_static, leaves
+from explorer.hlo.shapes import Shape, TupleShape, is_static
 from explorer.hlo.verifier import verify
 
 _LINE = re.compile(
@@ -75,7 +75,7 @@ def parse(source: Source, start: int = 0, end: int | None = None) -> Module:
 
 def _reduced(module: Module) -> Any:
     """Run-time sizes and their conditions hash each other in a circle, so a copy of those goes through text."""
-    if all(isinstance(dim, int) for op in module.entry.parameters for leaf in leaves(op.shape) for dim in leaf.dims):
+    if all(is_static(op.shape) for op in module.entry.parameters):
         return module.__reduce_ex__(2)
     names = ("problems", "notes", "choices", "choice", "read_from", "lone_elements")
     return _from_text, (str(module),), (None, {name: getattr(module, name) for name in names})
@@ -374,7 +374,7 @@ class Parser(AttributeReader):
             before = self.position
         return metadata
 
-    def _plain_attributes(self) -> dict[str, Any]:
+    def _plain_attributes(self) -> dict[str, Text]:
         attributes = {}
         while self.accept(","):
             name = self.require(_ATTRIBUTE, "an attribute such as is_scheduled=true")[1]

@@ -69,9 +69,9 @@ def _by(sizes: Iterable[Dim]) -> str:
     return "×".join(map(str, sizes)) or "1"
 
 
-def _many(amount: Dim, one: str, many: str = "") -> str:
+def _many(amount: Dim, one: str) -> str:
     number = f"{amount:,}" if isinstance(amount, int) else str(amount)
-    return f"{number} {one if amount == 1 else many or one + 's'}"
+    return f"{number} {one if amount == 1 else one + 's'}"
 
 
 def _combined(computation: Computation) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import reduce
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
@@ -10,15 +10,15 @@ from typing import Any, Union, get_args, get_origin
 from cattrs.preconf.json import make_converter
 
 from explorer.base.provenance import Lineage
-from explorer.base.symbolic import Atom, Dim, Expr, Var, floor_div, maximum, minimum, modulo, variables
+from explorer.base.symbolic import Atom, Dim, Expr, Var, variables
 from explorer.base.symbolic.expr import terms_of
+from explorer.base.symbolic.substitution import OPERATIONS
 from explorer.hlo.ir import Module
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
 from explorer.record.stage import Line, SourcePlace
 
 _MOST_TERMS = 64
-_OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
 
 
 class Codec:
@@ -91,7 +91,7 @@ class Codec:
         if isinstance(tree, str):
             return self._sizes.setdefault(tree, Var(_text(tree))).expr
         operation, left, right = tree
-        return _OPERATIONS[operation](self._dim(left), self._dim(right))
+        return OPERATIONS[operation](self._dim(left), self._dim(right))
 
 
 def _text(value: Any) -> str:

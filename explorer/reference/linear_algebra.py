@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -76,14 +75,9 @@ def fft(evaluator: Evaluator, op: Instruction, operand: Array) -> Array:
     lengths, dims = [evaluator.size(length) for length in op["fft_length"]], evaluator.dims(op.shape)
     if 0 in dims or 0 in lengths:
         return np.zeros(dims, op.dtype.numpy)
-    transforms: dict[str, Any] = {
-        "FFT": np.fft.fftn,
-        "IFFT": np.fft.ifftn,
-        "RFFT": np.fft.rfftn,
-        "IRFFT": np.fft.irfftn,
-    }
+    transform = getattr(np.fft, f"{op['fft_type'].lower()}n")  # fftn, ifftn, rfftn or irfftn
     wide = accumulator(operand, op.operands[0].dtype)
-    return rounded(transforms[op["fft_type"]](wide, lengths, range(-len(lengths), 0)), op.dtype)
+    return rounded(transform(wide, lengths, range(-len(lengths), 0)), op.dtype)
 
 
 @semantics("cholesky")

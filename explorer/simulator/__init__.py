@@ -2,7 +2,7 @@
 
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.faults import SimulationError
-from explorer.simulator.program import Profile, Settings
+from explorer.simulator.program import Settings
 from explorer.simulator.run import Simulation, simulate
 
-__all__ = ["LineCounters", "Profile", "Settings", "Simulation", "SimulationError", "simulate"]
+__all__ = ["LineCounters", "Settings", "Simulation", "SimulationError", "simulate"]

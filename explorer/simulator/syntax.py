@@ -8,6 +8,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
 from explorer.base.errors import Source, Span
 
@@ -47,7 +48,7 @@ class PtxType:
         return self.element if self.count == 1 else self.raw
 
 
-_ELEMENTS: dict[str, Any] = {
+_ELEMENTS: dict[str, DTypeLike] = {
     "pred": np.bool_,
     **{f"{kind}{8 * size}": f"{code}{size}" for kind, code in zip("bus", "uui") for size in (1, 2, 4, 8)},
     **{f"f{8 * size}": f"f{size}" for size in (2, 4, 8)},

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from explorer.base.symbolic.digits import recombine
 from explorer.base.symbolic.expr import Atom, Dim, Expr, Var, floor_div, maximum, minimum, modulo, variables
 
-_OPERATIONS = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
+OPERATIONS = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
 # What a run-time size is taken to be. A wrong guess costs speed, never a result.
 _TYPICAL_SIZE = 1024
 
@@ -45,4 +45,4 @@ def _substitute_atom(atom: Atom, replacements: Mapping[Var, Dim]) -> Dim:
     left, right = substitute(atom.left, replacements), substitute(atom.right, replacements)
     if right == 0 and atom.op in ("//", "%"):
         return 0  # only an empty array has a zero to divide by, and nothing reads its indices
-    return _OPERATIONS[atom.op](left, right)
+    return OPERATIONS[atom.op](left, right)

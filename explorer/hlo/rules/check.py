@@ -11,7 +11,7 @@ from explorer.base.units import counted
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 
 
-class Operand(Protocol):
+class RuleOperand(Protocol):
     """What a rule may ask of an operand. An instruction is built on its row of the op table, and so on these rules."""
 
     name: str
@@ -19,11 +19,14 @@ class Operand(Protocol):
     shape: Shape
 
     @property
-    def operands(self) -> Sequence[Operand]: ...
+    def operands(self) -> Sequence[RuleOperand]: ...
     @property
     def attributes(self) -> Mapping[str, Any]: ...
     @property
+    def dtype(self) -> DType: ...
+    @property
     def dims(self) -> tuple[Dim, ...]: ...
+    def __getitem__(self, attribute: str) -> Any: ...
 
 
 class Fault(Exception):
@@ -65,7 +68,7 @@ class Check:
     def __init__(
         self,
         opcode: str,
-        operands: Sequence[Operand],
+        operands: Sequence[RuleOperand],
         attributes: Mapping[str, Any],
         written_shape: Shape | None,
         sizes: Sizes,
@@ -186,12 +189,13 @@ class Check:
         """Hold a called computation to the arguments that it gets and the result that is wanted. Give its result."""
         callee = callee or self[attribute]
         parameters = [parameter.shape for parameter in callee.parameters]
+        gives: Shape = callee.root.shape
         if len(parameters) != len(arguments):
             passed = f"{counted(len(arguments), 'argument')}, {TupleShape(tuple(arguments))},"
             raise self.fault(f"passes {passed} to {callee.name}, which takes {len(parameters)}", attribute)
         for k, (argument, parameter) in enumerate(zip(arguments, parameters)):
             if not self.same_shape(argument, parameter):
                 raise self.fault(f"passes {argument} to {callee.name}, whose parameter {k} is {parameter}", attribute)
-        if result is not None and not self.same_shape(result, callee.root.shape):
-            raise self.fault(f"needs {callee.name} to give {result}, but it gives {callee.root.shape}", attribute)
-        return callee.root.shape
+        if result is not None and not self.same_shape(result, gives):
+            raise self.fault(f"needs {callee.name} to give {result}, but it gives {gives}", attribute)
+        return gives

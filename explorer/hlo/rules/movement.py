@@ -6,7 +6,7 @@ from explorer.base.dtypes import S32
 from explorer.base.symbolic import Dim, ceil_div
 from explorer.base.symbolic.expr import polynomial, terms_of
 from explorer.base.units import counted
-from explorer.hlo.rules.check import Check, Operand, braces
+from explorer.hlo.rules.check import Check, RuleOperand, braces
 from explorer.hlo.shapes import ArrayShape, Shape
 
 MAX_EXTENT = 2**60  # so that sums of a few positions still fit in 64 bits
@@ -141,7 +141,7 @@ def get_dimension_size(check: Check) -> Shape:
     return ArrayShape(S32)
 
 
-def _size_held_by(scalar: Operand, depth: int = 8) -> Dim | None:
+def _size_held_by(scalar: RuleOperand, depth: int = 8) -> Dim | None:
     """The value of an integer scalar, where it follows from constants and shapes."""
     if not isinstance(scalar.shape, ArrayShape) or scalar.dims or not scalar.dtype.is_integer or not depth:
         return None

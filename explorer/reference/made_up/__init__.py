@@ -91,10 +91,10 @@ def complete_arguments(
     return arguments
 
 
-def make_up(shape: Shape, seed: int = SEED) -> Value:
+def make_up(shape: Shape) -> Value:
     """For an array of static shape whose readers are not known."""
     _check_room([shape], {})
-    return _drawn(shape, (Need() for _ in count()), np.random.default_rng(seed), {})
+    return _drawn(shape, (Need() for _ in count()), np.random.default_rng(SEED), {})
 
 
 def made_up_sizes(shapes: Iterable[Shape]) -> dict[Var, int]:
