@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from explorer.base.errors import HloError
-from explorer.simulator.kernel import Kernel
+from explorer.simulator.kernel import DecodedKernel
 from explorer.simulator.syntax import PtxVariable
 
 
-def encode_arguments(kernel: Kernel, arguments: Sequence[Any]) -> list[bytes]:
+def encode_arguments(kernel: DecodedKernel, arguments: Sequence[Any]) -> list[bytes]:
     parameters = kernel.function.parameters
     if len(arguments) != len(parameters):
         cause = f"{kernel.name} takes {len(parameters)} arguments, but got {len(arguments)}"

@@ -24,7 +24,7 @@ MAX_VARIABLE_BYTES = 512 << 10
 
 
 @dataclass(eq=False)
-class Kernel:
+class DecodedKernel:
     function: PtxFunction
     blocks: list[BasicBlock] = field(default_factory=list)
     variables: dict[int, PtxVariable] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class _Frame:
     depth: int
 
 
-def build_kernel(module: PtxModule, function: PtxFunction, symbols: dict[PtxVariable, Symbol]) -> Kernel:
+def build_kernel(module: PtxModule, function: PtxFunction, symbols: dict[PtxVariable, Symbol]) -> DecodedKernel:
     """`symbols` has the addresses of the global and const variables."""
     return _Builder(module, function, symbols).build()
 
@@ -71,14 +71,14 @@ class _ModuleScope(PtxScope):
 class _Builder:
     def __init__(self, module: PtxModule, function: PtxFunction, symbols: dict[PtxVariable, Symbol]) -> None:
         self.module = module
-        self.kernel = Kernel(function)
+        self.kernel = DecodedKernel(function)
         self.symbols = dict(symbols)
         self.module_scope = _ModuleScope(self)
         self.carry = Register("carry", PRED)
         self.current, self.exit = BasicBlock(), BasicBlock()
         self.size = 0
 
-    def build(self) -> Kernel:
+    def build(self) -> DecodedKernel:
         function, entry, scope = self.kernel.function, self.current, PtxScope(self.module_scope)
         for parameter in function.parameters:
             scope.names[parameter.name] = self.symbol(parameter)

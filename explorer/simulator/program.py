@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.decoder import literal
 from explorer.simulator.faults import Dim3
-from explorer.simulator.kernel import Kernel, build_kernel
+from explorer.simulator.kernel import DecodedKernel, build_kernel
 from explorer.simulator.memory import GlobalMemory, padded
 from explorer.simulator.parser import parse
 from explorer.simulator.scheduler import Scheduler
@@ -86,7 +86,7 @@ def dimensions(size: Size, what: str, limits: Dim3) -> Dim3:
     return x, y, z
 
 
-class Program:
+class LoadedPtx:
     def __init__(self, ptx: str, memory: GlobalMemory) -> None:
         self.module = parse(ptx)
         self.memory = memory
@@ -98,7 +98,7 @@ class Program:
         }
         for variable, symbol in self.symbols.items():
             self._initialise(variable, symbol.address)
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[str, DecodedKernel] = {}
 
     def _initialise(self, variable: PtxVariable, address: int) -> None:
         data = self.memory.view(address, variable.bytes).view(variable.type.numpy)
@@ -111,7 +111,7 @@ class Program:
                 raise HloError("expected a number, or the address of a global variable", value.span)
             data[position] = literal(value, variable.type)[0]
 
-    def kernel(self, name: str | None = None) -> Kernel:
+    def kernel(self, name: str | None = None) -> DecodedKernel:
         """With no name, the only one."""
         names = self.kernel_names
         if not names:
@@ -128,7 +128,7 @@ class Program:
         return self._kernels[name]
 
 
-def _check_room(kernel: Kernel, version: float) -> None:
+def _check_room(kernel: DecodedKernel, version: float) -> None:
     """Refuses what ptxas would."""
     parameters = 0
     for parameter in kernel.function.parameters:
@@ -142,7 +142,7 @@ def _check_room(kernel: Kernel, version: float) -> None:
             raise HloError(cause, kernel.function.span)
 
 
-def check_launch(kernel: Kernel, grid: Size, block: Size, shared: int) -> tuple[Dim3, Dim3]:
+def check_launch(kernel: DecodedKernel, grid: Size, block: Size, shared: int) -> tuple[Dim3, Dim3]:
     """Refuses what the driver would."""
     grid, block = dimensions(grid, "grid", MAX_GRID), dimensions(block, "block", MAX_BLOCK)
     directives, span = kernel.function.directives, kernel.function.span
@@ -167,7 +167,7 @@ def _choose_blocks(total: int, sample: int | None) -> Sequence[int]:
 
 
 def launch(
-    kernel: Kernel,
+    kernel: DecodedKernel,
     memory: GlobalMemory,
     grid: Size,
     block: Size,

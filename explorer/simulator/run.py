@@ -17,7 +17,7 @@ from explorer.base.files import path_in, plain_text, read_text
 from explorer.simulator.arguments import encode_arguments
 from explorer.simulator.counters import LineCounters
 from explorer.simulator.memory import GlobalMemory
-from explorer.simulator.program import MAX_STEPS, Program, Settings, Size, launch
+from explorer.simulator.program import MAX_STEPS, LoadedPtx, Settings, Size, launch
 from explorer.system.interrupts import public_call
 
 _VERSION = re.compile(r"^(?:(?!//|/\*)[^\n])*?(?=\.version[ \t]++[0-9])", re.MULTILINE)
@@ -56,7 +56,7 @@ def simulate(
     number of bytes of dynamic shared memory. `progress` is called with the blocks done and the blocks to do.
     """
     memory = GlobalMemory()
-    chosen = Program(_text_of(ptx), memory).kernel(kernel)
+    chosen = LoadedPtx(_text_of(ptx), memory).kernel(kernel)
     values, arrays, addresses = list(args), [], {}
     for position, (value, parameter) in enumerate(zip(args, chosen.function.parameters)):
         if isinstance(value, np.generic) or not hasattr(value, "__array__"):

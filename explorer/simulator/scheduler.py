@@ -11,7 +11,7 @@ from explorer.base.dtypes import Array
 from explorer.simulator.counters import count_runs
 from explorer.simulator.faults import SimulationError, ThreadFault
 from explorer.simulator.flow import BasicBlock, DecodedInstruction
-from explorer.simulator.kernel import Kernel
+from explorer.simulator.kernel import DecodedKernel
 from explorer.simulator.threads import WARP, Threads, Wave
 
 STEPS_BETWEEN_REPORTS = 5_000
@@ -28,7 +28,7 @@ def _rank(block: BasicBlock) -> int:
 
 
 class Scheduler:
-    def __init__(self, kernel: Kernel, wave: Wave, max_steps: int, report: Callable[[], None]) -> None:
+    def __init__(self, kernel: DecodedKernel, wave: Wave, max_steps: int, report: Callable[[], None]) -> None:
         self.kernel = kernel
         self.wave = wave
         self.max_steps = max_steps

@@ -12,9 +12,9 @@ from explorer.base.errors import HloError
 from explorer.runtime.cuda.device import Argument, Event, Size
 from explorer.runtime.cuda.drivers.recording import Command, Recorder, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.simulator.arguments import encode_arguments
-from explorer.simulator.kernel import Kernel
+from explorer.simulator.kernel import DecodedKernel
 from explorer.simulator.memory import GlobalMemory
-from explorer.simulator.program import Profile, Program, Settings, check_launch, launch
+from explorer.simulator.program import LoadedPtx, Profile, Settings, check_launch, launch
 from explorer.system.forking import new_lock
 
 _lock = new_lock()
@@ -22,8 +22,8 @@ _lock = new_lock()
 
 @dataclass(frozen=True, slots=True)
 class _Loaded:
-    kernel: Kernel
-    program: Program
+    kernel: DecodedKernel
+    program: LoadedPtx
 
 
 class SimulatedDevice:
@@ -79,7 +79,7 @@ class SimulatedDevice:
 
     def load_module(self, ptx: str) -> Mapping[str, _Loaded]:
         with _lock:
-            program = Program(ptx, self.memory)
+            program = LoadedPtx(ptx, self.memory)
         for symbol in program.symbols.values():
             weakref.finalize(program, self.free, symbol.address)
         return {name: _Loaded(program.kernel(name), program) for name in program.kernel_names}

@@ -21,7 +21,7 @@ import numpy as np
 from explorer.base.errors import HloError
 from explorer.simulator import Settings, SimulationError
 from explorer.simulator.memory import CAPACITY, GlobalMemory
-from explorer.simulator.program import MAX_SHARED, MAX_STATIC_SHARED, Program, check_launch, launch
+from explorer.simulator.program import MAX_SHARED, MAX_STATIC_SHARED, LoadedPtx, check_launch, launch
 
 ERRORS = {
     "INVALID_VALUE": 1,
@@ -289,7 +289,7 @@ class StandIn:
         version = re.search(r"\.version\s+(\d+)\.(\d+)", ptx)
         require(not version or (int(version[1]), int(version[2])) <= (9, 0), "UNSUPPORTED_PTX_VERSION")
         try:
-            loaded = Program(ptx, self.memory)
+            loaded = LoadedPtx(ptx, self.memory)
             if not version or not re.fullmatch(r"sm_([5-8]\d|90a?)", loaded.module.target):
                 raise HloError("the PTX needs a .version, and a .target of at most sm_90")
             for name in loaded.kernel_names:
