@@ -9,6 +9,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
+from explorer.answers.exploration import Exploration
 from explorer.answers.timing import what_is_made_up
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.base.arrays import Value, arrays_of, token
@@ -118,6 +119,18 @@ def case_of(compilation: Compilation, given: Sequence[Any]) -> Case:
         Arithmetic.of_xla(compilation.targets[0]) if compilation.record.traits.has_own_arithmetic else Arithmetic()
     )
     return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic)
+
+
+def runnable_case(exploration: Exploration, arguments: Sequence[Any], part: Module | None = None) -> Case:
+    """On the arguments of a user's call. `part` is all that will run, if that is not the whole input."""
+    compilation = exploration.compilation
+    check_runnable(part or compilation.record.module, compilation.options)
+    return case_of(compilation, exploration.bound(arguments))
+
+
+def run_compiled(compilation: Compilation, target: str, arguments: Sequence[Value]) -> Value:
+    """The trace's own code, with the constants that its case has."""
+    return compilation.executable(target)(*arguments, outfeed=lambda _: None, made_up_constants=True)
 
 
 def instructions(module: Module) -> list[Instruction]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -81,7 +81,7 @@ class Difference:
         return self.kind != "departs"
 
     @property
-    def nearer(self) -> str:
+    def nearer(self) -> Literal["target", "reference", "neither"]:
         """Which of the two f64 bears out."""
         if self.is_noise or self.got_error == self.reference_error:
             return "neither"

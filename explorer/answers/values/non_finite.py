@@ -1,114 +1,153 @@
-"""Where NaN and Inf come from."""
+"""A run of the reference that follows each NaN and Inf from the op that makes it."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
-from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.case import Case
 from explorer.answers.values.summary import shown, statistics
-from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
+from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe
 from explorer.base.dtypes import Array
+from explorer.base.results import Result, Rows, optional
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape
 
-_TESTS: dict[str, Callable[[Array], Array]] = {"nan": np.isnan, "inf": np.isinf}
-NAMES = {"nan": "NaN", "inf": "Inf"}
+NonFinite = Literal["nan", "inf"]
+Provenance = Literal["made", "argument", "constant"]
+
+_TESTS: dict[NonFinite, Callable[[Array], Array]] = {"nan": np.isnan, "inf": np.isinf}
 _MOST_OPERANDS = 8
-_PRIVATE = ("value", "operands", "code")
-_FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."
 _OUT_OF_RANGE = "An index is out of range for {}, and JAX fills in NaN for it."
 
-Finding = dict[str, Any]
+
+class OperandOrigin(Result):
+    """Where an operand's own NaN or Inf comes from."""
+
+    name: str
+    """The name of the instruction."""
+    computation: str
+    """The computation that holds it."""
+    how: Provenance
+    """Whether that instruction "made" it, or is an "argument" or a "constant"."""
+    source: str
+    """Its line of Python, or ""."""
+
+
+class OperandRead(Result):
+    """What an op read of one operand for its first bad element."""
+
+    name: str
+    """The operand's name."""
+    element: list[int | None]
+    """The index that was read. None stands for a whole axis."""
+    value: str
+    """The element, or a summary of several: of the row for a `reduce` or a `dot`, and else of the whole operand."""
+    origin: OperandOrigin | None
+    """Where it comes from, if it is a NaN or an Inf itself."""
+
+
+class NonFiniteOp(Result):
+    """An instruction at which NaNs or Infs begin."""
+
+    kind: NonFinite
+    """Which of the two, "nan" or "inf"."""
+    how: Provenance
+    """Whether the instruction "made" them, or is an "argument" or a "constant" that holds them."""
+    order: int
+    """Its place among all such findings of the run, from 1."""
+    name: str
+    """The instruction's name."""
+    computation: str
+    """The computation that holds it."""
+    opcode: str
+    """Its opcode."""
+    shape: str
+    """The shape of the array."""
+    where: str
+    """The call or loop that it ran in, such as "iteration 3 of while.5", or "" in the entry computation."""
+    iteration: int
+    """Which of the instruction's runs this is, from 0."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
+    cause: str
+    """Empty, unless an index is out of range or the cause is that XLA flushes subnormal numbers to zero."""
+    element: list[int]
+    """The index of the first bad element."""
+    count: int
+    """How many elements are bad."""
+    value: str
+    """The first bad element, such as "-inf"."""
+    operands: Rows[OperandRead]
+    """What the op read for that element. An index that is out of range stands first."""
+    code: str | None = optional()
+    """The text of the line of Python, or "" if the trace lacks it. An entry of `arguments` may have no such key."""
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.kind, self.computation, self.name, self.where
+
+
+class NonFiniteCount(Result):
+    """The NaNs or the Infs of the module's result."""
+
+    count: int
+    """How many there are."""
+    origin: NonFiniteOp | None
+    """Where they begin. Where two origins meet in one array, the earlier is named."""
 
 
 @dataclass(slots=True, eq=False)
 class _Marked:
     array: Array
-    origins: dict[str, Finding] = field(default_factory=dict)  # of its NaNs and of its Infs, if it has any
+    origins: dict[NonFinite, NonFiniteOp] = field(default_factory=dict)  # of its NaNs and of its Infs, if it has any
 
 
-def first_nan(case: Case, progress: Progress = silent) -> dict[str, Any]:
-    hunt = _Hunt(case, progress)
-    found = _hunted(hunt)
-    findings = [found["nan"], found["inf"], *(each["origin"] for each in found["result"].values())]
-    if isinstance(hunt.machine, FlushingMachine) and hunt.machine.has_flushed and any(findings):
-        keeping = _Hunt(replace(case, arithmetic=Arithmetic()), progress)
-        _hunted(keeping)
-        for finding in filter(None, findings):
-            if finding["how"] == "made" and _identity(finding) not in keeping.makers:
-                finding["cause"] = _FLUSHING
-    return found
-
-
-def counts(result: Value) -> Counter[str]:
-    found = Counter[str]()
+def counts(result: Value) -> Counter[NonFinite]:
+    found = Counter[NonFinite]()
     for array in flat(result):
         found.update({kind: int(mask.sum()) for kind, mask in _masks(array)})
     return found
 
 
-def _identity(finding: Finding) -> tuple[str, ...]:
-    return finding["kind"], finding["computation"], finding["name"], finding["where"]
-
-
-def _hunted(hunt: _Hunt) -> dict[str, Any]:
-    case = hunt.case
-    arguments = [hunt.given(op, value, "argument") for op, value in zip(case.module.entry.parameters, case.arguments)]
-    results = flat(hunt.run(arguments))
-    held = [origin for leaf in flat(tuple(arguments)) for origin in leaf.origins.values()]
-    return {
-        "nan": hunt.first.get("nan"),
-        "inf": hunt.first.get("inf"),
-        "arguments": held,
-        "result": {
-            kind: {
-                "count": sum(int(test(leaf.array).sum()) for leaf in results if kind in leaf.origins),
-                "origin": hunt.earliest(results, kind),
-            }
-            for kind, test in _TESTS.items()
-        },
-        "made_up": case.made_up,
-    }
-
-
-def without_elements(found: Any) -> Any:
-    """What `first_nan` gives, less the values of any array and the text of any Python."""
-    if isinstance(found, dict):
-        return {key: without_elements(part) for key, part in found.items() if key not in _PRIVATE}
-    return [without_elements(part) for part in found] if isinstance(found, list) else found
-
-
-class _Hunt(Walk):
+class NonFiniteSearch(Walk):
     """An op makes a NaN unless it only hands one on, and an Inf if it does so from finite operands."""
 
     doing = "Looking for NaN and Inf"
 
     def __init__(self, case: Case, progress: Progress) -> None:
         super().__init__(case, progress)
-        self.first: dict[str, Finding] = {}
+        self.first: dict[NonFinite, NonFiniteOp] = {}
         self.makers: set[tuple[str, ...]] = set()  # the identities of all findings
         self._found = 0
-        self._strays: dict[Instruction, dict[str, Any]] = {}  # for a gather, its first index that is out of range
+        self._strays: dict[Instruction, OperandRead] = {}  # for a gather, its first index that is out of range
         self._runs: Counter[Instruction] = Counter()
 
-    def given(self, op: Instruction, value: Any, how: str) -> Any:
+    def search(self) -> tuple[Rows[NonFiniteOp], dict[NonFinite, NonFiniteCount]]:
+        """Runs the module. Gives what its arguments hold already, and what its result holds."""
+        parameters = zip(self.case.module.entry.parameters, self.case.arguments)
+        arguments = [self._given(op, value, "argument") for op, value in parameters]
+        results = flat(self.run(arguments))
+        total = counts(tuple(leaf.array for leaf in results if leaf.origins))
+        in_arguments = Rows(origin for leaf in flat(tuple(arguments)) for origin in leaf.origins.values())
+        return in_arguments, {kind: NonFiniteCount(total[kind], self._earliest(results, kind)) for kind in _TESTS}
+
+    def _given(self, op: Instruction, value: Any, how: Provenance) -> Any:
         def mark(array: Array) -> _Marked:
             return _Marked(array, {kind: self._finding(op, kind, how, array, mask) for kind, mask in _masks(array)})
 
         return each(mark, value)
 
-    def earliest(self, among: Sequence[_Marked], kind: str) -> Finding | None:
+    def _earliest(self, among: Sequence[_Marked], kind: NonFinite) -> NonFiniteOp | None:
         """What an op made comes before a constant, which is likelier to be meant."""
         origins = (leaf.origins[kind] for leaf in among if kind in leaf.origins)
-        return min(origins, key=lambda origin: (origin["how"] == "constant", origin["order"]), default=None)
+        return min(origins, key=lambda origin: (origin.how == "constant", origin.order), default=None)
 
     def see(self, op: Instruction, value: Any) -> None:
         self._runs[op] += 1
@@ -119,20 +158,20 @@ class _Hunt(Walk):
     def compute(self, op: Instruction, operands: Sequence[Any]) -> Any:
         value = self.machine.execute(op, each(lambda leaf: leaf.array, tuple(operands)))
         if op.opcode == "constant":
-            return self.given(op, value, "constant")
+            return self._given(op, value, "constant")
         if op.opcode == "gather":
             self._note_stray(op, operands[0].array, operands[1].array)
         marked = each(_Marked, value)
         for number, result in enumerate(flat(marked)):
             for kind, mask in _masks(result.array):
-                origin = self.earliest(_handing_on(op, operands, kind, mask), kind)
-                if origin is None or origin["how"] == "constant" or kind not in self.first:
+                origin = self._earliest(_handing_on(op, operands, kind, mask), kind)
+                if origin is None or origin.how == "constant" or kind not in self.first:
                     made = self._made(op, operands, number, kind, mask)
                     if made.any():
                         new = self._finding(op, kind, "made", result.array, made, flat(tuple(operands)))
                         self._blame_index(op, new)
                         self.first.setdefault(kind, new)
-                        origin = new if origin is None or origin["how"] == "constant" else origin
+                        origin = new if origin is None or origin.how == "constant" else origin
                 # An Inf can also come of a NaN, as a NaN's bits can become one.
                 result.origins[kind] = origin or self._finding(op, kind, "made", result.array, mask)
         return marked
@@ -144,16 +183,15 @@ class _Hunt(Walk):
         last = np.expand_dims(last, tuple(range(1, indices.ndim - axis))) if axis < indices.ndim else last[0]
         if (stray := np.asarray((indices < 0) | (indices > last))).any():
             at = [int(index) for index in np.unravel_index(np.argmax(stray), stray.shape)]
-            row = {"name": gather.operands[1].name, "element": at, "value": shown(indices[tuple(at)]), "origin": None}
-            self._strays[gather] = row
+            self._strays[gather] = OperandRead(gather.operands[1].name, [*at], shown(indices[tuple(at)]), None)
 
-    def _blame_index(self, op: Instruction, finding: Finding) -> None:
+    def _blame_index(self, op: Instruction, finding: NonFiniteOp) -> None:
         """A gather itself clamps its indices. JAX then selects NaN wherever it had to."""
         if op.opcode == "select" and (gather := next((x for x in op.operands if x in self._strays), None)):
-            finding["cause"] = _OUT_OF_RANGE.format(describe(self.machine.blank(gather.operands[0].shape)))
-            finding["operands"].insert(0, self._strays[gather])
+            finding.cause = _OUT_OF_RANGE.format(describe(self.machine.blank(gather.operands[0].shape)))
+            finding.operands.insert(0, self._strays[gather])
 
-    def _made(self, op: Instruction, operands: Sequence[Any], number: int, kind: str, mask: Array) -> Array:
+    def _made(self, op: Instruction, operands: Sequence[Any], number: int, kind: NonFinite, mask: Array) -> Array:
         """Those of the masked elements that no operand's NaN, or Inf, accounts for."""
 
         def excuses(array: Array) -> Array:
@@ -179,31 +217,35 @@ class _Hunt(Walk):
         return np.asarray(mask & _TESTS[kind](again))
 
     def _finding(
-        self, op: Instruction, kind: str, how: str, array: Array, mask: Array, operands: Sequence[_Marked] = ()
-    ) -> Finding:
+        self,
+        op: Instruction,
+        kind: NonFinite,
+        how: Provenance,
+        array: Array,
+        mask: Array,
+        operands: Sequence[_Marked] = (),
+    ) -> NonFiniteOp:
         element = [int(index) for index in np.unravel_index(np.argmax(mask), mask.shape)]
         self._found += 1
-        are_arrays = len(operands) == len(op.operands)
-        finding = {
-            "kind": kind,
-            "how": how,
-            "order": self._found,
-            "name": op.name,
-            "computation": self.computation.name,
-            "opcode": op.opcode,
-            "shape": describe(array),
-            "where": self.where,
-            "iteration": self._runs[op],
-            "source": self.source(op),
-            "cause": "",
-            "element": element,
-            "count": int(mask.sum()),
-            "value": shown(array[tuple(element)]),
-            "operands": [
-                _operand(op, k, leaf, element) for k, leaf in enumerate(operands[:_MOST_OPERANDS]) if are_arrays
-            ],
-        }
-        self.makers.add(_identity(finding))
+        read = operands[:_MOST_OPERANDS] if len(operands) == len(op.operands) else ()  # unless some are tuples
+        finding = NonFiniteOp(
+            kind=kind,
+            how=how,
+            order=self._found,
+            name=op.name,
+            computation=self.computation.name,
+            opcode=op.opcode,
+            shape=describe(array),
+            where=self.where,
+            iteration=self._runs[op],
+            source=self.source(op),
+            cause="",
+            element=element,
+            count=int(mask.sum()),
+            value=shown(array[tuple(element)]),
+            operands=Rows(_operand(op, k, leaf, element) for k, leaf in enumerate(read)),
+        )
+        self.makers.add(finding.identity)
         return finding
 
 
@@ -212,12 +254,12 @@ def _filled_in(select: Instruction, operands: Sequence[Any], mask: Array) -> Arr
     filled = np.zeros((), bool)
     if isinstance(select.shape, ArrayShape) and select.operands[0].opcode != "parameter":
         for side, is_picked in zip(operands[1:], (operands[0].array, ~operands[0].array)):
-            if side.origins.get("nan", {}).get("how") == "constant" and np.isnan(side.array).all():
+            if "nan" in side.origins and side.origins["nan"].how == "constant" and np.isnan(side.array).all():
                 filled = filled | (mask & is_picked)
     return filled
 
 
-def _masks(array: Array) -> list[tuple[str, Array]]:
+def _masks(array: Array) -> list[tuple[NonFinite, Array]]:
     if array.dtype.kind in "biu" or not array.dtype.itemsize or np.isfinite(array).all():
         return []
     return [(kind, mask) for kind, test in _TESTS.items() if (mask := np.asarray(test(array))).any()]
@@ -227,7 +269,7 @@ def _is_pointwise(op: Instruction) -> bool:
     return OPS[op.opcode].category == "elementwise" and op.opcode != "bitcast-convert"
 
 
-def _handing_on(op: Instruction, operands: Sequence[Any], kind: str, mask: Array) -> list[_Marked]:
+def _handing_on(op: Instruction, operands: Sequence[Any], kind: NonFinite, mask: Array) -> list[_Marked]:
     """The operands from which the masked elements can have their NaN or Inf."""
     leaves = flat(tuple(operands))
     if not _is_pointwise(op) or len(leaves) != len(operands):
@@ -238,18 +280,14 @@ def _handing_on(op: Instruction, operands: Sequence[Any], kind: str, mask: Array
     return [x for x, read in zip(leaves, masks) if kind in x.origins and (read & _TESTS[kind](x.array)).any()]
 
 
-def _operand(op: Instruction, k: int, leaf: _Marked, element: list[int]) -> dict[str, Any]:
+def _operand(op: Instruction, k: int, leaf: _Marked, element: list[int]) -> OperandRead:
     """What the op read of an operand for one element of its result. None in `element` stands for a whole axis."""
     index = _read(op, k, leaf.array.ndim, element)
     read = np.asarray(leaf.array[tuple(slice(None) if at is None else at for at in index)])
     with np.errstate(all="ignore"):
-        origins = [leaf.origins[kind] for kind, _ in _masks(read)]
-    return {
-        "name": op.operands[k].name,
-        "element": index,
-        "value": _in_words(read),
-        "origin": {key: origins[0][key] for key in ("name", "computation", "how", "source")} if origins else None,
-    }
+        first = next((leaf.origins[kind] for kind, _ in _masks(read)), None)
+    origin = OperandOrigin(first.name, first.computation, first.how, first.source) if first else None
+    return OperandRead(op.operands[k].name, list(index), _in_words(read), origin)
 
 
 def _read(op: Instruction, k: int, rank: int, element: list[int]) -> Sequence[int | None]:
@@ -271,7 +309,7 @@ def _in_words(read: Array) -> str:
     if read.size == 1:
         return shown(read.reshape(()))
     found = statistics(read)
-    finite = found["size"] - found["nans"] - found["infs"]
-    parts = [f"{finite:,} from {found['min']:.6g} to {found['max']:.6g}"] if finite else []
-    parts += [f"{found[key]:,} {name}" for key, name in (("nans", "NaN"), ("infs", "Inf")) if found[key]]
+    finite = found.size - found.nans - found.infs
+    parts = [f"{finite:,} from {found.min:.6g} to {found.max:.6g}"] if finite else []
+    parts += [f"{count:,} {name}" for count, name in ((found.nans, "NaN"), (found.infs, "Inf")) if count]
     return ", ".join(parts) or "no elements"

@@ -1,27 +1,100 @@
-"""Each op's error against a run in f64. The two runs go in step, so neither keeps a value past its last use."""
+"""Where is precision lost? The module runs in step with a copy in f64, and neither keeps a value past its last use."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from explorer.answers.agreement import typical
-from explorer.answers.values.case import Case
+from explorer.answers.exploration import Exploration
+from explorer.answers.values.case import Case, runnable_case
+from explorer.answers.values.findings import keep
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
+from explorer.answers.values.words import made_up_note
 from explorer.base.dtypes import Array
+from explorer.base.results import Result, Rows, table_of
+from explorer.base.tables import Section
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 
 # Below this factor, a result's larger error is only what adding up its operands' errors gives.
 _MAGNIFIES = 4
+_SHOWN = 10
+
+RelativeError = Annotated[float, lambda error: f"{error:.1e}" if error else "0"]
+Cause = Literal["rounding", "drift", "magnifying"]
+
+
+class OpError(Result):
+    """The error of one op that gives floats."""
+
+    name: str
+    """The instruction's name."""
+    computation: str
+    """The computation that holds it."""
+    opcode: str
+    """Its opcode."""
+    shape: str
+    """The shape of its result."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
+    lost: RelativeError
+    """The precision that is lost at this op."""
+    cause: Cause | Literal[""]
+    """What `lost` is, or "" if it is 0. "rounding": `own`. "drift": the sum of the roundings of an op that feeds
+    itself in a loop or ends a chain of like ops, but at most `accumulated`. "magnifying": `accumulated` less
+    `inherited`, where the result is much worse than the operands, as when a subtraction cancels."""
+    steps: int
+    """For "drift", the number of roundings that add up. Otherwise 1."""
+    own: RelativeError
+    """One rounding: the op against its f64 form, on the same operands."""
+    inherited: RelativeError
+    """The error of the worst of its operands."""
+    accumulated: RelativeError
+    """The op's result against that of the run in f64."""
+    iteration: int
+    """The run of the op in which `accumulated` was largest, from 0."""
+    iterations: int
+    """How many times it ran."""
+
+
+class Errors(Result):
+    """The reference interpreter's errors against a run in f64.
+
+    An error is the largest of any element in any iteration, relative to the element's size or, if that is larger, to
+    the array's typical size. It is at most 1, which means that no digit is right.
+    """
+
+    result: RelativeError
+    """The error of the module's result."""
+    ops: Rows[OpError]
+    """Each op that gives floats, with the most precision `lost` first."""
+    notes: list[str]
+    """Where the run in f64 would have taken another branch, or could not follow."""
+    made_up: str
+    """The arguments and constants that were made up, in words, or ""."""
+
+    def sections(self) -> list[Section]:
+        losing = [op for op in self.ops if op.lost]
+        error = f"has a relative error of {self.result:.1e}" if self.result else "has no error"
+        ranking = " These ops lose the most precision:" if losing else " No op loses precision."
+        table = table_of(losing[:_SHOWN], "name", "opcode", "shape", "source", "lost", "cause", "accumulated")
+        more = f"and {len(losing) - _SHOWN:,} more that lose less" * (len(losing) > _SHOWN)
+        return [
+            f"Against a run in f64, the result {error}.{ranking}",
+            table,
+            more,
+            *self.notes,
+            made_up_note(self.made_up),
+        ]
 
 
 @dataclass(slots=True, eq=False)
-class _Chain:
+class _Roundings:
     """Roundings of which each is fed the one before."""
 
     steps: int
@@ -29,7 +102,7 @@ class _Chain:
 
 
 @dataclass(slots=True, eq=False)
-class _Row:
+class _Tally:
     op: Instruction
     computation: str
     source: str
@@ -40,8 +113,8 @@ class _Row:
     accumulated: float = 0.0
     iteration: int = 0  # the run with that error
     magnified: float = 0.0
-    chain: _Chain | None = None  # of its latest run
-    longest: _Chain | None = None
+    chain: _Roundings | None = None  # of its latest run
+    longest: _Roundings | None = None
     is_continued: bool = False  # another op carries its chain on
 
 
@@ -51,7 +124,7 @@ class _Twin:
     wide: Array
     error: float = 0.0
     through: int = 0  # the ops that it has passed, a bit for each
-    maker: _Row | None = None
+    maker: _Tally | None = None
 
 
 def error_of(got: Array, want: Array) -> float:
@@ -68,40 +141,38 @@ def error_of(got: Array, want: Array) -> float:
     return largest if largest < 1 else 1.0
 
 
-def errors(case: Case, progress: Progress = silent) -> dict[str, Any]:
+def errors(exploration: Exploration, *arguments: Any) -> Errors:
+    """Runs the reference interpreter beside a copy of the module in f64, and ranks the ops by the precision they lose.
+
+    `arguments` are the function's or the module's, by default the trace's. Those left out are made up.
+    """
+    return find_errors(exploration, arguments, silent)
+
+
+def find_errors(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> Errors:
+    case = runnable_case(exploration, arguments)
     walk = _InStep(case, progress)
     results = flat(walk.run(each(lambda array: _Twin(array, widen(array)), tuple(case.arguments))))
-    rows = [_described(row) for row in walk.rows.values() if row.runs]
-    return {
-        "result": max((twin.error for twin in results), default=0.0),
-        "ops": sorted(rows, key=lambda row: -row["lost"]),
-        "notes": list(walk.notes),
-        "made_up": case.made_up,
-    }
+    ops = Rows(sorted((_described(row) for row in walk.rows.values() if row.runs), key=lambda op: -op.lost))
+    found = Errors(max((twin.error for twin in results), default=0.0), ops, list(walk.notes), case.made_up)
+    keep(exploration, arguments, "errors", found)
+    return found
 
 
-def _described(row: _Row) -> dict[str, Any]:
+def _described(row: _Tally) -> OpError:
     chain = row.longest if row.longest and row.longest.steps > 1 and not row.is_continued else None
     # Roundings partly cancel, so their sum counts only as far as the result really is off.
-    causes = {"rounding": row.own, "drift": min(chain.total, row.accumulated) if chain else 0.0}
-    if causes["drift"] < _MAGNIFIES * row.own:
-        causes["drift"] = 0.0
-    cause, lost = max([*causes.items(), ("magnifying", row.magnified)], key=lambda pair: pair[1])
-    return {
-        "name": row.op.name,
-        "computation": row.computation,
-        "opcode": row.op.opcode,
-        "shape": str(row.op.shape),
-        "source": row.source,
-        "lost": lost,
-        "cause": cause if lost else "",
-        "steps": chain.steps if chain and cause == "drift" else 1,
-        "own": row.own,
-        "inherited": row.inherited,
-        "accumulated": row.accumulated,
-        "iteration": row.iteration,
-        "iterations": row.runs,
+    drift = min(chain.total, row.accumulated) if chain else 0.0
+    causes: dict[Cause, float] = {
+        "rounding": row.own,
+        "drift": 0.0 if drift < _MAGNIFIES * row.own else drift,
+        "magnifying": row.magnified,
     }
+    cause, lost = max(causes.items(), key=lambda pair: pair[1])
+    place = row.op.name, row.computation, row.op.opcode, str(row.op.shape), row.source
+    steps = chain.steps if chain and cause == "drift" else 1
+    sizes = row.own, row.inherited, row.accumulated
+    return OpError(*place, lost, cause if lost else "", steps, *sizes, row.iteration, row.runs)
 
 
 class _InStep(Walk):
@@ -110,7 +181,7 @@ class _InStep(Walk):
     def __init__(self, case: Case, progress: Progress) -> None:
         super().__init__(case, progress)
         self._wide = WideMachine(case)
-        self.rows: dict[Instruction, _Row] = {}
+        self.rows: dict[Instruction, _Tally] = {}
         self.notes: dict[str, None] = {}
 
     def decide(self, op: Instruction, selector: _Twin) -> Array:
@@ -161,23 +232,23 @@ class _InStep(Walk):
                 row.inherited = row.accumulated
             row.runs += 1
 
-    def _row(self, op: Instruction) -> _Row | None:
+    def _row(self, op: Instruction) -> _Tally | None:
         """Only floats have an error."""
         if op not in self.rows:
             if not any(leaf.dtype.is_float or leaf.dtype.is_complex for leaf in leaves(op.shape)):
                 return None
             bit = 1 << len(self.rows) if self.callers else 0
-            self.rows[op] = _Row(op, self.computation.name, self.source(op), bit)
+            self.rows[op] = _Tally(op, self.computation.name, self.source(op), bit)
         return self.rows[op]
 
-    def _extend_chain(self, row: _Row, read: Sequence[_Twin], feeds_itself: bool, own: float) -> None:
+    def _extend_chain(self, row: _Tally, read: Sequence[_Twin], feeds_itself: bool, own: float) -> None:
         """A chain goes round a loop through one op, or from op to op where a loop is written out."""
         alike = [x.maker for x in read if x.maker and x.maker.chain and x.maker.op.opcode == row.op.opcode]
         last = row if feeds_itself else max(alike, key=lambda each: each.chain.total if each.chain else 0, default=None)
-        before = last.chain if last and last.chain else _Chain(0, 0.0)
+        before = last.chain if last and last.chain else _Roundings(0, 0.0)
         if last and last is not row and not last.bit:
             last.is_continued = True
-        row.chain = _Chain(before.steps + 1, before.total + own)
+        row.chain = _Roundings(before.steps + 1, before.total + own)
         if not row.longest or row.chain.total >= row.longest.total:
             row.longest = row.chain
 

@@ -3,15 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from explorer.base.arrays import describe
 from explorer.base.dtypes import Array
+from explorer.base.results import HIDDEN, Result
 
 _BINS = 32
 _MOST_ROWS, _MOST_COLUMNS = 24, 48
+
+
+class Histogram(Result):
+    """The finite elements, in at most 32 bins."""
+
+    from_: list[float]
+    """Where each bin starts."""
+    counts: list[int]
+    """How many elements each holds."""
+
+
+class Statistics(Result):
+    """Of one array. A complex number counts as its modulus."""
+
+    shape: str
+    """The array's type and dimensions, such as "f32[8,128]"."""
+    size: int
+    """The number of its elements."""
+    nans: int
+    """How many are NaN."""
+    infs: int
+    """How many are infinite."""
+    zeros: int
+    """How many are zero."""
+    min: float | None = None
+    """The least finite element. This and the fields below are None if no element is finite."""
+    max: float | None = None
+    """The greatest finite element."""
+    mean: float | None = None
+    """The mean of the finite elements."""
+    std: float | None = None
+    """Their standard deviation."""
+    histogram: Annotated[Histogram | None, HIDDEN] = None
+    """Their distribution."""
+
+
+class HeatCell(NamedTuple):
+    element: str
+    row: int
+    column: int
+    number: str  # the element as a real number
+
+
+class HeatMap(TypedDict):
+    dims: list[int]
+    axes: list[int]
+    at: list[int]
+    block: tuple[int, int]  # the rows and columns that a cell stands for
+    cells: list[list[HeatCell]]
 
 
 def real(array: Array) -> Array:
@@ -26,19 +76,12 @@ def shown(element: Any) -> str:
     return str(np.asarray(element)[()])
 
 
-def statistics(array: Array) -> dict[str, Any]:
-    """`min`, `max`, `mean`, `std` and the histogram are of the finite elements, and None where there are none."""
+def statistics(array: Array) -> Statistics:
     numbers = real(array).reshape(-1)
     finite = numbers[np.isfinite(numbers)]
-    counts = {
-        "shape": describe(array),
-        "size": numbers.size,
-        "nans": int(np.isnan(numbers).sum()),
-        "infs": int(np.isinf(numbers).sum()),
-        "zeros": int((finite == 0).sum()),
-    }
+    nans, infs, zeros = (int(mask.sum()) for mask in (np.isnan(numbers), np.isinf(numbers), finite == 0))
     if not finite.size:
-        return counts | dict.fromkeys(["min", "max", "mean", "std", "histogram"])
+        return Statistics(describe(array), numbers.size, nans, infs, zeros)
     low, high = float(finite.min()), float(finite.max())
     # A power of two, so that it rounds nothing, which keeps sums and squares of f64 in range.
     exponent = int(np.frexp(max(-low, high))[1])
@@ -47,14 +90,12 @@ def statistics(array: Array) -> dict[str, Any]:
     is_counted = array.dtype.kind in "biu" and high - low < _BINS
     edges = np.unique(np.linspace(finite.min(), finite.max(), int(high - low) + 1 if is_counted else _BINS + 1))
     starts = edges if is_counted or len(edges) == 1 else edges[:-1]
-    histogram = {
-        "from": np.ldexp(starts, exponent).tolist(),
-        "counts": np.bincount(np.searchsorted(starts, finite, "right") - 1, minlength=len(starts)).tolist(),
-    }
-    return counts | {"min": low, "max": high, "mean": mean, "std": std, "histogram": histogram}
+    counts = np.bincount(np.searchsorted(starts, finite, "right") - 1, minlength=len(starts))
+    histogram = Histogram(np.ldexp(starts, exponent).tolist(), counts.tolist())
+    return Statistics(describe(array), numbers.size, nans, infs, zeros, low, high, mean, std, histogram)
 
 
-def heat_map(array: Array, axes: Sequence[int] | None, at: Sequence[int] | None, zoomed: bool) -> dict[str, Any]:
+def heat_map(array: Array, axes: Sequence[int] | None, at: Sequence[int] | None, zoomed: bool) -> HeatMap:
     """The plane along `axes` through the element `at`: whole or, if `zoomed`, the elements around that one.
 
     Where the plane is too large, a cell stands for a block, and shows its NaN or else its element of the largest size.
@@ -79,6 +120,6 @@ def heat_map(array: Array, axes: Sequence[int] | None, at: Sequence[int] | None,
             block = plane[top : top + height, left : left + width]
             numbers = real(block)
             y, x = divmod(int(np.abs(numbers).argmax()), block.shape[1])  # argmax takes a NaN first
-            row.append([shown(block[y, x]), first[0] + top + y, first[1] + left + x, f"{numbers[y, x]:.6g}"])
+            row.append(HeatCell(shown(block[y, x]), first[0] + top + y, first[1] + left + x, f"{numbers[y, x]:.6g}"))
         cells.append(row)
-    return {"dims": dims, "axes": list(axes), "at": at, "block": [height, width], "cells": cells}
+    return {"dims": list(dims), "axes": list(axes), "at": at, "block": (height, width), "cells": cells}

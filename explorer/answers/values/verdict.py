@@ -1,23 +1,46 @@
-"""A search for a departure from start to end, and what it found in words."""
+"""Where does compiled code first depart from the reference?"""
 
 from __future__ import annotations
 
+import importlib.util
+import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
 from explorer.answers.agreement import GRAVEST_FIRST, Kind, Verdict, why_says_nothing
-from explorer.answers.values.case import Case
+from explorer.answers.exploration import Exploration
+from explorer.answers.values import judging
+from explorer.answers.values.arithmetic import Arithmetic
+from explorer.answers.values.case import Case, run_compiled, runnable_case
 from explorer.answers.values.cutting import cut, flattened
 from explorer.answers.values.departure import Departure, Search
+from explorer.answers.values.findings import keep
 from explorer.answers.values.judging import Compiler, Difference, Run, differences, text_of
 from explorer.answers.values.referee import Runs
 from explorer.answers.values.summary import shown
-from explorer.answers.values.walk import Progress
+from explorer.answers.values.walk import Progress, silent
+from explorer.answers.values.words import made_up_note
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.base.files import check_output, replacing
 from explorer.base.provenance import Lineage
+from explorer.base.results import Result
+from explorer.base.tables import Section, Table
+from explorer.base.units import counted
+from explorer.compiler.compilation import ExplorerCompilation
+from explorer.compiler.machines import why_no_gpu
+from explorer.compiler.passes.effects import is_random
 from explorer.hlo.ir import Instruction
+from explorer.record.python_source import code_at
 from explorer.record.record import Kernel, Record
 from explorer.record.user_lines import user_lines
+from explorer.runtime.array_files import npz_of
 
+_TARGETS = ("cpu", "sim", "cuda", "xla")
+_ANEW = "The code of this trace cannot run here. Its input was compiled anew, for this machine and with no options."
 _ALIKE = 8  # an order of summation alone can cost this factor
 _NEARER = {
     "reference": "The module run in f64 bears out the reference.",
@@ -26,7 +49,175 @@ _NEARER = {
 }
 
 
+class ArrayDifference(Result):
+    """How one array of a result differs from the reference's."""
+
+    output: int
+    """Which array of the result it is, from 0."""
+    count: int
+    """How many of its elements differ."""
+    size: int
+    """How many it has."""
+    element: list[int]
+    """The index of the first that differs."""
+    nearer: Literal["target", "reference", "neither"]
+    """Which of the two a run in f64 bears out."""
+    got: str
+    """That element as the target computes it."""
+    reference: str
+    """That element as the reference computes it."""
+    f64: str
+    """That element in a run in f64."""
+
+
+class Reproducer(Result):
+    """A module that shows a difference, with its arguments."""
+
+    text: str
+    """The module, as HLO."""
+    arrays: list[Array]
+    """Its arguments. An array of bf16 or f8 enters as f32, and the module converts it."""
+
+
+class DepartingOp(Reproducer, ArrayDifference):
+    """The first op that departs. The module holds it and as few of the ops before it as still make it depart."""
+
+    name: str
+    """The instruction's name in the input."""
+    computation: str
+    """The computation that holds it."""
+    opcode: str
+    """Its opcode."""
+    kernel: str | None
+    """The kernel that computes it, where that is known."""
+    where: str
+    """The branch or loop that it ran in, such as "iteration 3 of while.5", or ""."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
+    code: str
+    """The text of that line, or "" if the trace lacks it."""
+
+
+class FirstDeparture(Result):
+    """A target's result against the reference interpreter's, and the op at which the two part."""
+
+    target: str
+    """What ran: "cpu", "sim", "cuda" or "XLA"."""
+    exact: bool
+    """Whether any other bit counted as a difference."""
+    made_up: str
+    """The arguments and constants that were made up, in words, or ""."""
+    result: ArrayDifference | None
+    """The gravest difference in the module's result, if there is one."""
+    departure: DepartingOp | Reproducer | None
+    """The op that departs. Where no part of the module departs on its own, it has only `text` and `arrays`."""
+    verdict: Kind
+    """One of "agrees", "noise" (it differs only by rounding), "departs" and "unchecked"."""
+    agrees: bool | None
+    """True for "agrees" and "noise", False for "departs", and None for "unchecked"."""
+    summary: str
+    """The finding in words."""
+    notes: list[str]
+    """Says so if the trace's own code could not run, and its input was compiled anew."""
+
+    def sections(self) -> list[Section]:
+        shown: list[Section] = [self.summary]
+        op = self.departure if isinstance(self.departure, DepartingOp) else None
+        if op and op.source:
+            shown.append(f"    {op.source}  {op.code}")
+        if differing := op or self.result:
+            whose = op.name if op else f"result {differing.output}"
+            row = str(differing.element), differing.got, differing.reference, differing.f64
+            shown.append(f"In {whose}, {differing.count:,} of {counted(differing.size, 'element')} differ. The first:")
+            shown.append(Table(("element", self.target, "reference", "f64"), [row]))
+        if self.departure:
+            shown.append("departure.text and departure.arrays hold a module that shows it.")
+        return [*shown, *self.notes, made_up_note(self.made_up)]
+
+
 def first_departure(
+    exploration: Exploration,
+    *arguments: Any,
+    target: str | None = None,
+    exact: bool = False,
+    save: str | os.PathLike[str] | None = None,
+) -> FirstDeparture:
+    """Runs compiled code and the reference interpreter and, if their results differ, finds the first op that departs.
+
+    `arguments` are the function's or the module's, by default the trace's, and those left out are made up. `target` is
+    "cpu", "sim", "cuda" or "xla", by default the trace's own. With `exact`, any other bit counts as a difference.
+    `save="bug"` writes a small module that shows the departure to bug.hlo, and its arguments to bug.npz.
+    """
+    files = [] if save is None else _files_for(Path(save).expanduser())
+    for file in files:
+        check_output(file, [exploration.compilation.record.module.read_from])
+    found = find_departure(exploration, arguments, target, exact, silent)
+    if files and found.departure:
+        with replacing(files[0]) as text, replacing(files[1]) as arrays:
+            text.write(found.departure.text.encode())
+            arrays.write(npz_of(found.departure.arrays))
+    return found
+
+
+def _files_for(path: Path) -> list[Path]:
+    stem = path.with_suffix("") if path.suffix in (".hlo", ".npz") else path
+    return [Path(f"{stem}.hlo"), Path(f"{stem}.npz")]
+
+
+def _own_targets(record: Record) -> list[str]:
+    """Here XLA counts as a target, beside those of our compiler."""
+    return ["xla"] if record.compiler == "xla" else record.targets
+
+
+def targets_to_check(exploration: Exploration) -> list[str]:
+    """Those that can run here, with the trace's own first."""
+    compilation = exploration.compilation
+    can_run = {"cuda": not why_no_gpu(compilation.options), "xla": importlib.util.find_spec("jax")}
+    own = ("sim" if name.startswith("cuda:") else name for name in _own_targets(compilation.record))
+    return [name for name in dict.fromkeys([*own, *_TARGETS]) if name in _TARGETS and can_run.get(name, True)]
+
+
+def find_departure(
+    exploration: Exploration, arguments: Sequence[Any], target: str | None, exact: bool, progress: Progress
+) -> FirstDeparture:
+    target = targets_to_check(exploration)[0] if target is None else target
+    if target not in _TARGETS:
+        raise HloError(f"{target!r} is no target that runs", hint=f"Give one of {', '.join(_TARGETS)}.")
+    case, compilation = runnable_case(exploration, arguments), exploration.compilation
+    record = compilation.record
+    if is_random(compilation.module):
+        raise HloError("the module draws random numbers, so no two runs of it agree")
+    is_own_compiler = (target == "xla") == ("xla" in _own_targets(record))
+    runs_own_code = is_own_compiler and not compilation.why_no_run
+    if target == "xla":
+        name, device = "XLA", compilation.targets[0].partition(":")[0] if runs_own_code else "cpu"
+        compiler = judging.xla(device, compilation.settings if is_own_compiler else {})
+        case = case if runs_own_code else replace(case, arithmetic=Arithmetic.of_xla(device))
+    else:
+        name = device = target
+        compiler = judging.ours(target, compilation.options)
+        case = replace(case, arithmetic=Arithmetic())
+
+    def kernels() -> Sequence[Kernel]:
+        """Those of the compiler that ran."""
+        if runs_own_code and record.kernels:
+            return record.kernels
+        if target != "xla":
+            return ExplorerCompilation(record.module, [target], compilation.options).record.kernels
+        other = exploration.switched().compilation if exploration.other and not is_own_compiler else None
+        return other.record.kernels if other and not other.why_no_run else ()
+
+    whole = partial(run_compiled, compilation, device) if runs_own_code else None
+    found = _search(case, record, name, compiler=compiler, whole=whole, kernels=kernels, exact=exact, progress=progress)
+    if is_own_compiler and not runs_own_code:
+        found.notes.append(_ANEW)
+        if target == "xla" and record.targets[0] != "cpu":
+            found.summary = f"The code for {record.targets[0]} was not run, but XLA's for this CPU. {found.summary}"
+    keep(exploration, arguments, "departure", found)
+    return found
+
+
+def _search(
     case: Case,
     record: Record,
     target: str,
@@ -36,19 +227,23 @@ def first_departure(
     kernels: Callable[[], Sequence[Kernel]],
     exact: bool,
     progress: Progress,
-) -> dict[str, Any]:
+) -> FirstDeparture:
     """`whole` runs the trace's own code, where `target` is the one that it was compiled for."""
+
+    def answer(kind: Kind, summary: str, departure: Reproducer | None = None) -> FirstDeparture:
+        result = _described(worst) if worst and departure else None
+        agrees = Verdict.of(kind, summary).agrees
+        return FirstDeparture(target, exact, case.made_up, result, departure, kind, agrees, summary, [])
+
     progress(f"Running {target} and the reference…", None)
     runs = Runs(case)
     found = differences(runs, (whole or compiler(case.module))(case.arguments), exact)
-    answer = {"target": target, "exact": exact, "made_up": case.made_up, "result": None, "departure": None}
     worst = min(found, key=lambda each: GRAVEST_FIRST.index(each.kind), default=None)
     if (not worst or worst.kind == "noise") and (why := why_says_nothing(runs.reference, bool(case.made_up))):
-        return answer | _verdict("unchecked", f"The result of {target} was not checked: {why}.")
+        return answer("unchecked", f"The result of {target} was not checked: {why}.")
     if not worst:
         how = "to the last bit" if exact else "within the tolerance"
-        return answer | _verdict("agrees", f"The result of {target} agrees with the reference {how}.")
-    answer["result"] = _described(worst)
+        return answer("agrees", f"The result of {target} agrees with the reference {how}.")
     search = Search(compiler, exact, worst.is_noise, progress)
     departure = search.find_for(case, worst.result) if worst.kind == "noise" and not exact else search.find(case)
     if not departure:
@@ -56,56 +251,42 @@ def first_departure(
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
         how = " only by rounding" if worst.kind == "noise" else ", but not once it is compiled from this text"
         summary = f"The result of {target} differs from the reference{how}. {_judged(worst, target)}"
-        return answer | _verdict(worst.kind, summary) | {"departure": _files(piece)}
-    ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
-    path = [ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops]
-    (op, computation), kernel = path[0], _kernel_of(departure, kernels())
-    place = (
-        f"{op.name}{f', in kernel {kernel}' if kernel else ''}{f', in {departure.where}' if departure.where else ''}"
-    )
+        return answer(worst.kind, summary, _reproducer(piece))
+    op = _departing_op(departure, record, kernels())
+    place = ", in ".join(filter(None, [op.name, op.kernel and f"kernel {op.kernel}", op.where]))
     if worst.kind == "unchecked":
         summary = f"The result of {target} was not checked. It first differs from the reference at {place}."
     elif worst.kind == "noise":
         summary = f"The result of {target} differs from the reference only by rounding, at {place}."
     else:
         summary = f"{target} first departs from the reference at {place}."
-    described = {
-        "name": op.name,
-        "computation": computation.name,
-        "opcode": op.opcode,
-        "kernel": kernel,
-        "where": departure.where,
-        "source": user_lines(record).of(departure.op.lineage).source or "",
+    return answer(worst.kind, f"{summary} {_judged(worst, target)}", op)
+
+
+def _departing_op(departure: Departure, record: Record, kernels: Sequence[Kernel]) -> DepartingOp:
+    ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
+    op, computation = next(ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops)
+    source = user_lines(record).of(departure.op.lineage).source or ""
+    return DepartingOp(
         **_described(departure.difference),
-        **_files(departure.piece),
-    }
-    return answer | _verdict(worst.kind, f"{summary} {_judged(worst, target)}") | {"departure": described}
+        **_reproducer(departure.piece),
+        name=op.name,
+        computation=computation.name,
+        opcode=op.opcode,
+        kernel=_kernel_of(departure, kernels),
+        where=departure.where,
+        source=source,
+        code=code_at(record, source),
+    )
 
 
-def _verdict(kind: Kind, summary: str) -> dict[str, Any]:
-    return {"verdict": kind, "agrees": Verdict.of(kind, summary).agrees, "summary": summary}
+def _reproducer(piece: Case) -> Reproducer:
+    return Reproducer(text_of(piece.module), list(piece.arguments))
 
 
-def without_elements(found: dict[str, Any]) -> dict[str, Any]:
-    """What `first_departure` gives, less the values of any array and the text of any Python."""
-    hidden = ("got", "reference", "f64", "arrays", "code")
-    parts = {key: part for key in ("result", "departure") if (part := found[key])}
-    return found | {key: {name: x for name, x in part.items() if name not in hidden} for key, part in parts.items()}
-
-
-def _files(piece: Case) -> dict[str, Any]:
-    return {"text": text_of(piece.module), "arrays": list(piece.arguments)}
-
-
-def _described(difference: Difference) -> dict[str, Any]:
-    return {
-        "output": difference.result,
-        "count": difference.count,
-        "size": difference.size,
-        "element": difference.element,
-        "nearer": difference.nearer,
-        **{key: shown(getattr(difference, key)) for key in ("got", "reference", "f64")},
-    }
+def _described(found: Difference) -> ArrayDifference:
+    elements = map(shown, (found.got, found.reference, found.f64))
+    return ArrayDifference(found.result, found.count, found.size, found.element, found.nearer, *elements)
 
 
 def _judged(difference: Difference, target: str) -> str:

@@ -1,83 +1,186 @@
-"""Is it right?"""
+"""The questions of the Values tab."""
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+import base64
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict, cast
 
-from explorer.answers.values.examination import Examination
-from explorer.answers.values.summary import statistics
-from explorer.answers.values.walk import flat
-from explorer.base.arrays import map_arrays
-from explorer.base.dtypes import TOKEN
-from explorer.base.files import check_output, replacing
+from explorer.answers.exploration import Exploration
+from explorer.answers.timing import what_is_made_up
+from explorer.answers.values.case import instructions
+from explorer.answers.values.findings import Topic, findings_of
+from explorer.answers.values.first_nan import FirstNan, find_first_nan
+from explorer.answers.values.precision import Errors, find_errors
+from explorer.answers.values.summary import HeatMap, Statistics, heat_map, statistics
+from explorer.answers.values.value import OpInStage, OpValue, arrays_in, value_of, with_lineage
+from explorer.answers.values.verdict import FirstDeparture, find_departure, targets_to_check
+from explorer.base import units
+from explorer.base.arrays import describe
+from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
+from explorer.hlo.costs import Costs
+from explorer.hlo.ir import Module
+from explorer.hlo.shapes import leaves
 from explorer.runtime.array_files import npz_of
-from explorer.view.tabs import values_tab
-from explorer.view.tabs.calls import Calls
+from explorer.view.questions import Question, Request
+
+# Within these, the reference takes well under a second, so a value is shown unasked.
+_FEW_INSTRUCTIONS, _FEW_ELEMENTS, _FEW_FLOPS = 1000, 10**7, 10**9
+_MOST_STORED_VALUES = 60
+_LARGEST_DOWNLOAD = 32 << 20
 
 
-class ValueCalls(Calls):
-    """`arguments` are the function's or the module's, by default the trace's. Those left out are made up."""
+class Findings(TypedDict, total=False):
+    """Each part that names an instruction also has its `lineage`. Elements of arrays are missing unless they are
+    asked for in full, and a trace of an earlier release lacks later fields."""
 
-    def value(self, name: str, *arguments: Any, stage: str | None = None, iteration: int = 0) -> dict[str, Any]:
-        """An instruction's `array` as the reference computes it, and `statistics` for it or for each of a tuple's.
-
-        `stage` is an HLO stage's name, by default that of the first with the instruction. `iteration` counts the times
-        that it runs, from 0, and -1 is the last.
-        """
-        examination = Examination(self._exploration, arguments)
-        found_in, computation, op = examination.named(name, stage)
-        probed, made_up = examination.value(found_in, computation, op, iteration)
-        value = map_arrays(lambda array: array.copy(), probed.value)
-        return {
-            "name": op.name,
-            "stage": found_in.name,
-            "source": probed.source,
-            "where": probed.where,
-            "iteration": probed.iteration,
-            "iterations": probed.iterations,
-            "array": value,
-            "statistics": [statistics(array) for array in flat(value) if array.dtype != TOKEN.numpy],
-            "made_up": made_up,
-        }
-
-    def first_nan(self, *arguments: Any) -> dict[str, Any]:
-        """`nan` and `inf`: the first op that makes one, or None. `arguments`: those that hold one already.
-        `result`: how many the result holds, and where they come from.
-        """
-        return Examination(self._exploration, arguments).first_nan()
-
-    def errors(self, *arguments: Any) -> dict[str, Any]:
-        """`ops`: each op's `own` and `accumulated` error against a run in f64, with the most precision `lost` first."""
-        return Examination(self._exploration, arguments).errors()
-
-    def first_departure(
-        self,
-        *arguments: Any,
-        target: str | None = None,
-        exact: bool = False,
-        save: str | os.PathLike[str] | None = None,
-    ) -> dict[str, Any]:
-        """Where "cpu", "sim", "cuda" or "xla", by default the trace's own, first departs from the reference.
-
-        `departure` has the op, its kernel, and the `text` and `arrays` of a small module that shows it. `save="bug"`
-        writes those to bug.hlo and bug.npz. With `exact`, any other bit counts.
-        """
-        files = [] if save is None else _files_for(Path(save).expanduser())
-        for file in files:
-            check_output(file, [self._record.module.read_from])
-        found = Examination(self._exploration, arguments).first_departure(target, exact)
-        if files and (departure := found["departure"]):
-            with replacing(files[0]) as text, replacing(files[1]) as arrays:
-                text.write(departure["text"].encode())
-                arrays.write(npz_of(departure["arrays"]))
-        return found
+    nan: FirstNan
+    errors: Errors
+    departure: FirstDeparture
 
 
-def _files_for(path: Path) -> list[Path]:
-    stem = path.with_suffix("") if path.suffix in (".hlo", ".npz") else path
-    return [Path(f"{stem}.hlo"), Path(f"{stem}.npz")]
+class FindingsSoFar(Findings):
+    isQuick: bool
+    madeUp: str
 
 
-QUESTIONS = values_tab.QUESTIONS
+class ValueSlice(TypedDict):
+    name: str
+    stage: str
+    source: str
+    where: str
+    iteration: int
+    iterations: int
+    parts: list[str]  # the shape of each of its arrays
+    isComplex: bool
+    statistics: Statistics
+    map: HeatMap | None
+
+
+def _is_quick(module: Module) -> bool:
+    ops = instructions(module)
+    if module.problems or len(ops) > _FEW_INSTRUCTIONS or any(op.opcode == "while" for op in ops):
+        return False
+    size, work = (
+        sum(leaf.size for op in ops for leaf in leaves(op.shape)),
+        Costs(module).of_computation(module.entry).flops,
+    )
+    return isinstance(size, int) and isinstance(work, int) and size <= _FEW_ELEMENTS and work <= _FEW_FLOPS
+
+
+def _linked(request: Request, findings: Mapping[Topic, Any]) -> Findings:
+    module = request.record.module
+    lineages = {(each.name, op.name): op.lineage for each in module.computations for op in each.instructions}
+
+    def link(found: Any) -> Any:
+        if isinstance(found, list):
+            return list(map(link, found))
+        if not isinstance(found, dict):
+            return found
+        linked = {key: link(part) for key, part in found.items() if key not in ("arrays", "code")}
+        if lineage := lineages.get((found.get("computation", ""), found.get("name", ""))):
+            linked["lineage"] = request.number(lineage)
+        return linked
+
+    return cast(Findings, link(findings))
+
+
+def _findings(request: Request) -> FindingsSoFar:
+    exploration = request.exploration
+    return {
+        **_linked(request, findings_of(exploration)),
+        "isQuick": _is_quick(request.record.module),
+        "madeUp": what_is_made_up(exploration.compilation, exploration.arguments),
+    }
+
+
+def _findings_in_full(request: Request) -> Findings:
+    in_full = findings_of(request.exploration).in_full
+    return _linked(request, {topic: found for topic, found in in_full.items() if topic != "errors"})
+
+
+def _examine(request: Request, what: Topic, target: str | None = None, exact: bool = False) -> None:
+    if what == "departure":
+        find_departure(request.exploration, (), target, exact, request.view.progress)
+    else:
+        {"nan": find_first_nan, "errors": find_errors}[what](request.exploration, (), request.view.progress)
+
+
+def _departure_targets(request: Request) -> list[str]:
+    return targets_to_check(request.exploration)
+
+
+def _last_value(_: Exploration) -> dict[tuple[OpInStage, int], OpValue]:
+    """It stays, so that another slice of it takes no run."""
+    return {}
+
+
+def _kept_arrays(request: Request) -> list[Array] | None:
+    found = findings_of(request.exploration).in_full.get("departure")
+    return found.departure.arrays if isinstance(found, FirstDeparture) and found.departure else None
+
+
+def _departure_arrays(request: Request) -> str:
+    if (arrays := _kept_arrays(request)) is None:
+        raise HloError("the arrays were not kept", hint="Search again.")
+    if (size := sum(array.nbytes for array in arrays)) > _LARGEST_DOWNLOAD:
+        hint = 'trace.first_departure(save="departure") writes them.'
+        raise HloError(f"the arrays take {units.size(size)}, too much for a download", hint=hint)
+    return base64.b64encode(npz_of(arrays)).decode()
+
+
+def _value(
+    request: Request,
+    op: int,
+    stage: str | None = None,
+    iteration: int = 0,
+    part: int = 0,
+    axes: Sequence[int] | None = None,
+    at: Sequence[int] | None = None,
+    zoomed: bool = False,
+) -> ValueSlice:
+    wanted = with_lineage(request.record, request.lineage(op), stage), iteration
+    last = request.exploration.derived(_last_value)
+    if wanted not in last:
+        last.clear()
+        last[wanted] = value_of(request.exploration, wanted[0], (), iteration, request.view.progress)
+    found = last[wanted]
+    if not (arrays := arrays_in(found.array)):
+        raise HloError(f"{found.name} holds no array")
+    array = arrays[part]
+    return {
+        "name": found.name,
+        "stage": found.stage,
+        "source": found.source,
+        "where": found.where,
+        "iteration": found.iteration,
+        "iterations": found.iterations,
+        "parts": [describe(each) for each in arrays],
+        "isComplex": array.dtype.kind == "c",
+        "statistics": statistics(array),
+        "map": heat_map(array, axes, at, zoomed) if array.size else None,
+    }
+
+
+def _stored_values(request: Request) -> Iterator[dict[str, int]]:
+    """Each is a run of its own, so only a small module has any: its last ops first."""
+    module = request.record.module
+    if _is_quick(module):
+        for op in itertools.islice(reversed(module.entry.instructions), _MOST_STORED_VALUES):
+            yield {"op": request.number(op.lineage)}
+
+
+def _stored_arrays(request: Request) -> list[dict[str, int]]:
+    return [] if _kept_arrays(request) is None else [{}]
+
+
+QUESTIONS = {
+    "findings": Question(_findings, lambda _: [{}]),
+    "findings_in_full": Question(_findings_in_full, lambda _: [{}], holds_values=True),
+    "departure_arrays": Question(_departure_arrays, _stored_arrays, holds_values=True),
+    "value": Question(_value, _stored_values, holds_values=True),
+    "examine": Question(_examine),
+    "departure_targets": Question(_departure_targets),
+}

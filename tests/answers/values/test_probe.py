@@ -5,7 +5,7 @@ import pytest
 
 import explorer
 from explorer.answers.values import walk
-from explorer.answers.values.examination import Examination
+from explorer.answers.values.precision import find_errors
 from explorer.answers.values.summary import heat_map, statistics
 from tests.answers.values.modules import MASKED, interpreted, loop, masked_arguments
 
@@ -97,5 +97,5 @@ def test_a_heat_map_of_a_large_array_loses_no_nan():
 def test_a_long_run_tells_its_progress(monkeypatch):
     monkeypatch.setattr(walk, "_SECONDS_BETWEEN_REPORTS", -1)
     told = []
-    Examination(interpreted(DOUBLING)._exploration, (), lambda *report: told.append(report)).errors()
+    find_errors(interpreted(DOUBLING)._exploration, (), lambda *report: told.append(report))
     assert ("Running beside f64: iteration 4 of loop", 0.5) in told

@@ -1,0 +1,43 @@
+"""What the runs on a trace's own arguments have found, kept for its view, its report and its saved form."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from explorer.answers.exploration import Exploration
+from explorer.base.results import Result
+
+Topic = Literal["nan", "errors", "departure"]
+_PRIVATE = frozenset(["value", "operands", "got", "reference", "f64", "arrays", "code"])
+
+
+class KeptFindings(dict[Topic, Any]):
+    """As a dict, which is all that is saved, they hold no element of an array and no line of Python.
+
+    Those that come from a saved trace may lack fields, and are never turned back into results.
+    """
+
+    def __init__(self, saved: Mapping[Topic, Any]) -> None:
+        super().__init__(saved)
+        self.in_full: dict[Topic, Result] = {}
+
+
+def findings_of(exploration: Exploration) -> KeptFindings:
+    if not isinstance(kept := exploration.measurements.get("values", {}), KeptFindings):
+        kept = exploration.measurements["values"] = KeptFindings(kept)
+    return kept
+
+
+def keep(exploration: Exploration, arguments: Sequence[Any], topic: Topic, found: Result) -> None:
+    """Unless it was found on other `arguments` than the trace's."""
+    kept = findings_of(exploration)
+    if not arguments:
+        kept[topic], kept.in_full[topic] = _without_private(found), copy.deepcopy(found)
+
+
+def _without_private(found: Any) -> Any:
+    if isinstance(found, dict):
+        return {key: _without_private(part) for key, part in found.items() if key not in _PRIVATE}
+    return list(map(_without_private, found)) if isinstance(found, list) else found

@@ -1,0 +1,118 @@
+"""Which op makes the first NaN or Inf?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from explorer.answers.exploration import Exploration
+from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
+from explorer.answers.values.case import run_compiled, runnable_case
+from explorer.answers.values.findings import keep
+from explorer.answers.values.non_finite import (
+    NonFinite,
+    NonFiniteCount,
+    NonFiniteOp,
+    NonFiniteSearch,
+    OperandOrigin,
+    OperandRead,
+    counts,
+)
+from explorer.answers.values.walk import Progress, silent
+from explorer.answers.values.words import made_up_note, place_in_words
+from explorer.base.results import Result, Rows
+from explorer.base.tables import Section, Table
+from explorer.record.python_source import code_at
+
+_NAMES = {"nan": "NaN", "inf": "Inf"}
+_FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."
+_ONLY_XLA = "XLA's result holds {:,} {} that the reference's does not. The search for a departure finds the op."
+
+
+class FirstNan(Result):
+    """Where NaNs and Infs begin in a run of the reference interpreter.
+
+    Constants, such as a mask's `-inf`, are not made by an op. The first NaN can be harmless, as in
+    `where(x > 0, log(x), 0)`: the `origin` in `result` is the one that gets through.
+    """
+
+    nan: NonFiniteOp | None
+    """The first op that makes a NaN where its operands have none."""
+    inf: NonFiniteOp | None
+    """The first op that makes an Inf from finite operands."""
+    arguments: Rows[NonFiniteOp]
+    """The arguments that hold a NaN or an Inf already."""
+    result: dict[NonFinite, NonFiniteCount]
+    """For "nan" and "inf", how many the module's result holds, and where they come from."""
+    made_up: str
+    """The arguments and constants that were made up, in words, or ""."""
+    notes: list[str]
+    """Says so if XLA's own result has a NaN or an Inf that the reference's lacks."""
+
+    def sections(self) -> list[Section]:
+        made = [found for found in (self.nan, self.inf) if found]
+        shown = [section for found in made for section in _made_by(found)] or ["No op makes a NaN or an Inf."]
+        given = [(x.name, x.shape, f"{x.count:,} {_NAMES[x.kind]}", str(x.element)) for x in self.arguments]
+        in_result = [
+            f"{each.count:,} {_NAMES[kind]}, from {_origin(each.origin)}"
+            for kind, each in self.result.items()
+            if each.origin
+        ]
+        return [
+            *shown,
+            Table(("argument", "shape", "already holds", "the first at"), given),
+            f"The result holds {', and '.join(in_result) or 'no NaN and no Inf'}.",
+            *self.notes,
+            made_up_note(self.made_up),
+        ]
+
+
+def _made_by(found: NonFiniteOp) -> Iterator[Section]:
+    name = _NAMES[found.kind]
+    yield f"The first {name} is made by {found.name} ({found.opcode}){place_in_words(found.source, found.where)}."
+    yield f"    {found.code}" if found.code else ""
+    yield found.cause
+    which = f"{found.count:,} of the elements of its {found.shape}, first at {found.element}"
+    yield f"It gives {name} for {which if found.element else f'its {found.shape}'}{', from:' if found.operands else '.'}"
+    yield Table(("operand", "value", "which comes from"), list(map(_operand_row, found.operands)))
+
+
+def _operand_row(read: OperandRead) -> tuple[str, str, str]:
+    index = f"[{', '.join(':' if i is None else str(i) for i in read.element)}]" if read.element else ""
+    return read.name + index, read.value, _origin(read.origin) if read.origin else ""
+
+
+def _origin(found: NonFiniteOp | OperandOrigin) -> str:
+    return f"the {found.how} " * (found.how != "made") + found.name + place_in_words(found.source, "")
+
+
+def first_nan(exploration: Exploration, *arguments: Any) -> FirstNan:
+    """Runs the reference interpreter, and finds the first op that makes a NaN and the first that makes an Inf.
+
+    `arguments` are the function's or the module's, by default the trace's. Those left out are made up.
+    """
+    return find_first_nan(exploration, arguments, silent)
+
+
+def find_first_nan(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> FirstNan:
+    case, compilation = runnable_case(exploration, arguments), exploration.compilation
+    run = NonFiniteSearch(case, progress)
+    in_arguments, result = run.search()
+    found = FirstNan(run.first.get("nan"), run.first.get("inf"), in_arguments, result, case.made_up, [])
+    named = [op for op in (found.nan, found.inf, *(each.origin for each in result.values())) if op]
+    for op in named:
+        op.code = code_at(compilation.record, op.source)
+    if named and isinstance(run.machine, FlushingMachine) and run.machine.has_flushed:
+        unflushed = NonFiniteSearch(replace(case, arithmetic=Arithmetic()), progress)
+        unflushed.search()
+        for op in named:
+            if op.how == "made" and op.identity not in unflushed.makers:
+                op.cause = _FLUSHING
+    # XLA also rewrites arithmetic, as when it fuses a multiplication into a subtraction under a root.
+    lacking = [kind for kind, each in result.items() if not each.count]
+    if lacking and compilation.record.traits.has_own_arithmetic and not compilation.why_no_run:
+        compiled = counts(run_compiled(compilation, compilation.targets[0], case.arguments))
+        found.notes = [_ONLY_XLA.format(compiled[kind], _NAMES[kind]) for kind in lacking if compiled[kind]]
+    keep(exploration, arguments, "nan", found)
+    return found

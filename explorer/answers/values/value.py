@@ -1,0 +1,157 @@
+"""What does this op hold?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explorer.answers.exploration import Exploration
+from explorer.answers.values.case import runnable_case
+from explorer.answers.values.probe import probe, up_to
+from explorer.answers.values.summary import Statistics, statistics
+from explorer.answers.values.walk import Progress, flat, silent
+from explorer.answers.values.words import made_up_note, place_in_words
+from explorer.base.arrays import Value, map_arrays
+from explorer.base.dtypes import TOKEN, Array
+from explorer.base.errors import HloError
+from explorer.base.provenance import Lineage
+from explorer.base.results import Result, Rows, table_of
+from explorer.base.tables import Section, Table
+from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.scanner import did_you_mean
+from explorer.record.record import Record
+from explorer.record.stage import Stage
+
+_EDGE = 3  # the rows and columns that are displayed at each end
+
+
+class OpValue(Result):
+    """An instruction's value, as the reference interpreter computes it."""
+
+    name: str
+    """The instruction's name."""
+    stage: str
+    """The HLO stage that it was found in."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
+    where: str
+    """The call or loop that it ran in, such as "iteration 3 of while.5", or "" in the entry computation."""
+    iteration: int
+    """Which of the instruction's runs this is, from 0."""
+    iterations: int
+    """How many times it runs."""
+    array: Value
+    """A NumPy array, or nested tuples of them."""
+    statistics: Rows[Statistics]
+    """A row for each array."""
+    made_up: str
+    """The arguments and constants that were made up, in words, or ""."""
+
+    def sections(self) -> list[Section]:
+        runs = f" (it runs {self.iterations:,} times)" * (self.iterations > 1)
+        head = f"{self.name}{place_in_words(self.source, self.where)}{runs}, in the stage {self.stage}:"
+        arrays = arrays_in(self.array)
+        elements = _corners(arrays[0]) if len(arrays) == 1 and arrays[0].size else []
+        return [head, *elements, table_of(self.statistics), made_up_note(self.made_up)]
+
+
+def arrays_in(value: Value) -> list[Array]:
+    """Without tokens."""
+    return [array for array in flat(value) if array.dtype != TOKEN.numpy]
+
+
+def _corners(array: Array) -> list[Section]:
+    """The first and last rows and columns of its first plane."""
+
+    def ends(size: int) -> Sequence[int | None]:
+        return range(size) if size <= 2 * _EDGE + 2 else [*range(_EDGE), None, *range(size - _EDGE, size)]
+
+    def text(element: Any) -> str:
+        return str(element) if array.dtype.kind in "biu" else f"{element.item():.6g}"
+
+    if not array.ndim:
+        return [text(array[()])]
+    outer = (0,) * (array.ndim - 2)
+    plane = np.atleast_2d(array[outer])
+    rows, columns = map(ends, plane.shape)
+    cells = [
+        [
+            "..." if i is None else f"[{', '.join([*map(str, (*outer, i)[: array.ndim - 1]), ':'])}]",
+            *("..." if i is None or j is None else text(plane[i, j]) for j in columns),
+        ]
+        for i in rows
+    ]
+    return [Table(["", *("..." if j is None else str(j) for j in columns)], cells)]
+
+
+def value(
+    exploration: Exploration, name: str, *arguments: Any, stage: str | None = None, iteration: int = 0
+) -> OpValue:
+    """Runs the reference interpreter up to an instruction, and gives its array with statistics.
+
+    Write `computation/name` where several computations have the name. `arguments` are the function's or the module's,
+    by default the trace's, and those left out are made up. `stage` names an HLO stage, by default the first that has
+    the instruction. `iteration` counts the times that it runs, from 0, and -1 is the last.
+    """
+    found = value_of(exploration, _named(exploration.compilation.record, name, stage), arguments, iteration)
+    found.array = map_arrays(lambda array: array.copy(), found.array)
+    found.statistics = Rows(map(statistics, arrays_in(found.array)))
+    return found
+
+
+class OpInStage(NamedTuple):
+    stage: Stage
+    computation: Computation
+    op: Instruction
+
+
+def value_of(
+    exploration: Exploration, at: OpInStage, arguments: Sequence[Any], iteration: int, progress: Progress = silent
+) -> OpValue:
+    """With no statistics yet. Its arrays may be the module's own constants or the trace's arguments."""
+    module = at.stage.module
+    assert module
+    case = runnable_case(exploration, arguments, up_to(module, at.computation, at.op))
+    case = case.at(module, exploration.compilation.record.module)
+    seen = probe(case, at.op.name, at.computation.name, iteration, progress)
+    place = at.op.name, at.stage.name, seen.source, seen.where
+    return OpValue(*place, seen.iteration, seen.iterations, seen.value, Rows(), case.made_up)
+
+
+def _named(record: Record, name: str, stage: str | None) -> OpInStage:
+    within, _, name = str(name).replace("%", "").rpartition("/")
+    names = []
+    for everything in _searched(record, stage):
+        found = [x for x in everything if x.op.name == name and within in ("", x.computation.name)]
+        if len(found) > 1:
+            options = " or ".join(f"{x.computation.name}/{name}" for x in found[:4])
+            raise HloError(f"several computations have an instruction named {name}", hint=f"Write {options}.")
+        if found:
+            return found[0]
+        names += [x.op.name for x in everything]
+    raise HloError(f"{stage or 'this trace'} has no instruction named {name}", hint=did_you_mean(name, names))
+
+
+def with_lineage(record: Record, lineage: Lineage, stage: str | None) -> OpInStage:
+    """The instruction itself or, in a stage that lacks it, the last that was made from it."""
+    for everything in _searched(record, stage):
+        found = [x for x in everything if x.op.lineage is lineage]
+        if stage and not found:
+            found = [x for x in everything if lineage in x.op.lineage.ancestors()]
+            found = [x for x in found if x.op.opcode not in ("fusion", "parameter")] or found
+        if found:
+            return next((x for x in found if x.op.name == lineage.name), found[-1])
+    raise HloError(f"nothing of {lineage.name} is in {f'the stage {stage}' if stage else 'any HLO stage'}")
+
+
+def _searched(record: Record, name: str | None) -> Iterator[list[OpInStage]]:
+    """The instructions of the named stage or else of each, with those last that must be read first."""
+    stages = [stage for stage in record.stages if stage.kind == "hlo"]
+    if name is not None and name not in (names := [stage.name for stage in stages]):
+        raise HloError(f"there is no HLO stage {name!r}", hint=did_you_mean(str(name), names) or ", ".join(names[:20]))
+    for stage in sorted(stages, key=lambda stage: stage.is_lazy):
+        if name in (None, stage.name):
+            assert stage.module
+            yield [OpInStage(stage, each, op) for each in stage.module.computations for op in each.instructions]

@@ -1,0 +1,10 @@
+"""Phrases that the displays of these answers share."""
+
+
+def place_in_words(source: str, where: str) -> str:
+    """To follow an op's name, as in "log.1 at model.py:14, in iteration 3 of while.5"."""
+    return ",".join(filter(None, [source and f" at {source}", where and f" in {where}"]))
+
+
+def made_up_note(made_up: str) -> str:
+    return made_up and f"Made-up data: {made_up}."
