@@ -11,8 +11,8 @@ import numpy as np
 from explorer import reference
 from explorer.answers.agreement import Ruling, Verdict, compare_values, mismatches, unchecked
 from explorer.answers.timing import Run
-from explorer.answers.values.case import Case, case_of
-from explorer.answers.values.referee import Runs, against_another, against_reference, pick
+from explorer.answers.values.bound_module import BoundModule, bind_module
+from explorer.answers.values.referee import ReferenceRuns, against_another, against_reference, pick
 from explorer.base.arrays import Value, arrays_of, describe, map_arrays
 from explorer.base.dtypes import RUNNABLE, Array
 from explorer.base.errors import HloError
@@ -39,7 +39,7 @@ def check_results(
         if compilation.options.replicas > 1:
             runs, wanted = None, compilation.executable("interpreter")(*arguments, made_up_constants=True)
         else:
-            runs = Runs(case_of(compilation, arguments))
+            runs = ReferenceRuns(bind_module(compilation, arguments))
             wanted = runs.reference
     except HloError as error:
         return [unchecked(f"the reference could not run: {error.cause}")] * len(results)
@@ -48,15 +48,15 @@ def check_results(
         if not runs:
             return compare_values(got, wanted, is_made_up=is_made_up)
         verdict = compare_values(got, wanted, referee=partial(against_reference, runs, got), is_made_up=is_made_up)
-        return verdict.framed(after=_FLUSHING * (verdict.agrees is False and _flushing_explains(runs.case, got)))
+        return verdict.framed(after=_FLUSHING * (verdict.agrees is False and _flushing_explains(runs.bound, got)))
 
     return list(map(judged, results))
 
 
-def _flushing_explains(case: Case, got: Value) -> bool:
-    if not case.arithmetic.flushes:
+def _flushing_explains(bound: BoundModule, got: Value) -> bool:
+    if not bound.arithmetic.flushes:
         return False
-    flushed = reference.run(case.machine(as_compiled=True), case.module, case.arguments)
+    flushed = reference.run(bound.machine(as_compiled=True), bound.module, bound.arguments)
     return not mismatches(got, flushed, None)
 
 
@@ -70,8 +70,8 @@ def compare_runs(
         return Verdict.of("unchecked", "not compared, since they are random")
 
     def referee(doubts: Mapping[int, Array]) -> Mapping[int, Ruling]:
-        cases = [case_of(compilation, run.arguments) for compilation, run in zip(compilations, runs)]
-        return against_another(list(map(Runs, cases, picks)), [a, b], doubts)
+        modules = [bind_module(compilation, run.arguments) for compilation, run in zip(compilations, runs)]
+        return against_another(list(map(ReferenceRuns, modules, picks)), [a, b], doubts)
 
     made_up = runs[0].made_up or runs[1].made_up
     verdict = compare_values(b, a, "a", referee, bool(made_up))

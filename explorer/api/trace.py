@@ -11,6 +11,8 @@ from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes import diff, history, remarks, timeline
 from explorer.answers.table import answer
+from explorer.answers.values import errors, first_nan, value
+from explorer.answers.values.departure import first_departure
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
 from explorer.hlo.ir import Module
@@ -19,14 +21,13 @@ from explorer.record.sharing import shared_message
 from explorer.record.stage import Stage
 from explorer.view.first_look import first_look
 from explorer.view.tabs.cost import CostCalls
-from explorer.view.tabs.values import ValueCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
     from explorer.runtime.compilation import Compilation
 
 
-class Trace(CostCalls, ValueCalls, WhatIfCalls):
+class Trace(CostCalls, WhatIfCalls):
     """Every stage of one compilation. In a notebook it displays as the explorer."""
 
     @property
@@ -59,6 +60,10 @@ class Trace(CostCalls, ValueCalls, WhatIfCalls):
     neighbours = answer(search.neighbours)
     memory = answer(memory.memory)
     reads = answer(reads.reads)
+    value = answer(value.value)
+    first_nan = answer(first_nan.first_nan)
+    errors = answer(errors.errors)
+    first_departure = answer(first_departure.first_departure)
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False

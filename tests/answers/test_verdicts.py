@@ -9,8 +9,8 @@ import explorer
 from explorer.answers.agreement import compare_values
 from explorer.answers.values import referee
 from explorer.answers.values.arithmetic import Arithmetic
-from explorer.answers.values.case import case_of
-from explorer.answers.values.referee import Runs, against_reference
+from explorer.answers.values.bound_module import bind_module
+from explorer.answers.values.referee import ReferenceRuns, against_reference
 from tests.answers.values.modules import SUM, interpreted, loop
 
 BF16 = ml_dtypes.bfloat16
@@ -21,8 +21,8 @@ def normal(*shape, seed=0, dtype="float32"):
 
 
 def verdict_on(got, text, *arguments, device=None):
-    case = case_of(interpreted(text)._exploration.compilation, arguments)
-    runs = Runs(replace(case, arithmetic=Arithmetic.of_xla(device)) if device else case)
+    case = bind_module(interpreted(text)._exploration.compilation, arguments)
+    runs = ReferenceRuns(replace(case, arithmetic=Arithmetic.of_xla(device)) if device else case)
     return compare_values(got, runs.reference, referee=partial(against_reference, runs, got)).verdict
 
 
@@ -200,7 +200,7 @@ def test_a_large_product_needs_no_referee_but_for_a_wrong_element(monkeypatch):
     wrong = got.copy()
     wrong.flat[np.abs(got).argmin()] += 1e-3
     assert verdict_on(wrong, product(), a, b) == "departs"
-    monkeypatch.delattr(Runs, "shaken")
+    monkeypatch.delattr(ReferenceRuns, "shaken")
     assert verdict_on(got, product(), a, b) == "agrees"
 
 

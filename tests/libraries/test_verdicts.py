@@ -7,7 +7,7 @@ import pytest
 
 import explorer
 from explorer.answers.checking import check_results
-from explorer.answers.values.case import instructions, rebuilt
+from explorer.answers.values.bound_module import instructions, rebuilt
 from explorer.base.arrays import arrays_of, map_arrays
 
 pytestmark = pytest.mark.slow

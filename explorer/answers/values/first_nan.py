@@ -8,7 +8,7 @@ from typing import Any
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
-from explorer.answers.values.case import run_compiled, runnable_case
+from explorer.answers.values.bound_module import bind_runnable, run_compiled
 from explorer.answers.values.findings import keep
 from explorer.answers.values.non_finite import (
     NonFinite,
@@ -74,7 +74,8 @@ def _made_by(found: NonFiniteOp) -> Iterator[Section]:
     yield f"    {found.code}" if found.code else ""
     yield found.cause
     which = f"{found.count:,} of the elements of its {found.shape}, first at {found.element}"
-    yield f"It gives {name} for {which if found.element else f'its {found.shape}'}{', from:' if found.operands else '.'}"
+    which = which if found.element else f"its {found.shape}"
+    yield f"It gives {name} for {which}{', from:' if found.operands else '.'}"
     yield Table(("operand", "value", "which comes from"), list(map(_operand_row, found.operands)))
 
 
@@ -96,15 +97,15 @@ def first_nan(exploration: Exploration, *arguments: Any) -> FirstNan:
 
 
 def find_first_nan(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> FirstNan:
-    case, compilation = runnable_case(exploration, arguments), exploration.compilation
-    run = NonFiniteSearch(case, progress)
+    bound, compilation = bind_runnable(exploration.compilation, exploration.bound(arguments)), exploration.compilation
+    run = NonFiniteSearch(bound, progress)
     in_arguments, result = run.search()
-    found = FirstNan(run.first.get("nan"), run.first.get("inf"), in_arguments, result, case.made_up, [])
+    found = FirstNan(run.first.get("nan"), run.first.get("inf"), in_arguments, result, bound.made_up, [])
     named = [op for op in (found.nan, found.inf, *(each.origin for each in result.values())) if op]
     for op in named:
         op.code = code_at(compilation.record, op.source)
     if named and isinstance(run.machine, FlushingMachine) and run.machine.has_flushed:
-        unflushed = NonFiniteSearch(replace(case, arithmetic=Arithmetic()), progress)
+        unflushed = NonFiniteSearch(replace(bound, arithmetic=Arithmetic()), progress)
         unflushed.search()
         for op in named:
             if op.how == "made" and op.identity not in unflushed.makers:
@@ -112,7 +113,7 @@ def find_first_nan(exploration: Exploration, arguments: Sequence[Any], progress:
     # XLA also rewrites arithmetic, as when it fuses a multiplication into a subtraction under a root.
     lacking = [kind for kind, each in result.items() if not each.count]
     if lacking and compilation.record.traits.has_own_arithmetic and not compilation.why_no_run:
-        compiled = counts(run_compiled(compilation, compilation.targets[0], case.arguments))
+        compiled = counts(run_compiled(compilation, compilation.targets[0], bound.arguments))
         found.notes = [_ONLY_XLA.format(compiled[kind], _NAMES[kind]) for kind in lacking if compiled[kind]]
     keep(exploration, arguments, "nan", found)
     return found

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from explorer.answers.values.case import Case
-from explorer.answers.values.summary import shown, statistics
+from explorer.answers.values.bound_module import BoundModule
+from explorer.answers.values.statistics import shown, statistics
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe
 from explorer.base.dtypes import Array
@@ -121,8 +121,8 @@ class NonFiniteSearch(Walk):
 
     doing = "Looking for NaN and Inf"
 
-    def __init__(self, case: Case, progress: Progress) -> None:
-        super().__init__(case, progress)
+    def __init__(self, bound: BoundModule, progress: Progress) -> None:
+        super().__init__(bound, progress)
         self.first: dict[NonFinite, NonFiniteOp] = {}
         self.makers: set[tuple[str, ...]] = set()  # the identities of all findings
         self._found = 0
@@ -131,7 +131,7 @@ class NonFiniteSearch(Walk):
 
     def search(self) -> tuple[Rows[NonFiniteOp], dict[NonFinite, NonFiniteCount]]:
         """Runs the module. Gives what its arguments hold already, and what its result holds."""
-        parameters = zip(self.case.module.entry.parameters, self.case.arguments)
+        parameters = zip(self.bound.module.entry.parameters, self.bound.arguments)
         arguments = [self._given(op, value, "argument") for op, value in parameters]
         results = flat(self.run(arguments))
         total = counts(tuple(leaf.array for leaf in results if leaf.origins))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from explorer.answers.values.case import Case, instructions
+from explorer.answers.values.bound_module import BoundModule, instructions
 from explorer.answers.values.walk import Progress, Walk, silent
 from explorer.base.arrays import Value
 from explorer.base.errors import HloError
@@ -24,16 +24,16 @@ class Probed:
     source: str
 
 
-def probe(case: Case, name: str, computation: str, iteration: int, progress: Progress = silent) -> Probed:
+def probe(bound: BoundModule, name: str, computation: str, iteration: int, progress: Progress = silent) -> Probed:
     """`iteration` counts the times that the op runs, from 0. -1 is the last."""
     if type(iteration) is not int or iteration < -1:
         raise HloError(f"iteration counts from 0, and -1 is the last, but it is {iteration!r}")
-    home = next((each for each in case.module.computations if each.name == computation), None)
+    home = next((each for each in bound.module.computations if each.name == computation), None)
     if not home:
         raise HloError(f"{name} never runs, since nothing calls {computation}")
     op = next(op for op in home.instructions if op.name == name)
-    walk = _Probe(replace(case, module=up_to(case.module, home, op)), progress, op, iteration)
-    walk.run(case.arguments)
+    walk = _Probe(replace(bound, module=up_to(bound.module, home, op)), progress, op, iteration)
+    walk.run(bound.arguments)
     if not walk.runs:
         raise HloError(f"{name} never runs on these arguments: no branch or loop leads into {computation}")
     if not walk.found:
@@ -43,8 +43,8 @@ def probe(case: Case, name: str, computation: str, iteration: int, progress: Pro
 
 
 class _Probe(Walk):
-    def __init__(self, case: Case, progress: Progress, wanted: Instruction, iteration: int) -> None:
-        super().__init__(case, progress)
+    def __init__(self, bound: BoundModule, progress: Progress, wanted: Instruction, iteration: int) -> None:
+        super().__init__(bound, progress)
         self._wanted, self._iteration = wanted, iteration
         self.runs = 0
         self.found: Probed | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer import reference
 from explorer.answers.agreement import Ruling, as_f64, looks_like_cancellation
-from explorer.answers.values.case import Case, check_runnable, instructions
+from explorer.answers.values.bound_module import BoundModule, check_runnable, instructions
 from explorer.answers.values.shaking import ShakenMachine
 from explorer.answers.values.widening import widen
 from explorer.base.arrays import Value, arrays_of
@@ -31,17 +31,17 @@ _MANY_ELEMENTS = 1 << 23  # over all ops: the runs would take seconds
 _BYTES_AN_ELEMENT = 8 * 8  # an op holds about eight arrays of f64 at once
 
 
-class Runs:
-    """Of one case: in the reference, in f64, and shaken."""
+class ReferenceRuns:
+    """Of one bound: in the reference, in f64, and shaken."""
 
-    def __init__(self, case: Case, picked: Sequence[int] | None = None) -> None:
+    def __init__(self, bound: BoundModule, picked: Sequence[int] | None = None) -> None:
         """`picked` are the arrays of the result that count, if not all do."""
-        self.case, self._picked = case, picked
+        self.bound, self._picked = bound, picked
 
     @cached_property
     def reference(self) -> Value:
-        check_runnable(self.case.module, self.case.options)
-        return pick(reference.run(self._watching, self.case.module, self.case.arguments), self._picked)
+        check_runnable(self.bound.module, self.bound.options)
+        return pick(reference.run(self._watching, self.bound.module, self.bound.arguments), self._picked)
 
     @property
     def has_open_ties(self) -> bool:
@@ -49,7 +49,7 @@ class Runs:
 
     @cached_property
     def _watching(self) -> _Watching:
-        return _Watching(self.case)
+        return _Watching(self.bound)
 
     @cached_property
     def in_f64(self) -> list[Array]:
@@ -61,21 +61,21 @@ class Runs:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        arrays = (leaf for op in instructions(self.case.module) for leaf in leaves(op.shape))
+        arrays = (leaf for op in instructions(self.bound.module) for leaf in leaves(op.shape))
         return [
             0,
             *(
-                evaluate(leaf.size, self.case.sizes)
+                evaluate(leaf.size, self.bound.sizes)
                 for leaf in arrays
-                if variables(leaf.size) <= self.case.sizes.keys()
+                if variables(leaf.size) <= self.bound.sizes.keys()
             ),
         ]
 
     def shaken(self, seed: int, sign: int, formula_only: bool = False) -> list[Array]:
         _ = self.reference  # it counts the loops' trips
         check_memory(_BYTES_AN_ELEMENT * max(self._sizes), "the run in f64")
-        machine = ShakenMachine(self.case, self._watching.trips, seed, sign, formula_only)
-        return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.case.arguments))), self._picked))
+        machine = ShakenMachine(self.bound, self._watching.trips, seed, sign, formula_only)
+        return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.bound.arguments))), self._picked))
 
 
 def pick(result: Value, numbers: Sequence[int] | None) -> Value:
@@ -88,9 +88,9 @@ def pick(result: Value, numbers: Sequence[int] | None) -> Value:
 class _Watching(Evaluator):
     """The reference, which also notes the most trips of each loop, and whether a sort leaves an order open."""
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case.outside(), case.sizes)
-        self.trips, self.has_open_ties, self._shuffles = dict[Lineage, int](), False, case.arithmetic.shuffles_ties
+    def __init__(self, bound: BoundModule) -> None:
+        super().__init__(bound.host_io(), bound.sizes)
+        self.trips, self.has_open_ties, self._shuffles = dict[Lineage, int](), False, bound.arithmetic.shuffles_ties
 
     def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
         if op.opcode == "sort" and len(operands) > 1 and self._shuffles and not op["is_stable"]:
@@ -107,7 +107,7 @@ class _Watching(Evaluator):
         return state
 
 
-def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+def against_reference(runs: ReferenceRuns, got: Value, doubts: Mapping[int, Array]) -> dict[int, Ruling]:
     """What lies between the reference and the run in f64 is right: a compiler may keep more digits than it must."""
     if runs.is_costly and (plain := _plainly_right(got, runs.reference, doubts)):
         return plain | against_reference(runs, got, {n: doubts[n] for n in doubts.keys() - plain})
@@ -123,18 +123,23 @@ def against_reference(runs: Runs, got: Value, doubts: Mapping[int, Array]) -> di
     rulings = _settled(disputes, [runs])
     unsure = {number: doubts[number] for number, ruling in rulings.items() if ruling.why_unsure}
     # Flushing that takes every digit, or makes a NaN, is more than rounding.
-    if unsure and runs.case.arithmetic.flushes:
-        keeping = replace(runs.case, arithmetic=replace(runs.case.arithmetic, flushes=False))
-        rulings |= against_reference(Runs(keeping), got, unsure)
+    if unsure and runs.bound.arithmetic.flushes:
+        keeping = replace(runs.bound, arithmetic=replace(runs.bound.arithmetic, flushes=False))
+        rulings |= against_reference(ReferenceRuns(keeping), got, unsure)
     return rulings
 
 
-def against_another(sides: Sequence[Runs], results: Sequence[Value], doubts: Mapping[int, Array]) -> dict[int, Ruling]:
+def against_another(
+    sides: Sequence[ReferenceRuns], results: Sequence[Value], doubts: Mapping[int, Array]
+) -> dict[int, Ruling]:
     """Two programs may lie as far apart as both round. But their runs in f64 show it if they are not one formula."""
     if any(runs.is_costly for runs in sides) and (plain := _plainly_right(results[1], results[0], doubts)):
         return plain | against_another(sides, results, {n: doubts[n] for n in doubts.keys() - plain})
     rulings = {}
-    if len({frozenset(x.dtype for x in arrays_of(tuple(runs.case.arguments)) if _is_narrow(x)) for runs in sides}) == 1:
+    if (
+        len({frozenset(x.dtype for x in arrays_of(tuple(runs.bound.arguments)) if _is_narrow(x)) for runs in sides})
+        == 1
+    ):
         gaps = {n: apart(*(_at(runs.in_f64[n], places) for runs in sides)) for n, places in doubts.items()}
         formulas = _settled({n: _Dispute(doubts[n], gap, gap) for n, gap in gaps.items()}, sides, formula_only=True)
         rulings = {number: ruling for number, ruling in formulas.items() if ruling.wrong.size}
@@ -187,7 +192,7 @@ class _Dispute:
         beyond = self._gap > self._reach
         return self.places[beyond if self._is_matched or beyond.any() else self._gap > 0]
 
-    def ruling(self, runs: Runs, number: int) -> Ruling:
+    def ruling(self, runs: ReferenceRuns, number: int) -> Ruling:
         """An array that is zero in exact arithmetic has no digits to lose. If it is f64, the f64 run is off as well."""
         narrow, wide = arrays_of(runs.reference)[number], runs.in_f64[number]
         size, error = _finite(np.abs(as_f64(wide))).sum(), _finite(self._error).sum()
@@ -198,7 +203,9 @@ class _Dispute:
         return Ruling(self.wrong, "rounding alone leaves no digit of" if is_swamped else "")
 
 
-def _settled(disputes: Mapping[int, _Dispute], sides: Sequence[Runs], formula_only: bool = False) -> dict[int, Ruling]:
+def _settled(
+    disputes: Mapping[int, _Dispute], sides: Sequence[ReferenceRuns], formula_only: bool = False
+) -> dict[int, Ruling]:
     def wrong() -> int:
         return sum(dispute.wrong.size for dispute in disputes.values())
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from explorer.answers.values.arithmetic import computes, flushed, least_normal, significand_bits
-from explorer.answers.values.case import Case
+from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.walk import each, flat
 from explorer.answers.values.widening import WideMachine
 from explorer.base.arrays import Value
@@ -42,13 +42,15 @@ _BLOCK = 1 << 16  # elements whose temporaries stay in the cache
 class ShakenMachine(WideMachine):
     """`sign` is 1 or -1, which mirrors each error, or 0 for the plain run in f64."""
 
-    def __init__(self, case: Case, trips: Mapping[Lineage, int], seed: int, sign: int, formula_only: bool) -> None:
+    def __init__(
+        self, bound: BoundModule, trips: Mapping[Lineage, int], seed: int, sign: int, formula_only: bool
+    ) -> None:
         """`trips` are the most that each loop took in the reference. With `formula_only`, only the constants are as
         coarse as their types, and no op is coarser than f32.
         """
-        super().__init__(case)
+        super().__init__(bound)
         self._least_bits = significand_bits(F32) if formula_only else 0
-        self._arithmetic, self._trips, self._seed, self._gain = case.arithmetic, trips, seed, sign * _EXAGGERATION
+        self._arithmetic, self._trips, self._seed, self._gain = bound.arithmetic, trips, seed, sign * _EXAGGERATION
         self._random = np.random.default_rng(seed)
         self._own = {wide: op for op, wide in self.wide.items()}
 

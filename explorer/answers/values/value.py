@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.values.case import runnable_case
+from explorer.answers.values.bound_module import bind_runnable
 from explorer.answers.values.probe import probe, up_to
-from explorer.answers.values.summary import Statistics, statistics
+from explorer.answers.values.statistics import Statistics, statistics
 from explorer.answers.values.walk import Progress, flat, silent
 from explorer.answers.values.words import made_up_note, place_in_words
 from explorer.base.arrays import Value, map_arrays
@@ -113,11 +113,11 @@ def value_of(
     """With no statistics yet. Its arrays may be the module's own constants or the trace's arguments."""
     module = at.stage.module
     assert module
-    case = runnable_case(exploration, arguments, up_to(module, at.computation, at.op))
-    case = case.at(module, exploration.compilation.record.module)
-    seen = probe(case, at.op.name, at.computation.name, iteration, progress)
+    bound = bind_runnable(exploration.compilation, exploration.bound(arguments), up_to(module, at.computation, at.op))
+    bound = bound.at(module, exploration.compilation.record.module)
+    seen = probe(bound, at.op.name, at.computation.name, iteration, progress)
     place = at.op.name, at.stage.name, seen.source, seen.where
-    return OpValue(*place, seen.iteration, seen.iterations, seen.value, Rows(), case.made_up)
+    return OpValue(*place, seen.iteration, seen.iterations, seen.value, Rows(), bound.made_up)
 
 
 def _named(record: Record, name: str, stage: str | None) -> OpInStage:

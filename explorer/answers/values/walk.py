@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.answers.values.case import Case
+from explorer.answers.values.bound_module import BoundModule
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Computation, Instruction
@@ -56,11 +56,11 @@ class Walk:
 
     doing = "Running the reference"
 
-    def __init__(self, case: Case, progress: Progress = silent) -> None:
-        self.case, self.machine, self._progress = case, case.machine(as_compiled=True), progress
+    def __init__(self, bound: BoundModule, progress: Progress = silent) -> None:
+        self.bound, self.machine, self._progress = bound, bound.machine(as_compiled=True), progress
         self.callers: list[Instruction] = []  # of the op at hand, outermost first
         self._steps: dict[Instruction, int] = {}  # of the loops among them
-        self.computation = case.module.entry  # that holds it
+        self.computation = bound.module.entry  # that holds it
         self._sources: dict[tuple[Instruction, ...], str] = {}
         self._done = 0
         self._reported = time.monotonic()
@@ -80,7 +80,7 @@ class Walk:
         self._progress(f"{self.doing}…", None)
         try:
             with np.errstate(all="ignore"):
-                return self._call(self.case.module.entry, arguments)
+                return self._call(self.bound.module.entry, arguments)
         except RecursionError:
             raise HloError("the module's computations call each other too deeply for the interpreter") from None
         except MemoryError as error:
@@ -101,7 +101,7 @@ class Walk:
 
     @cached_property
     def _lines(self) -> UserLines:
-        return UserLines(self.case.module)
+        return UserLines(self.bound.module)
 
     def _call(self, computation: Computation, arguments: Sequence[Any]) -> Any:
         outer, self.computation = self.computation, computation
@@ -141,6 +141,6 @@ class Walk:
     def _report(self) -> None:
         self._done += not self.callers
         if (now := time.monotonic()) - self._reported > _SECONDS_BETWEEN_REPORTS:
-            self._reported, entry = now, self.case.module.entry
+            self._reported, entry = now, self.bound.module.entry
             doing = f"{self.doing}: {self.where}" if self._steps else f"{self.doing}…"
             self._progress(doing, (self._done - 1) / (len(entry.instructions) - len(entry.parameters)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.answers.agreement import as_f64
-from explorer.answers.values.case import Case, instructions, rebuilt
+from explorer.answers.values.bound_module import BoundModule, instructions, rebuilt
 from explorer.answers.values.walk import each
 from explorer.base.arrays import Value
 from explorer.base.dtypes import C128, F64, Array, DType
@@ -30,14 +30,14 @@ def _wide(dtype: DType) -> DType:
 
 
 class WideMachine(Evaluator):
-    """Runs `module`. `wide` gives its instruction for each of the case's. Constants keep the values that they have."""
+    """Runs `module`. `wide` gives its instruction for each of the bound's. Constants keep the values that they have."""
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case.outside(), case.sizes)
+    def __init__(self, bound: BoundModule) -> None:
+        super().__init__(bound.host_io(), bound.sizes)
         self.module = rebuilt(
-            case.module, lambda op: replace(op, shape=map_leaves(op.shape, lambda x: replace(x, dtype=_wide(x.dtype))))
+            bound.module, lambda op: replace(op, shape=map_leaves(op.shape, lambda x: replace(x, dtype=_wide(x.dtype))))
         )
-        narrow = [op for each in needs_first([case.module.entry], callees) for op in each.instructions]
+        narrow = [op for each in needs_first([bound.module.entry], callees) for op in each.instructions]
         self.wide = dict(zip(narrow, instructions(self.module), strict=True))
         self._narrow = {wide: op for op, wide in self.wide.items() if self.keeps_its_type(op)}
 

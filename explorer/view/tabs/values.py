@@ -9,13 +9,13 @@ from typing import Any, TypedDict, cast
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.timing import what_is_made_up
-from explorer.answers.values.case import instructions
+from explorer.answers.values.bound_module import instructions
+from explorer.answers.values.departure.first_departure import FirstDeparture, find_departure, targets_to_check
+from explorer.answers.values.errors import Errors, find_errors
 from explorer.answers.values.findings import Topic, findings_of
 from explorer.answers.values.first_nan import FirstNan, find_first_nan
-from explorer.answers.values.precision import Errors, find_errors
-from explorer.answers.values.summary import HeatMap, Statistics, heat_map, statistics
+from explorer.answers.values.statistics import HeatMap, Statistics, heat_map, statistics
 from explorer.answers.values.value import OpInStage, OpValue, arrays_in, value_of, with_lineage
-from explorer.answers.values.verdict import FirstDeparture, find_departure, targets_to_check
 from explorer.base import units
 from explorer.base.arrays import describe
 from explorer.base.dtypes import Array

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.values import departure
+from explorer.answers.values.departure import search
 from tests.answers.values.modules import FAST_MATH, SUM, loop
 
 WITH_NAN = np.float32([1, np.nan, 3])
@@ -16,7 +16,7 @@ def opcodes(found):
 
 @pytest.mark.parametrize(("target", "at_once"), [("cpu", 300), ("sim", 300), ("cpu", 0)])
 def test_fast_math_drops_a_nan(target, at_once, monkeypatch, tmp_path):
-    monkeypatch.setattr(departure, "_MOST_OPS_AT_ONCE", at_once)
+    monkeypatch.setattr(search, "_MOST_OPS_AT_ONCE", at_once)
     trace = explorer.explore(FAST_MATH, WITH_NAN, target=target, fast_math=True)
     found = trace.first_departure(save=tmp_path / "bug")
     at = found["departure"]

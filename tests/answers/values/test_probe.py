@@ -5,8 +5,8 @@ import pytest
 
 import explorer
 from explorer.answers.values import walk
-from explorer.answers.values.precision import find_errors
-from explorer.answers.values.summary import heat_map, statistics
+from explorer.answers.values.errors import find_errors
+from explorer.answers.values.statistics import heat_map, statistics
 from tests.answers.values.modules import MASKED, interpreted, loop, masked_arguments
 
 DOUBLING = loop("f32[2]", "parameter(0)", "next = add(x, x)", 5)

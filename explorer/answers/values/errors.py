@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.answers.agreement import typical
 from explorer.answers.exploration import Exploration
-from explorer.answers.values.case import Case, runnable_case
+from explorer.answers.values.bound_module import BoundModule, bind_runnable
 from explorer.answers.values.findings import keep
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
@@ -150,11 +150,11 @@ def errors(exploration: Exploration, *arguments: Any) -> Errors:
 
 
 def find_errors(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> Errors:
-    case = runnable_case(exploration, arguments)
-    walk = _InStep(case, progress)
-    results = flat(walk.run(each(lambda array: _Twin(array, widen(array)), tuple(case.arguments))))
+    bound = bind_runnable(exploration.compilation, exploration.bound(arguments))
+    walk = _InStep(bound, progress)
+    results = flat(walk.run(each(lambda array: _Twin(array, widen(array)), tuple(bound.arguments))))
     ops = Rows(sorted((_described(row) for row in walk.rows.values() if row.runs), key=lambda op: -op.lost))
-    found = Errors(max((twin.error for twin in results), default=0.0), ops, list(walk.notes), case.made_up)
+    found = Errors(max((twin.error for twin in results), default=0.0), ops, list(walk.notes), bound.made_up)
     keep(exploration, arguments, "errors", found)
     return found
 
@@ -178,9 +178,9 @@ def _described(row: _Tally) -> OpError:
 class _InStep(Walk):
     doing = "Running beside f64"
 
-    def __init__(self, case: Case, progress: Progress) -> None:
-        super().__init__(case, progress)
-        self._wide = WideMachine(case)
+    def __init__(self, bound: BoundModule, progress: Progress) -> None:
+        super().__init__(bound, progress)
+        self._wide = WideMachine(bound)
         self.rows: dict[Instruction, _Tally] = {}
         self.notes: dict[str, None] = {}
 

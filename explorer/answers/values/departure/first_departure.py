@@ -1,4 +1,4 @@
-"""Where does compiled code first depart from the reference?"""
+"""The answer: a run of the whole module, the search that follows it, and what that found in words."""
 
 from __future__ import annotations
 
@@ -12,15 +12,22 @@ from typing import Any, Literal
 
 from explorer.answers.agreement import GRAVEST_FIRST, Kind, Verdict, why_says_nothing
 from explorer.answers.exploration import Exploration
-from explorer.answers.values import judging
 from explorer.answers.values.arithmetic import Arithmetic
-from explorer.answers.values.case import Case, run_compiled, runnable_case
-from explorer.answers.values.cutting import cut, flattened
-from explorer.answers.values.departure import Departure, Search
+from explorer.answers.values.bound_module import BoundModule, bind_runnable, run_compiled
+from explorer.answers.values.departure.cutting import cut, flattened
+from explorer.answers.values.departure.search import DepartingPiece, DepartureSearch
+from explorer.answers.values.departure.trials import (
+    CompileModule,
+    Discrepancy,
+    RunModule,
+    compile_with_ours,
+    compile_with_xla,
+    differences,
+    text_of,
+)
 from explorer.answers.values.findings import keep
-from explorer.answers.values.judging import Compiler, Difference, Run, differences, text_of
-from explorer.answers.values.referee import Runs
-from explorer.answers.values.summary import shown
+from explorer.answers.values.referee import ReferenceRuns
+from explorer.answers.values.statistics import shown
 from explorer.answers.values.walk import Progress, silent
 from explorer.answers.values.words import made_up_note
 from explorer.base.dtypes import Array
@@ -183,7 +190,7 @@ def find_departure(
     target = targets_to_check(exploration)[0] if target is None else target
     if target not in _TARGETS:
         raise HloError(f"{target!r} is no target that runs", hint=f"Give one of {', '.join(_TARGETS)}.")
-    case, compilation = runnable_case(exploration, arguments), exploration.compilation
+    bound, compilation = bind_runnable(exploration.compilation, exploration.bound(arguments)), exploration.compilation
     record = compilation.record
     if is_random(compilation.module):
         raise HloError("the module draws random numbers, so no two runs of it agree")
@@ -191,12 +198,12 @@ def find_departure(
     runs_own_code = is_own_compiler and not compilation.why_no_run
     if target == "xla":
         name, device = "XLA", compilation.targets[0].partition(":")[0] if runs_own_code else "cpu"
-        compiler = judging.xla(device, compilation.settings if is_own_compiler else {})
-        case = case if runs_own_code else replace(case, arithmetic=Arithmetic.of_xla(device))
+        compiler = compile_with_xla(device, compilation.settings if is_own_compiler else {})
+        bound = bound if runs_own_code else replace(bound, arithmetic=Arithmetic.of_xla(device))
     else:
         name = device = target
-        compiler = judging.ours(target, compilation.options)
-        case = replace(case, arithmetic=Arithmetic())
+        compiler = compile_with_ours(target, compilation.options)
+        bound = replace(bound, arithmetic=Arithmetic())
 
     def kernels() -> Sequence[Kernel]:
         """Those of the compiler that ran."""
@@ -208,7 +215,9 @@ def find_departure(
         return other.record.kernels if other and not other.why_no_run else ()
 
     whole = partial(run_compiled, compilation, device) if runs_own_code else None
-    found = _search(case, record, name, compiler=compiler, whole=whole, kernels=kernels, exact=exact, progress=progress)
+    found = _search(
+        bound, record, name, compiler=compiler, whole=whole, kernels=kernels, exact=exact, progress=progress
+    )
     if is_own_compiler and not runs_own_code:
         found.notes.append(_ANEW)
         if target == "xla" and record.targets[0] != "cpu":
@@ -218,12 +227,12 @@ def find_departure(
 
 
 def _search(
-    case: Case,
+    bound: BoundModule,
     record: Record,
     target: str,
     *,
-    compiler: Compiler,
-    whole: Run | None,
+    compiler: CompileModule,
+    whole: RunModule | None,
     kernels: Callable[[], Sequence[Kernel]],
     exact: bool,
     progress: Progress,
@@ -233,21 +242,21 @@ def _search(
     def answer(kind: Kind, summary: str, departure: Reproducer | None = None) -> FirstDeparture:
         result = _described(worst) if worst and departure else None
         agrees = Verdict.of(kind, summary).agrees
-        return FirstDeparture(target, exact, case.made_up, result, departure, kind, agrees, summary, [])
+        return FirstDeparture(target, exact, bound.made_up, result, departure, kind, agrees, summary, [])
 
     progress(f"Running {target} and the reference…", None)
-    runs = Runs(case)
-    found = differences(runs, (whole or compiler(case.module))(case.arguments), exact)
+    runs = ReferenceRuns(bound)
+    found = differences(runs, (whole or compiler(bound.module))(bound.arguments), exact)
     worst = min(found, key=lambda each: GRAVEST_FIRST.index(each.kind), default=None)
-    if (not worst or worst.kind == "noise") and (why := why_says_nothing(runs.reference, bool(case.made_up))):
+    if (not worst or worst.kind == "noise") and (why := why_says_nothing(runs.reference, bool(bound.made_up))):
         return answer("unchecked", f"The result of {target} was not checked: {why}.")
     if not worst:
         how = "to the last bit" if exact else "within the tolerance"
         return answer("agrees", f"The result of {target} agrees with the reference {how}.")
-    search = Search(compiler, exact, worst.is_noise, progress)
-    departure = search.find_for(case, worst.result) if worst.kind == "noise" and not exact else search.find(case)
+    search = DepartureSearch(compiler, exact, worst.is_noise, progress)
+    departure = search.find_for(bound, worst.result) if worst.kind == "noise" and not exact else search.find(bound)
     if not departure:
-        flat = flattened(case)
+        flat = flattened(bound)
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
         how = " only by rounding" if worst.kind == "noise" else ", but not once it is compiled from this text"
         summary = f"The result of {target} differs from the reference{how}. {_judged(worst, target)}"
@@ -263,7 +272,7 @@ def _search(
     return answer(worst.kind, f"{summary} {_judged(worst, target)}", op)
 
 
-def _departing_op(departure: Departure, record: Record, kernels: Sequence[Kernel]) -> DepartingOp:
+def _departing_op(departure: DepartingPiece, record: Record, kernels: Sequence[Kernel]) -> DepartingOp:
     ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
     op, computation = next(ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops)
     source = user_lines(record).of(departure.op.lineage).source or ""
@@ -280,16 +289,16 @@ def _departing_op(departure: Departure, record: Record, kernels: Sequence[Kernel
     )
 
 
-def _reproducer(piece: Case) -> Reproducer:
+def _reproducer(piece: BoundModule) -> Reproducer:
     return Reproducer(text_of(piece.module), list(piece.arguments))
 
 
-def _described(found: Difference) -> ArrayDifference:
+def _described(found: Discrepancy) -> ArrayDifference:
     elements = map(shown, (found.got, found.reference, found.f64))
     return ArrayDifference(found.result, found.count, found.size, found.element, found.nearer, *elements)
 
 
-def _judged(difference: Difference, target: str) -> str:
+def _judged(difference: Discrepancy, target: str) -> str:
     if difference.why_unchecked:
         return f"But {difference.why_unchecked}."
     if not difference.is_noise:
@@ -313,7 +322,7 @@ def _path(lineage: Lineage) -> list[Lineage]:
     return path
 
 
-def _kernel_of(departure: Departure, kernels: Sequence[Kernel]) -> str | None:
+def _kernel_of(departure: DepartingPiece, kernels: Sequence[Kernel]) -> str | None:
     """That of the last op of the piece that is in one: a rewrite may have left nothing of the very last."""
     computed: list[Instruction] = [
         op for op in departure.piece.module.entry.instructions if op.opcode not in ("parameter", "constant", "tuple")

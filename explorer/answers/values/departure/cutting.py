@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.answers.values.case import Case, rebuilt
+from explorer.answers.values.bound_module import BoundModule, rebuilt
 from explorer.answers.values.walk import flat
 from explorer.base.arrays import Value
 from explorer.base.dtypes import F32, TOKEN, Array
@@ -23,27 +23,27 @@ _LARGEST_LITERAL = 256  # elements
 _KEEP_A_LITERAL = frozenset(["broadcast", "reshape", "convert", "iota"])
 
 
-def flattened(case: Case) -> Case:
+def flattened(bound: BoundModule) -> BoundModule:
     """With calls and fusions inlined, and run-time sizes as they are in this run."""
 
     def settled(value: Any) -> Any:
         if type(value) is tuple:
             return tuple(map(settled, value))
-        return evaluate(value, case.sizes) if isinstance(value, Expr) else value
+        return evaluate(value, bound.sizes) if isinstance(value, Expr) else value
 
     def static(op: Instruction) -> Instruction:
         shape = map_leaves(op.shape, lambda leaf: replace(leaf, dims=settled(leaf.dims), written=""))
         return replace(op, shape=shape, attributes={name: settled(value) for name, value in op.attributes.items()})
 
-    check_size(case.module)
-    is_fixed = all(is_static(op.shape) for op in case.module.entry.parameters)
-    return replace(case, module=inline(case.module if is_fixed else rebuilt(case.module, static)).module)
+    check_size(bound.module)
+    is_fixed = all(is_static(op.shape) for op in bound.module.entry.parameters)
+    return replace(bound, module=inline(bound.module if is_fixed else rebuilt(bound.module, static)).module)
 
 
-def inside(case: Case, computation: Computation, argument: Value) -> Case:
+def inside(bound: BoundModule, computation: Computation, argument: Value) -> BoundModule:
     """A loop's body or a branch, on its own."""
     return replace(
-        case, module=make_module(case.module.name, computation, case.module.attributes), arguments=[argument]
+        bound, module=make_module(bound.module.name, computation, bound.module.attributes), arguments=[argument]
     )
 
 
@@ -59,22 +59,22 @@ def literals(computation: Computation) -> set[Instruction]:
     return found
 
 
-def values_of(case: Case, wanted: Sequence[Instruction]) -> Sequence[Value]:
+def values_of(bound: BoundModule, wanted: Sequence[Instruction]) -> Sequence[Value]:
     """The reference's values of some of the entry's instructions."""
-    entry, b, new = case.module.entry, Builder("values"), dict[Instruction, Instruction]()
+    entry, b, new = bound.module.entry, Builder("values"), dict[Instruction, Instruction]()
     needed = set(needs_first([*entry.parameters, *wanted], lambda op: op.operands))
     for op in entry.instructions:
         if op in needed:
             new[op] = b.copy(op, [new[x] for x in op.operands])
     with np.errstate(all="ignore"):
-        values = case.machine().call(b.finish(b.tuple(*(new[op] for op in wanted))), case.arguments)
+        values = bound.machine().call(b.finish(b.tuple(*(new[op] for op in wanted))), bound.arguments)
     assert isinstance(values, tuple)
     return values
 
 
-def cut(case: Case, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> Case:
+def cut(bound: BoundModule, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> BoundModule:
     """What `outputs` need of `kept`. The rest comes in through parameters, of which each is one plain array."""
-    entry = case.module.entry
+    entry = bound.module.entry
     own = {op for op in kept if op.opcode != "parameter"} | literals(entry)
     needed = set(needs_first(outputs, lambda op: op.operands if op in own else ()))
     inputs = [op for op in entry.instructions if op in needed and op not in own]
@@ -93,9 +93,9 @@ def cut(case: Case, kept: Collection[Instruction], outputs: Sequence[Instruction
         arguments.append(np.array(value, order="C"))
         return b.parameter(shape, name=name)
 
-    new = {op: take(op.name, op.shape, value) for op, value in zip(inputs, values_of(case, inputs))}
+    new = {op: take(op.name, op.shape, value) for op, value in zip(inputs, values_of(bound, inputs))}
     for op in entry.instructions:
         if op in needed and op in own:
             new[op] = b.copy(op, [new[x] for x in op.operands])
     root = new[outputs[0]] if len(outputs) == 1 else b.add("tuple", *(new[op] for op in outputs), name="results")
-    return replace(case, module=make_module("departure", b.finish(root)), arguments=arguments)
+    return replace(bound, module=make_module("departure", b.finish(root)), arguments=arguments)

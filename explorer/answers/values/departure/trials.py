@@ -1,4 +1,4 @@
-"""Whether a target's result departs from the reference's, and what a run in f64 says about it."""
+"""One trial: a module is compiled and run, and a run in f64 judges how its result differs from the reference's."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from explorer.answers.agreement import Kind, as_f64, mismatches
-from explorer.answers.values.referee import Runs, against_reference, apart
+from explorer.answers.values.referee import ReferenceRuns, against_reference, apart
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
@@ -22,27 +22,27 @@ from explorer.xla import jaxlib_api
 from explorer.xla.compiling import CompileJob
 from explorer.xla.remote import build_in_worker
 
-Run = Callable[[Sequence[Value]], Value]
-Compiler = Callable[[Module], Run]
+RunModule = Callable[[Sequence[Value]], Value]
+CompileModule = Callable[[Module], RunModule]
 
 
 def text_of(module: Module) -> str:
     return "".join(f"{line}\n" for line, _ in module_lines(module, metadata=False))
 
 
-def ours(target: str, options: Options) -> Compiler:
-    def compile(module: Module) -> Run:
+def compile_with_ours(target: str, options: Options) -> CompileModule:
+    def compile(module: Module) -> RunModule:
         executable = ExplorerCompilation(module, [target], options).executable(target)
         return lambda arguments: executable(*arguments, outfeed=lambda _: None)
 
     return compile
 
 
-def xla(target: str, options: Mapping[str, Any]) -> Compiler:
+def compile_with_xla(target: str, options: Mapping[str, Any]) -> CompileModule:
     """In the worker, since text can make XLA abort."""
     jaxlib_api.check_installed()
 
-    def compile(module: Module) -> Run:
+    def compile(module: Module) -> RunModule:
         runs = build_in_worker(CompileJob(text_of(module), True, target, options), folder="").runs
 
         def run(arguments: Sequence[Value]) -> Value:
@@ -55,13 +55,13 @@ def xla(target: str, options: Mapping[str, Any]) -> Compiler:
     return compile
 
 
-def from_its_text(compiler: Compiler) -> Compiler:
+def from_its_text(compiler: CompileModule) -> CompileModule:
     """What runs is then what the user gets."""
     return lambda module: compiler(load(text_of(module)))
 
 
 @dataclass(frozen=True)
-class Difference:
+class Discrepancy:
     """In one array of a result. `element` is the first that differs."""
 
     kind: Kind
@@ -88,7 +88,7 @@ class Difference:
         return "target" if self.got_error < self.reference_error else "reference"
 
 
-def differences(runs: Runs, got: Value, exact: bool) -> list[Difference]:
+def differences(runs: ReferenceRuns, got: Value, exact: bool) -> list[Discrepancy]:
     """`got` may hold the result's arrays in a flat tuple."""
     found = []
     for each in mismatches(got, runs.reference, partial(against_reference, runs, got), exact):
@@ -96,7 +96,7 @@ def differences(runs: Runs, got: Value, exact: bool) -> list[Difference]:
         at, wide = np.unravel_index(each.places[0], theirs.shape), runs.in_f64[each.number]
         errors = (_distance(array.flat[each.places], wide.flat[each.places]) for array in (ours, theirs))
         where = each.number, each.places.size, theirs.size, list(map(int, at))
-        found.append(Difference(each.kind, each.why_unchecked, *where, ours[at], theirs[at], wide[at], *errors))
+        found.append(Discrepancy(each.kind, each.why_unchecked, *where, ours[at], theirs[at], wide[at], *errors))
     return found
 
 

@@ -9,7 +9,6 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
-from explorer.answers.exploration import Exploration
 from explorer.answers.timing import what_is_made_up
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.base.arrays import Value, arrays_of, token
@@ -40,7 +39,7 @@ _ENTERS_A_SHARD_MAP = frozenset(["xla.sdy.GlobalToLocalShape", "SPMDFullToShardS
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class BoundModule:
     module: Module
     arguments: Sequence[Value]
     options: Options
@@ -51,19 +50,19 @@ class Case:
     def sizes(self) -> dict[Var, int]:
         return bind_sizes(self.module, [array.shape for array in arrays_of(tuple(self.arguments))])
 
-    def outside(self) -> HostIO:
+    def host_io(self) -> HostIO:
         """Every run draws the same random numbers, so that two looks at a value show the same one."""
         return HostIO(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
 
     def machine(self, as_compiled: bool = False) -> Evaluator:
         """`as_compiled` treats subnormals as the examined code does."""
         check_runnable(self.module, self.options)
-        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Evaluator)(self.outside(), self.sizes)
+        return (FlushingMachine if as_compiled and self.arithmetic.flushes else Evaluator)(self.host_io(), self.sizes)
 
     def evaluate(self) -> Value:
-        return reference.evaluate(self.module, self.arguments, self.outside(), self.sizes)
+        return reference.evaluate(self.module, self.arguments, self.host_io(), self.sizes)
 
-    def at(self, later: Module, original: Module) -> Case:
+    def at(self, later: Module, original: Module) -> BoundModule:
         """The same run in a later stage of `original`. XLA takes tuples apart there, and prints no large constant."""
         if later is original:
             return self
@@ -106,7 +105,7 @@ def check_runnable(module: Module, options: Options) -> None:
     check_memory(max(_bytes(op.shape) for op in instructions(module)))
 
 
-def case_of(compilation: Compilation, given: Sequence[Any]) -> Case:
+def bind_module(compilation: Compilation, given: Sequence[Any]) -> BoundModule:
     """What is not given is made up, just as for a timed run."""
     module = compilation.module
     if compilation.options.replicas > 1:
@@ -118,18 +117,19 @@ def case_of(compilation: Compilation, given: Sequence[Any]) -> Case:
     arithmetic = (
         Arithmetic.of_xla(compilation.targets[0]) if compilation.record.traits.has_own_arithmetic else Arithmetic()
     )
-    return Case(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic)
+    return BoundModule(
+        _with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic
+    )
 
 
-def runnable_case(exploration: Exploration, arguments: Sequence[Any], part: Module | None = None) -> Case:
-    """On the arguments of a user's call. `part` is all that will run, if that is not the whole input."""
-    compilation = exploration.compilation
-    check_runnable(part or compilation.record.module, compilation.options)
-    return case_of(compilation, exploration.bound(arguments))
+def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module | None = None) -> BoundModule:
+    """Refuses first what the reference cannot run. `part` is all that will run, if that is not the whole input."""
+    check_runnable(part or compilation.module, compilation.options)
+    return bind_module(compilation, given)
 
 
 def run_compiled(compilation: Compilation, target: str, arguments: Sequence[Value]) -> Value:
-    """The trace's own code, with the constants that its case has."""
+    """The trace's own code, with the constants that `bind_module` makes up."""
     return compilation.executable(target)(*arguments, outfeed=lambda _: None, made_up_constants=True)
 
 

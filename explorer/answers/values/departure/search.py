@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from explorer.answers.values.case import Case
-from explorer.answers.values.cutting import cut, flattened, inside, literals, values_of
-from explorer.answers.values.judging import Compiler, Difference, Run, differences, from_its_text
-from explorer.answers.values.referee import Runs
+from explorer.answers.values.bound_module import BoundModule
+from explorer.answers.values.departure.cutting import cut, flattened, inside, literals, values_of
+from explorer.answers.values.departure.trials import CompileModule, Discrepancy, RunModule, differences, from_its_text
+from explorer.answers.values.referee import ReferenceRuns
 from explorer.answers.values.walk import Progress, branch_of, silent
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
@@ -31,74 +31,74 @@ _MOST_OPS_TRIED_SINGLY = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Departure:
+class DepartingPiece:
     op: Instruction  # the last of those that were cut out
-    piece: Case
-    difference: Difference  # in the piece's result
+    piece: BoundModule
+    difference: Discrepancy  # in the piece's result
     where: str = ""
 
 
-class Search:
+class DepartureSearch:
     """With `exact` any other bit departs. Without, what rounding explains does so only `with_noise`."""
 
-    def __init__(self, compiler: Compiler, exact: bool, with_noise: bool, progress: Progress = silent) -> None:
+    def __init__(self, compiler: CompileModule, exact: bool, with_noise: bool, progress: Progress = silent) -> None:
         self._compile, self._exact, self._with_noise = from_its_text(compiler), exact, with_noise or exact
         self._progress, self._trials = progress, 0
 
-    def find(self, case: Case) -> Departure | None:
+    def find(self, bound: BoundModule) -> DepartingPiece | None:
         """None if the module does not depart when it is compiled anew."""
-        return self._find(flattened(case))
+        return self._find(flattened(bound))
 
-    def find_for(self, case: Case, result: int) -> Departure | None:
+    def find_for(self, bound: BoundModule, result: int) -> DepartingPiece | None:
         """The op that gives one array of the result. Noise begins in every sum, so its first place tells nothing."""
-        case = flattened(case)
-        op = case.module.entry.root
+        bound = flattened(bound)
+        op = bound.module.entry.root
         if op.opcode == "tuple":
             op = [x for x in op.operands for _ in leaves(x.shape)][result]
         while op.opcode in ("reshape", "transpose", "copy"):
             op = op.operands[0]
-        return self._narrowed(case, [op]) or self._find(case)
+        return self._narrowed(bound, [op]) or self._find(bound)
 
-    def _find(self, case: Case) -> Departure | None:
-        entry = case.module.entry
+    def _find(self, bound: BoundModule) -> DepartingPiece | None:
+        entry = bound.module.entry
         needed = set(needs_first([entry.root], lambda op: op.operands)) - set(entry.parameters)
         ops = [op for op in entry.instructions if op in needed]
-        outputs = self._first_of_all(case, ops) or self._first_that_lasts(case, ops)
-        return self._narrowed(case, outputs) if outputs else None
+        outputs = self._first_of_all(bound, ops) or self._first_that_lasts(bound, ops)
+        return self._narrowed(bound, outputs) if outputs else None
 
-    def _narrowed(self, case: Case, outputs: list[Instruction]) -> Departure | None:
-        piece = cut(case, self._shrunk(case, outputs), outputs)
+    def _narrowed(self, bound: BoundModule, outputs: list[Instruction]) -> DepartingPiece | None:
+        piece = cut(bound, self._shrunk(bound, outputs), outputs)
         if not (found := self._differences(piece)):
             return None
         last = outputs[-1]
-        return self._within(case, last) or Departure(last, piece, found[0])
+        return self._within(bound, last) or DepartingPiece(last, piece, found[0])
 
-    def _first_of_all(self, case: Case, ops: list[Instruction]) -> list[Instruction]:
+    def _first_of_all(self, bound: BoundModule, ops: list[Instruction]) -> list[Instruction]:
         """Returning every value changes what is fused, so a suspect must also depart as the only result."""
-        spread = {op for op in literals(case.module.entry) if op.opcode != "convert"}
+        spread = {op for op in literals(bound.module.entry) if op.opcode != "convert"}
         shown = [op for op in ops if op not in spread and OPS[op.opcode].category != "structure"]
         owners = [(op, leaf) for op in shown for leaf in leaves(op.shape)]
         size = sum(size for _, leaf in owners if isinstance(size := leaf.bytes, int))
         if not shown or len(shown) > _MOST_OPS_AT_ONCE or size > _MOST_BYTES_AT_ONCE:
             return []
-        suspects = list(dict.fromkeys(owners[each.result][0] for each in self._differences(cut(case, ops, shown))))
-        return next(([op] for op in suspects[:_MOST_SUSPECTS] if self._departs(case, ops, [op])), [])
+        suspects = list(dict.fromkeys(owners[each.result][0] for each in self._differences(cut(bound, ops, shown))))
+        return next(([op] for op in suspects[:_MOST_SUSPECTS] if self._departs(bound, ops, [op])), [])
 
-    def _first_that_lasts(self, case: Case, ops: list[Instruction]) -> list[Instruction]:
+    def _first_that_lasts(self, bound: BoundModule, ops: list[Instruction]) -> list[Instruction]:
         """By bisection, where the module up to an op returns all that the rest of it reads."""
 
         def alive_after(k: int) -> list[Instruction]:
             read = {x for op in ops[k + 1 :] for x in op.operands}
             return [*(op for op in ops[:k] if op in read and op.opcode != "constant"), ops[k]]
 
-        if not ops or not self._departs(case, ops, ops[-1:]):
+        if not ops or not self._departs(bound, ops, ops[-1:]):
             return []
-        k = bisect_left(range(len(ops) - 1), True, key=lambda k: self._departs(case, ops, alive_after(k)))
-        return [ops[k]] if self._departs(case, ops, [ops[k]]) else alive_after(k)
+        k = bisect_left(range(len(ops) - 1), True, key=lambda k: self._departs(bound, ops, alive_after(k)))
+        return [ops[k]] if self._departs(bound, ops, [ops[k]]) else alive_after(k)
 
-    def _shrunk(self, case: Case, outputs: list[Instruction]) -> list[Instruction]:
+    def _shrunk(self, bound: BoundModule, outputs: list[Instruction]) -> list[Instruction]:
         """As few of the ops before the outputs as still make them depart."""
-        entry = case.module.entry
+        entry = bound.module.entry
         fixed = {*outputs, *entry.parameters, *literals(entry)}
 
         def needed(among: Collection[Instruction]) -> list[Instruction]:
@@ -107,28 +107,30 @@ class Search:
             return [op for op in entry.instructions if op in reached and op not in fixed]
 
         ops = needed(entry.instructions)
-        if not ops or self._departs(case, outputs, outputs):
+        if not ops or self._departs(bound, outputs, outputs):
             return outputs
-        start = bisect_left(range(1, len(ops)), True, key=lambda k: not self._departs(case, ops[k:] + outputs, outputs))
+        start = bisect_left(
+            range(1, len(ops)), True, key=lambda k: not self._departs(bound, ops[k:] + outputs, outputs)
+        )
         ops = needed(ops[start:])
         large_constants = [op for op in ops if op.opcode == "constant"]
         for group in [large_constants, *([op] for op in ops[::-1] if len(ops) <= _MOST_OPS_TRIED_SINGLY)]:
             fewer = needed([op for op in ops if op not in group])
-            if len(fewer) < len(ops) and self._departs(case, fewer + outputs, outputs):
+            if len(fewer) < len(ops) and self._departs(bound, fewer + outputs, outputs):
                 ops = fewer
         return ops + outputs
 
-    def _within(self, case: Case, op: Instruction) -> Departure | None:
+    def _within(self, bound: BoundModule, op: Instruction) -> DepartingPiece | None:
         """None where no single iteration departs, as when a difference builds up."""
         if op.opcode == "conditional":
-            selector, *arguments = values_of(case, op.operands)
+            selector, *arguments = values_of(bound, op.operands)
             branch, number = branch_of(op, np.asarray(selector))
-            return _placed(self._find(inside(case, branch, arguments[number])), op.name)
+            return _placed(self._find(inside(bound, branch, arguments[number])), op.name)
         if op.opcode != "while":
             return None
-        body = inside(case, op["body"], values_of(case, op.operands)[0])
+        body = inside(bound, op["body"], values_of(bound, op.operands)[0])
         entry, step, run = body.module.entry, 0, None
-        while inside(case, op["condition"], body.arguments[0]).evaluate():
+        while inside(bound, op["condition"], body.arguments[0]).evaluate():
             piece = cut(body, entry.instructions, [entry.root])
             run = run or self._compile(piece.module)
             if self._differences(piece, run):
@@ -136,10 +138,10 @@ class Search:
             body, step = replace(body, arguments=[body.evaluate()]), step + 1
         return None
 
-    def _departs(self, case: Case, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> bool:
-        return bool(self._differences(cut(case, kept, outputs)))
+    def _departs(self, bound: BoundModule, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> bool:
+        return bool(self._differences(cut(bound, kept, outputs)))
 
-    def _differences(self, piece: Case, run: Run | None = None) -> list[Difference]:
+    def _differences(self, piece: BoundModule, run: RunModule | None = None) -> list[Discrepancy]:
         self._trials += 1
         if not run or self._trials % 64 == 0:
             size = len(piece.module.entry.instructions)
@@ -148,8 +150,12 @@ class Search:
             got = (run or self._compile(piece.module))(piece.arguments)
         except HloError as error:
             raise HloError(f"a part of the module could not run on its own: {error.cause}", hint=error.hint) from None
-        return [each for each in differences(Runs(piece), got, self._exact) if self._with_noise or not each.is_noise]
+        return [
+            each
+            for each in differences(ReferenceRuns(piece), got, self._exact)
+            if self._with_noise or not each.is_noise
+        ]
 
 
-def _placed(found: Departure | None, where: str) -> Departure | None:
+def _placed(found: DepartingPiece | None, where: str) -> DepartingPiece | None:
     return found and replace(found, where=", ".join(filter(None, [found.where, where])))

@@ -1,0 +1,1 @@
+"""Where does compiled code first depart from the reference?"""
