@@ -32,7 +32,7 @@ _BYTES_AN_ELEMENT = 8 * 8  # an op holds about eight arrays of f64 at once
 
 
 class ReferenceRuns:
-    """Of one bound: in the reference, in f64, and shaken."""
+    """Of one module on its arguments: in the reference, in f64, and shaken."""
 
     def __init__(self, bound: BoundModule, picked: Sequence[int] | None = None) -> None:
         """`picked` are the arrays of the result that count, if not all do."""

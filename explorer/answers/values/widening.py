@@ -30,7 +30,7 @@ def _wide(dtype: DType) -> DType:
 
 
 class WideMachine(Evaluator):
-    """Runs `module`. `wide` gives its instruction for each of the bound's. Constants keep the values that they have."""
+    """Runs `module`. `wide` gives its instruction for each of the input's. Constants keep the values that they have."""
 
     def __init__(self, bound: BoundModule) -> None:
         super().__init__(bound.host_io(), bound.sizes)

@@ -91,7 +91,7 @@ def test_a_heat_map_of_a_large_array_loses_no_nan():
     array[1, 333, 444] = np.nan
     for axes, zoomed, place in [(None, False, [333, 444]), ([2, 1], False, [444, 333]), (None, True, [333, 444])]:
         cells = [cell for row in heat_map(array, axes, [1, 330, 440], zoomed)["cells"] for cell in row]
-        assert [cell[1:3] for cell in cells if cell[0] == "nan"] == [place]
+        assert [[cell.row, cell.column] for cell in cells if cell.element == "nan"] == [place]
 
 
 def test_a_long_run_tells_its_progress(monkeypatch):
