@@ -19,7 +19,7 @@ from explorer.hlo.ir import Module
 from explorer.hlo.shapes import is_static, leaves
 from explorer.hlo.sizes import bind_sizes
 from explorer.record.buffer_lines import makers
-from explorer.record.memory import Home, Memory, in_use
+from explorer.record.memory import Home, MemoryTimeline, in_use
 from explorer.record.memory_estimate import estimate_memory
 from explorer.record.record import Record
 
@@ -119,12 +119,12 @@ def _totals(parts: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(totals.most_common())
 
 
-def memory_on_arguments(exploration: Exploration, target: str | None, sizes: Mapping[str, int]) -> Memory:
+def memory_on_arguments(exploration: Exploration, target: str | None, sizes: Mapping[str, int]) -> MemoryTimeline:
     record = exploration.compilation.record
     return find_memory(record, target, sizes_from(record.module, exploration.arguments, sizes))
 
 
-def find_memory(record: Record, target: str | None, sizes: Mapping[str, int] | None = None) -> Memory:
+def find_memory(record: Record, target: str | None, sizes: Mapping[str, int] | None = None) -> MemoryTimeline:
     """By default for the first target. A saved plan has only the sizes that it was saved with, and its notes say so."""
     if target is not None and target not in record.targets:
         raise HloError(f"this trace has no target {target!r}", hint=f"It has {', '.join(record.targets)}.")

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from explorer.record.memory import Buffer, Memory
+from explorer.record.memory import LiveBuffer, MemoryTimeline
 from explorer.record.record import Record
 from explorer.record.user_lines import Lines, user_lines
 
@@ -19,12 +19,12 @@ class Maker(NamedTuple):
     line: str | None
 
 
-def makers(record: Record, memory: Memory) -> dict[Buffer, Maker]:
+def makers(record: Record, memory: MemoryTimeline) -> dict[LiveBuffer, Maker]:
     modules = [stage.module for stage in record.stages if not stage.is_lazy and stage.module]
     ops = {op.lineage: op for module in modules for op in module.instructions}
     lines = user_lines(record)
 
-    def lines_of(buffer: Buffer) -> Lines:
+    def lines_of(buffer: LiveBuffer) -> Lines:
         if not (op := ops.get(buffer.lineage)):
             return lines.of(buffer.lineage)
         numbered = _RESULT_NUMBER.fullmatch(buffer.name.removeprefix(op.name))
@@ -32,7 +32,7 @@ def makers(record: Record, memory: Memory) -> dict[Buffer, Maker]:
 
     found = {buffer: lines_of(buffer) for buffer in memory.buffers}
     made = [buffer for buffer in memory.buffers if buffer.role in _MADE_BY_THE_PROGRAM]
-    ending: defaultdict[tuple[int, str], list[Buffer]] = defaultdict(list)
+    ending: defaultdict[tuple[int, str], list[LiveBuffer]] = defaultdict(list)
     for buffer in made:
         ending[buffer.last, buffer.shape].append(buffer)
     # The blank array that a scan starts to fill is there for the line whose values go into it.

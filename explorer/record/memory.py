@@ -16,7 +16,7 @@ Home = Literal["argument", "constant", "result", "temporary"]
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class MemoryStep:
     """A kernel, a copy or a call. A loop's steps stand once, and a conditional's branches one after the other."""
 
     name: str
@@ -24,7 +24,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Buffer:
+class LiveBuffer:
     """One array, from the step that writes it to the last that needs its place."""
 
     name: str
@@ -37,9 +37,9 @@ class Buffer:
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
-    steps: tuple[Step, ...]
-    buffers: tuple[Buffer, ...]
+class MemoryTimeline:
+    steps: tuple[MemoryStep, ...]
+    buffers: tuple[LiveBuffer, ...]
     peak: int  # the most bytes that are alive at one step, with arguments, constants and results
     peak_step: int
     reserved: int | None  # what a run allocates: the peak, and what the packing could not reuse. None if unknown
@@ -47,7 +47,7 @@ class Memory:
     notes: tuple[str, ...]  # what was assumed
 
 
-def in_use(buffers: Iterable[Buffer], steps: int) -> list[int]:
+def in_use(buffers: Iterable[LiveBuffer], steps: int) -> list[int]:
     """The bytes that are alive at each step."""
     changes = [0] * (steps + 1)
     for buffer in buffers:
@@ -57,13 +57,13 @@ def in_use(buffers: Iterable[Buffer], steps: int) -> list[int]:
 
 
 def over_steps(
-    steps: Mapping[int, Step],
-    buffers: Iterable[Buffer],
+    steps: Mapping[int, MemoryStep],
+    buffers: Iterable[LiveBuffer],
     reserved: int | None,
     notes: Sequence[str],
     *,
     is_estimated: bool = False,
-) -> Memory:
+) -> MemoryTimeline:
     """The buffers count time as the keys of `steps` do, which skip what does no work. There is at least one step."""
     times = sorted(steps)
     placed = (
@@ -73,10 +73,12 @@ def over_steps(
     kept = tuple(buffer for buffer in placed if buffer.bytes and buffer.first <= buffer.last)
     totals = in_use(kept, len(times))
     peak = max(totals)
-    return Memory(tuple(steps[t] for t in times), kept, peak, totals.index(peak), reserved, is_estimated, tuple(notes))
+    return MemoryTimeline(
+        tuple(steps[t] for t in times), kept, peak, totals.index(peak), reserved, is_estimated, tuple(notes)
+    )
 
 
-class Sizes:
+class AssumedSizes:
     """Gives run-time sizes the values that are known for them, or else a typical one, and remembers which."""
 
     def __init__(self, known: Mapping[str, int] | None = None) -> None:

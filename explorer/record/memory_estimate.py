@@ -11,7 +11,7 @@ from explorer.hlo import layouts
 from explorer.hlo.asynchronous import held_operands
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.record.memory import Buffer, Home, Memory, Sizes, Step, over_steps
+from explorer.record.memory import AssumedSizes, Home, LiveBuffer, MemoryStep, MemoryTimeline, over_steps
 
 _MOST_WALKED = 300_000  # calls of calls can multiply. Past this, a call is one step
 _RENAMING = ("tuple", "bitcast", "opt-barrier", "add-dependency", "domain")
@@ -37,7 +37,7 @@ _Walk: TypeAlias = Generator[tuple[Computation, Sequence[_Arrays]], _Arrays, _Ar
 """Yields each computation to enter, with its arguments, and is sent that one's result."""
 
 
-def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> Memory:
+def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> MemoryTimeline:
     is_scheduled = layouts.is_scheduled(module)
     walker, entry = _Walker(is_scheduled), module.entry
     arguments = [walker.make(op, "argument") for op in entry.parameters]
@@ -49,12 +49,12 @@ def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> M
     for array in results:
         array.role = "result" if array.role == "temporary" else array.role
 
-    sizes, buffers, on_tpu = Sizes(known), [], layouts.has_tiles(module)
+    sizes, buffers, on_tpu = AssumedSizes(known), [], layouts.has_tiles(module)
     counted = [a for a in walker.arrays if layouts.is_in_main_memory(layouts.memory_space(a.shape), on_tpu)]
     for a in counted:
         size = sizes.of(layouts.stored_bytes(a.shape, is_scheduled))
         first, last = (0, end) if a.role == "constant" else (a.first, a.last - (a.replaced_at == a.last))
-        buffers.append(Buffer(a.name, a.op.lineage, str(a.shape), size, a.role, first, last))
+        buffers.append(LiveBuffer(a.name, a.op.lineage, str(a.shape), size, a.role, first, last))
     notes = ["Each array is taken to live from its instruction to its last reader, in the order of the text."]
     if on_tpu:
         notes.append("Sizes include the padding of the TPU's tiles.")
@@ -64,13 +64,13 @@ def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> M
         notes.append("A compiler would fuse many of them away, and choose its own order.")
         if any("devices=" in str(op.attributes.get("sharding", "")) for op in entry.instructions):
             notes.append("Sizes are the shapes as written, whatever their sharding.")
-    steps = walker.steps or [Step(entry.root.name, entry.root.lineage)]
+    steps = walker.steps or [MemoryStep(entry.root.name, entry.root.lineage)]
     return over_steps(dict(enumerate(steps)), buffers, None, [*notes, *sizes.notes()], is_estimated=True)
 
 
 class _Walker:
     def __init__(self, is_scheduled: bool) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[MemoryStep] = []
         self.arrays: _Arrays = []
         self._is_scheduled, self._walked = is_scheduled, 0
         self._constants: dict[Instruction, _Arrays] = {}
@@ -155,7 +155,7 @@ class _Walker:
             made = started[: len(leaves(op.shape))]
         else:
             made = self.make(op)
-        self.steps.append(Step(op.name, op.lineage))
+        self.steps.append(MemoryStep(op.name, op.lineage))
         return made
 
 

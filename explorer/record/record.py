@@ -14,7 +14,7 @@ from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Module
 from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
-from explorer.record.memory import Memory
+from explorer.record.memory import MemoryTimeline
 from explorer.record.stage import Stage
 from explorer.record.traits import Traits, traits_of
 
@@ -136,8 +136,8 @@ class Record:
     unfused: Callable[[], Sequence[Unfused]] = tuple
     passes: list[PassRun] = field(default_factory=list)
     llvm_passes: dict[str, Callable[[str], LlvmPasses]] = field(default_factory=dict)  # by target, then by kernel
-    memory: dict[str, Callable[[], Memory]] = field(default_factory=dict)  # by target
-    memory_at: dict[str, Callable[[Mapping[str, int]], Memory]] = field(default_factory=dict)
+    memory: dict[str, Callable[[], MemoryTimeline]] = field(default_factory=dict)  # by target
+    memory_at: dict[str, Callable[[Mapping[str, int]], MemoryTimeline]] = field(default_factory=dict)
     """The same at given run-time sizes, where the compiler has planned for all sizes. It is not saved."""
     launches: dict[str, Callable[[], list[LaunchSize]]] = field(default_factory=dict)  # by target
     options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults

@@ -33,7 +33,7 @@ from explorer.record.circumstances import Circumstances
 from explorer.record.codec import Codec
 from explorer.record.kernels import with_frequencies
 from explorer.record.llvm_passes import LlvmPasses
-from explorer.record.memory import Memory
+from explorer.record.memory import MemoryTimeline
 from explorer.record.python_source import mark_files, with_places
 from explorer.record.record import Decision, Kernel, LaunchSize, PassRun, Record, Resources, Unfused
 from explorer.record.sharing import Gate
@@ -89,7 +89,7 @@ class _Body:
     unfused: _Part[list[Unfused]]
     passes: list[PassRun]
     llvm_passes: dict[str, dict[str, _Part[LlvmPasses]]]
-    memory: dict[str, _Part[Memory]]
+    memory: dict[str, _Part[MemoryTimeline]]
     launches: dict[str, _Part[list[LaunchSize]]]
     resources: dict[str, _Part[list[Resources]]]
     copies: list[Kernel] = field(default_factory=list)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 from explorer.record.llvm_passes import LlvmPasses
-from explorer.record.memory import Memory
+from explorer.record.memory import MemoryTimeline
 
 _DEEPEST_FINDING = 32
 
@@ -56,7 +56,7 @@ def _within(places: Iterable[int], count: int, what: str) -> None:
     require(all(0 <= place < count for place in places), f"{what} is out of range")
 
 
-def check_memory(memory: Memory) -> None:
+def check_memory(memory: MemoryTimeline) -> None:
     steps = max(len(memory.steps), 1)
     _within([memory.peak_step, *(end for each in memory.buffers for end in (each.first, each.last))], steps, "a step")
 

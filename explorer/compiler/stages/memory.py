@@ -9,12 +9,12 @@ from explorer.base.provenance import Lineage
 from explorer.compiler.plan import sequence
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.sequence import Branch, Copy, Loop, Tensor, all_steps
-from explorer.record.memory import Buffer, Memory, Sizes, Step, over_steps
+from explorer.record.memory import AssumedSizes, LiveBuffer, MemoryStep, MemoryTimeline, over_steps
 
 
-def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> Memory:
+def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> MemoryTimeline:
     """`known` has run-time sizes by name."""
-    sizes, end = Sizes(known), len(plan.time)
+    sizes, end = AssumedSizes(known), len(plan.time)
     working = [s for s in all_steps(plan.program.steps) if not (isinstance(s, Loop | Branch) or plan.is_needless(s))]
     tenants: defaultdict[Allocation, list[tuple[int, Tensor, Lineage]]] = defaultdict(list)
     for step in working:
@@ -32,13 +32,15 @@ def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> Memor
         for (first, tensor, lineage), last in zip(written, lasts):
             last = min(last, plan.lent[tensor][1]) if tensor in plan.lent else last
             role = place.home if last == freed else "temporary"
-            buffers.append(Buffer(tensor.name, lineage, str(tensor.shape), sizes.of(place.bytes), role, first, last))
+            buffers.append(
+                LiveBuffer(tensor.name, lineage, str(tensor.shape), sizes.of(place.bytes), role, first, last)
+            )
     reserved = sizes.of(plan.arena_bytes) + sum(sizes.of(a.bytes) for a in plan.allocations if a.home != "temporary")
-    steps = {plan.time[step]: _step(step) for step in working} or {0: Step("return", Lineage("return"))}
+    steps = {plan.time[step]: _step(step) for step in working} or {0: MemoryStep("return", Lineage("return"))}
     return over_steps(steps, buffers, reserved, sizes.notes())
 
 
-def _step(step: sequence.Step) -> Step:
+def _step(step: sequence.Step) -> MemoryStep:
     if isinstance(step, Copy):
-        return Step(f"copy of {step.reads[0].name}", step.reads[0].lineage)
-    return Step(step.op.name, step.op.lineage)
+        return MemoryStep(f"copy of {step.reads[0].name}", step.reads[0].lineage)
+    return MemoryStep(step.op.name, step.op.lineage)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from explorer.hlo import layouts
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.record.memory import Buffer, Home, Memory, Step, over_steps
+from explorer.record.memory import Home, LiveBuffer, MemoryStep, MemoryTimeline, over_steps
 from explorer.record.memory_estimate import estimate_memory
 from explorer.xla.dump.catalogue import DumpedModule
 from explorer.xla.dump.flow import Flow
@@ -45,7 +45,7 @@ class _Allocation(NamedTuple):
     values: list[_Value]
 
 
-def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
+def read_memory(dumped: DumpedModule, last: Flow) -> MemoryTimeline:
     """Older versions of XLA write the live ranges at the end of the buffer assignment, or not at all."""
     assignment_file, text = _read(dumped, "buffer-assignment")
     assignment, _, timing = text.partition("HloLiveRange")
@@ -68,7 +68,7 @@ def read_memory(dumped: DumpedModule, last: Flow) -> Memory:
 
     end = max(schedule) + 1
     working = {time: op for time, op in schedule.items() if op.opcode not in _NO_WORK}
-    steps = {time: Step(op.name, op.lineage) for time, op in (working or {end - 1: schedule[end - 1]}).items()}
+    steps = {time: MemoryStep(op.name, op.lineage) for time, op in (working or {end - 1: schedule[end - 1]}).items()}
     buffers = [buffer for allocation in allocations for buffer in _buffers(allocation, ranges, end, last)]
     return over_steps(steps, buffers, reserved, [])
 
@@ -78,7 +78,7 @@ def _read(dumped: DumpedModule, kind: str) -> tuple[str, str]:
     return next(((file.name, file.text()) for file in dumped.matching(rf".*{kind}\.txt").values()), ("", ""))
 
 
-def _estimate(last: Flow, reserved: int | None, why: str) -> Memory:
+def _estimate(last: Flow, reserved: int | None, why: str) -> MemoryTimeline:
     guess = estimate_memory(last.module)
     return replace(guess, reserved=reserved, notes=(f"{why}, so this is from XLA's last HLO.", *guess.notes))
 
@@ -123,15 +123,15 @@ def _allocations(text: str, last: Flow) -> list[_Allocation]:
 
 def _buffers(
     allocation: _Allocation, ranges: dict[tuple[str, str], tuple[int, int]], end: int, last: Flow
-) -> Iterator[Buffer]:
+) -> Iterator[LiveBuffer]:
     is_result = "maybe-live-out" in allocation.flags
-    places: defaultdict[int, list[tuple[Buffer, bool]]] = defaultdict(list)
+    places: defaultdict[int, list[tuple[LiveBuffer, bool]]] = defaultdict(list)
     for value in allocation.values:
         op, role = value.op, _role(value.op, last)
         is_held = role == "constant" or (role == "argument" and not is_result)
         if span := (0, end) if is_held else ranges.get((op.name, value.element)):
             name = f"{op.name}{{{value.element}}}" if value.element else op.name
-            buffer = Buffer(name, _maker(value).lineage, value.shape, value.bytes, role, *span)
+            buffer = LiveBuffer(name, _maker(value).lineage, value.shape, value.bytes, role, *span)
             places[value.offset].append((buffer, value.is_phi or (op.opcode == "parameter" and role != "argument")))
     for tenants in places.values():
         for buffer in _in_turn(sorted(tenants, key=lambda pair: (pair[0].first, pair[1]))):
@@ -145,9 +145,9 @@ def _role(op: Instruction, last: Flow) -> Home:
     return "constant" if op.opcode == "constant" else "temporary"
 
 
-def _in_turn(tenants: Sequence[tuple[Buffer, bool]]) -> list[Buffer]:
+def _in_turn(tenants: Sequence[tuple[LiveBuffer, bool]]) -> list[LiveBuffer]:
     """One place holds one array at a time: what is written in place ends what was there, and a phi prolongs it."""
-    turns: list[Buffer] = []
+    turns: list[LiveBuffer] = []
     for buffer, is_phi in tenants:
         if not turns or turns[-1].last < buffer.first - is_phi:
             turns.append(buffer)
