@@ -15,7 +15,7 @@ from explorer.base.provenance import Lineage
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.schedule import Schedule
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.ops import branches
+from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.memory import Home
 
