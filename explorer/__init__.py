@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from explorer.base.errors import HloError
-from explorer.sources.text import load
 
 if TYPE_CHECKING:
     from explorer.api.comparison import Comparison, compare
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from explorer.api.program import Program, compile
     from explorer.api.trace import Trace
     from explorer.simulator import simulate
+    from explorer.sources.text import load
 
 __all__ = [
     "Comparison",

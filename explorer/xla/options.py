@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from explorer.base.errors import HloError
-from explorer.hlo.scanner import did_you_mean
+from explorer.base.errors import HloError, did_you_mean
 from explorer.system.scratch import Scratch
 from explorer.xla import jaxlib_api
 

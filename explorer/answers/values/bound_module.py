@@ -134,7 +134,7 @@ def run_compiled(compilation: Compilation, target: str, arguments: Sequence[Valu
 
 
 def instructions(module: Module) -> list[Instruction]:
-    return [op for computation in module.computations for op in computation.instructions]
+    return module.instructions
 
 
 def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:

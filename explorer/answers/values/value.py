@@ -15,12 +15,11 @@ from explorer.answers.values.walk import Progress, flat, silent
 from explorer.answers.values.words import made_up_note, place_in_words
 from explorer.base.arrays import Value, map_arrays
 from explorer.base.dtypes import TOKEN, Array
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
 from explorer.base.results import Result, Rows, table_of
 from explorer.base.tables import Section, Table
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.scanner import did_you_mean
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 

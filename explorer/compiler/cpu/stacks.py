@@ -7,8 +7,8 @@ import threading
 from collections.abc import Mapping
 
 from explorer.base.errors import HloError
+from explorer.base.units import show_bytes
 from explorer.compiler.loops import ir
-from explorer.system.free_memory import show_bytes
 from explorer.system.interrupts import STACK_BYTES
 
 ANY_THREAD_HAS = 8 << 10  # bytes

@@ -40,7 +40,7 @@ def of_whole_run(record: Record) -> Cost:
     if not record.traits.leaves_ops_to_host:
         return in_one_run(record.launched)
     costs = Costs(fused, dense=True)
-    hosted = (op for c in fused.computations for op in c.instructions if op.opcode in HOST)
+    hosted = (op for op in fused.instructions if op.opcode in HOST)
     return in_one_run([*record.launched, *(counted_kernel(op, costs, {}) for op in hosted)])
 
 

@@ -102,17 +102,13 @@ class Listings:
             return ()
         holders = _holders(fused, self._constants)
         if self._record.traits.embeds_constants:
-            holders |= {op.name for op in _instructions(fused) if any(map(self._is_constant_data, op.operands))}
-        return {op.name for op in _instructions(fused)} - holders
+            holders |= {op.name for op in fused.instructions if any(map(self._is_constant_data, op.operands))}
+        return {op.name for op in fused.instructions} - holders
 
     def _is_constant_data(self, op: Instruction) -> bool:
         while op.opcode in ("bitcast", "get-tuple-element") and op.operands:
             op = op.operands[0]
         return self._constants.is_data(op)
-
-
-def _instructions(module: Module) -> list[Instruction]:
-    return [op for computation in module.computations for op in computation.instructions]
 
 
 def _holders(module: Module, constants: Constants) -> set[str]:

@@ -25,7 +25,7 @@ _KINDS = {
 def read_launches(record: Record, target: str) -> list[LaunchSize]:
     """It needs only the record's listings, so it works for a saved trace too."""
     module = record.fused
-    ops = {op.name: op for computation in module.computations for op in computation.instructions} if module else {}
+    ops = {op.name: op for op in module.instructions} if module else {}
     llvm, ptx = _code(record, "llvm-optimised"), _code(record, "ptx")
     found = []
     for kernel in record.kernels:

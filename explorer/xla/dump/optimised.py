@@ -41,5 +41,5 @@ def _file_name(module: Module) -> re.Match[str] | None:
 
 
 def _mentions(module: Module, mark: re.Pattern[str]) -> bool:
-    calls = (op for each in module.computations for op in each.instructions if op.opcode in ("custom-call", "fusion"))
+    calls = (op for op in module.instructions if op.opcode in ("custom-call", "fusion"))
     return any(mark.search(str(op.attributes.get(name))) for op in calls for name in _SETTINGS)
