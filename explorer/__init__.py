@@ -34,6 +34,7 @@ _LAZY = {
     "compare": "explorer.api.comparison",
     "compile": "explorer.api.program",
     "explore": "explorer.api.explore",
+    "load": "explorer.sources.text",
     "simulate": "explorer.simulator",
 }
 
