@@ -16,7 +16,7 @@ from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves,
 from explorer.answers.values.widening import WideMachine, widen
 from explorer.answers.values.words import made_up_note
 from explorer.base.dtypes import Array
-from explorer.base.results import Result, Rows, table_of
+from explorer.base.results import HIDDEN, Result, Rows, table_of
 from explorer.base.tables import Section
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
@@ -34,9 +34,9 @@ class OpError(Result):
 
     name: str
     """The instruction's name."""
-    computation: str
+    computation: Annotated[str, HIDDEN]
     """The computation that holds it."""
-    opcode: str
+    opcode: Annotated[str, HIDDEN]
     """Its opcode."""
     shape: str
     """The shape of its result."""
@@ -48,7 +48,7 @@ class OpError(Result):
     """What `lost` is, or "" if it is 0. "rounding": `own`. "drift": the sum of the roundings of an op that feeds
     itself in a loop or ends a chain of like ops, but at most `accumulated`. "magnifying": `accumulated` less
     `inherited`, where the result is much worse than the operands, as when a subtraction cancels."""
-    steps: int
+    steps: Annotated[int, HIDDEN]
     """For "drift", the number of roundings that add up. Otherwise 1."""
     own: RelativeError
     """One rounding: the op against its f64 form, on the same operands."""
@@ -56,9 +56,9 @@ class OpError(Result):
     """The error of the worst of its operands."""
     accumulated: RelativeError
     """The op's result against that of the run in f64."""
-    iteration: int
+    iteration: Annotated[int, HIDDEN]
     """The run of the op in which `accumulated` was largest, from 0."""
-    iterations: int
+    iterations: Annotated[int, HIDDEN]
     """How many times it ran."""
 
 
@@ -82,7 +82,7 @@ class Errors(Result):
         losing = [op for op in self.ops if op.lost]
         error = f"has a relative error of {self.result:.1e}" if self.result else "has no error"
         ranking = " These ops lose the most precision:" if losing else " No op loses precision."
-        table = table_of(losing[:_SHOWN], "name", "opcode", "shape", "source", "lost", "cause", "accumulated")
+        table = table_of(losing[:_SHOWN])
         more = f"and {len(losing) - _SHOWN:,} more that lose less" * (len(losing) > _SHOWN)
         return [
             f"Against a run in f64, the result {error}.{ranking}",

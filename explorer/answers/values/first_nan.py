@@ -76,10 +76,11 @@ def _made_by(found: NonFiniteOp) -> Iterator[Section]:
     which = f"{found.count:,} of the elements of its {found.shape}, first at {found.element}"
     which = which if found.element else f"its {found.shape}"
     yield f"It gives {name} for {which}{', from:' if found.operands else '.'}"
-    yield Table(("operand", "value", "which comes from"), list(map(_operand_row, found.operands)))
+    columns = 3 if any(read.origin for read in found.operands) else 2
+    yield Table(("operand", "value", "which comes from")[:columns], [_row(read)[:columns] for read in found.operands])
 
 
-def _operand_row(read: OperandRead) -> tuple[str, str, str]:
+def _row(read: OperandRead) -> tuple[str, str, str]:
     index = f"[{', '.join(':' if i is None else str(i) for i in read.element)}]" if read.element else ""
     return read.name + index, read.value, _origin(read.origin) if read.origin else ""
 
