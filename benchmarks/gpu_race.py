@@ -24,6 +24,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or XLA would 
 import llvmlite  # noqa: E402
 
 from benchmarks.workloads import WORKLOADS  # noqa: E402
+from benchmarks.xla_peer import compile_for, compile_hlo, put_on  # noqa: E402
 from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
@@ -33,7 +34,6 @@ from explorer.reference.host_io import arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.cuda.timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.xla import jaxlib_api  # noqa: E402
-from explorer.xla.peer import compile_hlo  # noqa: E402
 
 STREAMING = ("gelu", "softmax", "layer_norm")
 SHARE_OF_COPY = 0.8
@@ -89,7 +89,7 @@ def measure(text, arguments, options, platform):
     """Our times, XLA's, and whether we agree with XLA:CPU, which unlike XLA:GPU multiplies f32 in full."""
     executable = ExplorerCompilation(load(text), ["cuda"], options).executable("cuda")
     agreement = compare_values(executable(*arguments), compile_hlo(text)(*arguments))
-    peer, buffers = jaxlib_api.compile_for(platform, jaxlib_api.parse_hlo(text)), jaxlib_api.put_on(platform, arguments)
+    peer, buffers = compile_for(platform, jaxlib_api.parse_hlo(text)), put_on(platform, arguments)
 
     def theirs(calls):
         for _ in range(calls - 1):

@@ -110,7 +110,7 @@ def time_call(_):
 
 
 def time_loop(_):
-    from explorer.xla.peer import compile_hlo
+    from xla_peer import compile_hlo
 
     arguments = np.float32(1), np.int32(STEPS)
     for what, text in (("a sum", LOOP.replace("add(h, f)", "add(x, f)")), ("a multiply-add, which XLA fuses", LOOP)):

@@ -16,6 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from workloads import WORKLOADS
+from xla_peer import compile_for, put_on
 
 import explorer
 from explorer.base.options import Options
@@ -30,8 +31,8 @@ def ours(workload):
 
 
 def theirs(workload):
-    executable = jaxlib_api.compile_for("cpu", jaxlib_api.parse_hlo(workload.text))
-    buffers, analysis = jaxlib_api.put_on("cpu", workload.arguments()), executable.get_compiled_memory_stats()
+    executable = compile_for("cpu", jaxlib_api.parse_hlo(workload.text))
+    buffers, analysis = put_on("cpu", workload.arguments()), executable.get_compiled_memory_stats()
     return analysis.temp_size_in_bytes + analysis.output_size_in_bytes, lambda: jaxlib_api.execute(executable, buffers)
 
 

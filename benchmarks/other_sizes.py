@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax, nn
 from race import race
+from xla_peer import compile_hlo
 
 import explorer
 from explorer.answers.agreement import compare_values
-from explorer.xla.peer import compile_hlo
 
 WIDE, NARROW, IMAGES = (96, 50257), (200000, 10), (24, 57, 57, 48)
 F32, F64, BF16, F16 = np.float32, np.float64, jnp.bfloat16, np.float16

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import jax
 from workloads import WORKLOADS
+from xla_peer import compile_hlo
 
 import explorer
 from explorer.answers.agreement import compare_values
@@ -27,7 +28,6 @@ from explorer.compiler.llvm.compiler import usable_cores
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.pipeline import run_passes
 from explorer.hlo.costs import Costs
-from explorer.xla.peer import compile_hlo
 
 CALLS_A_TURN = 5
 PAUSE = 0.002  # seconds between turns, in which the other side's threads stop spinning

@@ -10,10 +10,10 @@ import math
 import time
 
 import numpy as np
+from xla_peer import compile_hlo
 
 import explorer
 from explorer.reference.made_up import made_up_arguments
-from explorer.xla.peer import compile_hlo
 
 TRANSPOSES = [
     ("f32", (2048, 2048), (1, 0)),

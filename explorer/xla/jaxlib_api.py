@@ -104,16 +104,6 @@ def parse_hlo(text: str) -> Any:
         return parse(text)
 
 
-def result_nesting(module: Any) -> Any:
-    """Nested tuples as the parsed module's result has them, with None for each array."""
-
-    def nesting(shape: Any) -> Any:
-        return tuple(map(nesting, shape.tuple_shapes())) if shape.is_tuple() else None
-
-    computation = _find("jax._src.lib", "xla_client.XlaComputation")(module.as_serialized_hlo_module_proto())
-    return nesting(computation.program_shape().result_shape())
-
-
 def hlo_to_stablehlo(module: Any) -> Any:
     with _refusals("XLA cannot compile this module"):
         return _find("jax._src.lib", "_jax.mlir.hlo_to_stablehlo")(module.as_serialized_hlo_module_proto())
@@ -136,11 +126,6 @@ def _compile_options(settings: Mapping[str, Any]) -> Any:
     options = _find("jax._src.lib", "xla_client.CompileOptions")()
     options.env_option_overrides = list(settings.items())
     return options
-
-
-def compile_for(platform: str, module: Any) -> Any:
-    """An executable for a parsed module. It takes and returns the arrays of tuples one by one."""
-    return compile_stablehlo(platform, hlo_to_stablehlo(module), {})
 
 
 def partitions_of(text: str) -> int:
@@ -324,11 +309,6 @@ def profiling() -> Iterator[list[Any] | None]:
     finally:
         if session:
             profiles.append(session.stop_and_get_profile_data())
-
-
-def put_on(platform: str, arrays: Sequence[Array]) -> list[Any]:
-    with _find("jax", "enable_x64")(True):
-        return [jax().device_put(array, jax().devices(platform)[0]).block_until_ready() for array in arrays]
 
 
 def execute(executable: Any, buffers: Sequence[Any]) -> list[Any]:

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import explorer
+from benchmarks.xla_peer import compile_hlo
 from explorer.answers.agreement import compare_values
 from explorer.reference.made_up import made_up_arguments
-from explorer.xla.peer import compile_hlo
 from tests.programs import SPINE, loop, module, workload
 
 DOUBLE = module("x = f32[300,400] parameter(0)", "ROOT y = add(x, x)")

@@ -20,7 +20,7 @@ XLA_FLAGS = (
 
 def run_on_xla(text, arguments):
     """The results, or why there are none."""
-    from explorer.xla.peer import compile_hlo
+    from benchmarks.xla_peer import compile_hlo
 
     try:
         return compile_hlo(text)(*arguments)

@@ -3,10 +3,10 @@
 import jax
 import pytest
 
+from benchmarks.xla_peer import compile_hlo
 from explorer import reference
 from explorer.hlo.ops import OPS
 from explorer.sources.text import load
-from explorer.xla.peer import compile_hlo
 from tests.cases import CASES
 
 NEWER_OPS = {"asin", "sinh", "fma"}

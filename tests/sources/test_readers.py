@@ -20,7 +20,7 @@ def test_a_new_reader_serves_every_way_in(tmp_path, monkeypatch, capsys):
         explorer.explore(path)
     monkeypatch.setattr(readers, "READERS", [compressed_reader, *readers.READERS])
     assert explorer.explore(str(path), target="cpu").module.name == "squares"
-    assert explorer.compare(path, TEXT, target="cpu").results()["agrees"]
+    assert explorer.compare(path, TEXT).results()["agrees"]
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "explorer")
     assert shell.run_line_magic("hlo", f"{path} --target interpreter").module.name == "squares"

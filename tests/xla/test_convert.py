@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.xla_peer import compile_hlo
 from explorer import reference
 from explorer.answers.agreement import compare_values
 from explorer.base.errors import HloError
@@ -12,7 +13,6 @@ from explorer.hlo.sizes import bind_sizes
 from explorer.sources.text import load
 from explorer.xla import jaxlib_api
 from explorer.xla.convert import to_hlo_text
-from explorer.xla.peer import compile_hlo
 
 WEIGHTS = np.random.default_rng(0).standard_normal((8, 40), np.float32)
 

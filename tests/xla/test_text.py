@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import explorer
+from benchmarks.xla_peer import compile_hlo
 from explorer import HloError, explore
 from explorer.xla import remote
-from explorer.xla.peer import compile_hlo
 
 TEXT = "x = f32[64] parameter(0)\ny = tanh(x)\nROOT z = add(y, x)"
 DONATING = """HloModule m, input_output_alias={ {}: (0, {}, may-alias) }
