@@ -12,6 +12,7 @@ from explorer.base.options import CHOICES, PASSES, Options
 from explorer.compiler.llvm.native import why_foreign
 from explorer.compiler.machines import machine_for
 from explorer.jupyter import magic_line
+from explorer.jupyter.variables import Variables
 from explorer.view.tabs import what_if
 
 SUM = "x = f32[64,256] parameter(0)\ny = multiply(x, x)\nz = add(y, x)"
@@ -111,7 +112,7 @@ def test_variants_build_on_each_other_and_share_one_original():
     assert (len(trace.kernels), len(both.kernels)) == (1, 2)
     assert both._exploration.original is trace._exploration is unfused.what_if(fusion=True)._exploration
     line = what_if._flags(both._compilation)
-    flags = magic_line.parse(Span(Source(line), 0, len(line)), {})
+    flags = magic_line.parse(Span(Source(line), 0, len(line)), Variables({}))
     again = explorer.explore(SUM, target=flags.targets, **flags.keywords)._compilation
     assert (again.options, again.targets) == (both._compilation.options, ["cpu:avx2", "sim"])
 
