@@ -31,7 +31,7 @@ from explorer.system.free_memory import check_memory
 _MOST_NAMES = 4
 
 
-class Guard(NamedTuple):
+class GuardMode(NamedTuple):
     at_end: bool  # which end of each array touches a guard page
     byte: int  # what memory holds until it is written
     truth: int  # the same for an array of pred
@@ -41,7 +41,7 @@ class Guard(NamedTuple):
 
 
 # The first reads as NaN, -1 or true, the second as a huge number or false. No right answer is both.
-GUARDS = Guard(True, 0xFF, 1), Guard(False, 0x7F, 0)
+GUARDS = GuardMode(True, 0xFF, 1), GuardMode(False, 0x7F, 0)
 
 
 class ApartCodegen(Codegen):
