@@ -15,8 +15,8 @@ from explorer.base.errors import HloError
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
+from explorer.reference.evaluator import Evaluator, supports
 from explorer.reference.host_io import HostIO
-from explorer.reference.machine import Evaluator, supports
 from explorer.system.free_memory import check_memory
 
 __all__ = ["evaluate", "evaluate_instruction", "run", "supports"]

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.dtypes import F64, Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.queries import is_total_order
-from explorer.reference.machine import elementwise
+from explorer.reference.evaluator import elementwise
 from explorer.reference.numbers import (
     bits_of,
     complex_from,

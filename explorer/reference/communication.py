@@ -14,7 +14,7 @@ from explorer.hlo.ir import Instruction
 from explorer.hlo.queries import topk_of
 from explorer.hlo.replica_groups import replica_groups, replica_sources
 from explorer.hlo.shapes import TupleShape
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.reduction import one_or_all
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from explorer.base.arrays import Value, token
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 
 
 @semantics("tuple")

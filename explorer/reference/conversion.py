@@ -7,7 +7,7 @@ import numpy as np
 
 from explorer.base.dtypes import Array, DType
 from explorer.hlo.ir import Instruction
-from explorer.reference.machine import elementwise
+from explorer.reference.evaluator import elementwise
 from explorer.reference.numbers import bits_of, native, rounded
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.reduction import one_or_all, plain_ufunc
 
 

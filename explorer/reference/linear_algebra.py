@@ -10,8 +10,8 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.reference.conversion import converted
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.large import product
-from explorer.reference.machine import Evaluator, semantics
 from explorer.reference.movement import padded
 from explorer.reference.numbers import accumulator, rounded
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
-from explorer.reference.machine import elementwise
+from explorer.reference.evaluator import elementwise
 from explorer.reference.numbers import complex_from, native, rounded, widened
 
 

@@ -12,7 +12,7 @@ from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 from explorer.reference.conversion import converted
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 
 
 @semantics("constant")

@@ -9,7 +9,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.numbers import rounded
 
 

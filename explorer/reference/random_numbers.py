@@ -15,7 +15,7 @@ from explorer.base.dtypes import F32, F64, Array, DType
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.numbers import bits_of, native, rounded
 
 

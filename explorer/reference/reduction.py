@@ -16,7 +16,7 @@ from explorer.base.dtypes import Array
 from explorer.hlo.attributes import WindowDimension
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import TupleShape, leaves
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.movement import padded
 from explorer.reference.numbers import accumulator, rounded
 

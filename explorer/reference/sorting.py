@@ -10,7 +10,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
 from explorer.reference.arithmetic import comparison_key
-from explorer.reference.machine import Evaluator, semantics
+from explorer.reference.evaluator import Evaluator, semantics
 from explorer.reference.numbers import total_order_key
 from explorer.reference.reduction import one_or_all
 

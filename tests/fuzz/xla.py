@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 
 from explorer.base.arrays import arrays_of
+from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import HostIO
-from explorer.reference.machine import Evaluator
 from tests.fuzz.graph import UNSPECIFIED
 
 # Each op as written: no algebra that changes values, no wider types between ops, and no fused multiply-add.

@@ -23,8 +23,8 @@ from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.order import needs_first
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
+from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import HostIO
-from explorer.reference.machine import Evaluator
 from explorer.reference.made_up import MadeUpData
 
 _MOST_BYTES = 256 << 20  # of one array

@@ -16,8 +16,8 @@ from explorer.base.dtypes import Array, DType
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
+from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import HostIO
-from explorer.reference.machine import Evaluator
 
 # Bits of significand, with the hidden one.
 _TF32, _BF16, _BF16_IN_THREE_PASSES = 11, 8, 16

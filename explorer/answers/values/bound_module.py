@@ -25,8 +25,8 @@ from explorer.hlo.order import callees, needs_first
 from explorer.hlo.queries import topk_of
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
+from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, HostIO
-from explorer.reference.machine import Evaluator
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.compilation import Compilation

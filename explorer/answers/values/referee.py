@@ -19,7 +19,7 @@ from explorer.base.provenance import Lineage
 from explorer.base.symbolic import evaluate, variables
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
-from explorer.reference.machine import Evaluator
+from explorer.reference.evaluator import Evaluator
 from explorer.system.free_memory import check_memory
 
 _MARGIN = 1.5  # on how far the shaken runs stray

@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.record.user_lines import UserLines
-from explorer.reference.machine import SEMANTICS
+from explorer.reference.evaluator import SEMANTICS
 
 Progress = Callable[[str, float | None], None]
 

@@ -14,7 +14,7 @@ from explorer.base.dtypes import C128, F64, Array, DType
 from explorer.hlo.ir import Instruction
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import leaves, map_leaves
-from explorer.reference.machine import Evaluator
+from explorer.reference.evaluator import Evaluator
 from explorer.reference.numbers import rounded
 
 
