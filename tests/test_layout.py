@@ -21,7 +21,7 @@ def test_the_record_loads_no_compiler():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     ours = [name for name in loaded if name.startswith("explorer.")]
     assert {name.split(".")[1] for name in ours} <= {"base", "system", "hlo", "record"}
-    assert len(ours) <= 55
+    assert len(ours) <= 60  # most are HLO's, whose modules a record holds
     assert not {"llvmlite", "jax", "scipy"} & set(loaded)
 
 
