@@ -9,6 +9,7 @@ import dataclasses
 import inspect
 import json
 import operator
+import os
 import sys
 import types
 import typing
@@ -17,10 +18,15 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, NotRequired, Required, get_args, get_origin
 
+import explorer.api.trace  # noqa: F401 - it fills the table of answers
+from explorer.answers.table import ANSWERS
+from explorer.base.arrays import Value
+from explorer.base.dtypes import Array
 from explorer.base.results import Result
 from explorer.base.symbolic import Expr
 from explorer.jupyter import editor, messages
 from explorer.view import documents, report, stored
+from explorer.view.questions import ROW_PREFIX
 from explorer.view.tabs import QUESTIONS
 
 FILE = Path(__file__).parent.parent / "extension/src/data/generated.ts"
@@ -32,10 +38,28 @@ ADDED_LATER = {
     "StageGraph": ["sources", "opcodes"],
     "ShownKernels": ["note"],
     "ShownSide": ["work", "note"],
+    "FirstNan": ["notes"],
+    "NonFiniteOp": ["cause"],
 }
 """Fields that Python always writes, but that a notebook saved by an earlier release lacks. They become optional."""
+WITHHELD = {
+    "NonFiniteOp": ["value", "operands"],
+    "ArrayDifference": ["got", "reference", "f64"],
+    "Reproducer": ["arrays"],
+    "DepartingOp": ["got", "reference", "f64", "arrays", "code"],
+}
+"""Fields of results that the Values tab is not always sent, most of them elements of the user's arrays."""
+LINKED = ("findings", "findings_in_full")
+"""The questions whose answers are results with a lineage added to each op."""
 
-_HEAD = "// Written by tools/viewer_types.py. Each type is described where Python defines it.\n"
+_HEAD = """\
+// Written by tools/viewer_types.py. Each type is described where Python defines it.
+
+/** Each part that names an op also has its lineage. */
+export type Linked<T> = T extends object
+  ? { [K in keyof T]: Linked<T[K]> } & (T extends { name: string; computation: string } ? { lineage: number } : unknown)
+  : T;
+"""
 _PLAIN = {
     type(None): "null",
     bool: "boolean",
@@ -45,7 +69,6 @@ _PLAIN = {
     Expr: "string",
     object: "unknown",
     Any: "unknown",
-    inspect.Parameter.empty: "unknown",
 }
 _UNIONS = (typing.Union, types.UnionType)
 
@@ -77,7 +100,7 @@ def evaluated(hint, module):
         hint, module = hint.__forward_arg__, hint.__forward_module__ or module
     if isinstance(hint, str):
         hint = eval(hint, dict(_namespace(module)))
-    return type(None) if hint is None else hint
+    return type(None) if hint is None else object if hint in (Array, Value) else hint
 
 
 def fields_of(cls):
@@ -87,8 +110,8 @@ def fields_of(cls):
     else:
         hints = {key: evaluated(hint, cls.__module__) for key, hint in cls.__annotations__.items()}
         found = [Field(key, hint, _may_be_missing(cls, key, hint)) for key, hint in hints.items()]
-    later = ADDED_LATER.get(cls.__name__, ())
-    return [field._replace(is_optional=field.is_optional or field.key in later) for field in found]
+    missing = ADDED_LATER.get(cls.__name__, []) + WITHHELD.get(cls.__name__, [])
+    return [field._replace(is_optional=field.is_optional or field.key in missing) for field in found]
 
 
 def _dataclass_fields(cls):
@@ -134,19 +157,23 @@ class Translator:
     def returned(self, function):
         return self.hint(inspect.signature(function).return_annotation, function.__module__)
 
-    def call(self, function):
-        """Its keywords are the parameters after the first, and its answer is what it returns."""
+    def question(self, name, function):
+        """Its keywords are the parameters after the first, and its answer is what the function returns."""
         _, *parameters = inspect.signature(function).parameters.values()
-        fields = [Field(each.name, each.annotation, each.default is not each.empty) for each in parameters]
+        named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        fields = [Field(each.name, each.annotation, each.default is not each.empty) for each in named]
         members = "; ".join(self._members(fields, function.__module__))
         keywords = f"{{ {members} }}" if members else "Record<string, never>"
-        return f"{{\n    keywords: {keywords};\n    answer: {self.returned(function)};\n  }}"
+        answer = f"Linked<{self.returned(function)}>" if name in LINKED else self.returned(function)
+        return f"{_key(name)}: {{\n    keywords: {keywords};\n    answer: {answer};\n  }}"
 
     def _generic(self, origin, parts):
         if origin in _UNIONS:
             return " | ".join(dict.fromkeys(parts))
         if origin is tuple and ... not in parts:
             return f"[{', '.join(parts)}]"
+        if origin is os.PathLike:
+            return "string"
         if issubclass(origin, Mapping):
             return f"Record<{parts[0]}, {parts[1]}>"
         if issubclass(origin, Sequence):
@@ -188,10 +215,12 @@ def source():
     returned = translator.returned
     by_key = [f"{key}: {returned(make)}" for key, make in documents.DOCUMENTS.items()]
     by_key += [f"[key: `{form}/${{number}}`]: {returned(make)}" for form, make in documents.STAGE_DOCUMENTS.items()]
+    questions = {name: question.answer for name, question in QUESTIONS.items()}
+    questions |= {ROW_PREFIX + name: row.function for name, row in ANSWERS.items() if row.has_command}
     advice = {"faults": editor.faults, "help": editor.describe, "completions": editor.completions}
     tables = [
         interface("Documents", by_key),
-        interface("Questions", [f"{_key(name)}: {translator.call(each.answer)}" for name, each in QUESTIONS.items()]),
+        interface("Questions", [translator.question(name, function) for name, function in questions.items()]),
         interface("EditorAdvice", [f"{name}: {returned(answer)}" for name, answer in advice.items()]),
     ]
     others = {

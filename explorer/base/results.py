@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
@@ -10,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform, get
 import numpy as np
 
 from explorer.base import units
+from explorer.base.arrays import describe
 from explorer.base.symbolic import Dim
 from explorer.base.tables import Displayed, Section, Table
 
@@ -22,6 +24,7 @@ Share = Annotated[float, "{:.0%}".format]
 SymbolicBytes = Annotated[Dim, units.size]
 SymbolicFlops = Annotated[Dim, units.flops]
 
+MOST_ELEMENTS = 64  # of an array, in JSON and in a terminal
 _MOST_ITEMS = 6  # of a list in a cell
 
 
@@ -89,6 +92,18 @@ def table_of(rows: Sequence[Result], *keys: str) -> Table:
     cells = {column.title: [column.cell(row.get(column.key)) for row in rows] for column in columns}
     filled = {title: texts for title, texts in cells.items() if any(texts)}
     return Table(list(filled), list(zip(*filled.values())))
+
+
+def as_json(value: Any) -> Any:
+    """JSON has no NaN, infinity or complex number, so those are strings. An array gives its first elements."""
+    if isinstance(value, np.ndarray):
+        return {"shape": describe(value), "first_elements": as_json(value.flat[:MOST_ELEMENTS].tolist())}
+    if isinstance(value, dict):
+        return {key: as_json(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json, value))
+    is_plain = math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
+    return value if is_plain else str(value)
 
 
 class _Column(NamedTuple):

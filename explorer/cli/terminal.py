@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from explorer.base.arrays import describe
 from explorer.base.errors import showable
-
-MOST_ELEMENTS_SHOWN = 64
+from explorer.base.results import as_json
 
 
 class _Console(Console):
@@ -32,19 +28,7 @@ def say(text: str, style: str | None = None) -> None:
 
 
 def say_json(data: Any) -> None:
-    print(json.dumps(_plain(data), indent=2, allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN, infinity or complex number, so those are strings. An array gives its first elements."""
-    if isinstance(value, np.ndarray):
-        return {"shape": describe(value), "first_elements": _plain(value.flat[:MOST_ELEMENTS_SHOWN].tolist())}
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    is_plain = math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
-    return value if is_plain else str(value)
+    print(json.dumps(as_json(data), indent=2, allow_nan=False))
 
 
 def complain(message: str, style: str = "red") -> None:

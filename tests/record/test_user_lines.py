@@ -1,5 +1,6 @@
 """Each op reaches the line that made it. A comment such as `# @first` names a line."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from jax import lax
 
 import explorer
-from explorer.view import source_lines
+from tests.views import documents_of
 
 pytestmark = pytest.mark.slow
 
@@ -89,9 +90,10 @@ def test_an_op_that_calls_share_lists_them_and_belongs_to_no_line_alone():
     (op,) = trace.find("op:exponential")
     assert [MARKS[line] for line in op.sources] == ["early", "late"]
     assert marks(trace, f"op:exponential {op.sources[1]}", "input") == {"late"}
-    lines = source_lines.describe(trace.stages[0], trace.module, lambda lineage: lineage.name)
-    calls = [line for line in lines if line and line["place"] in op.sources]
-    assert [(op.name in line["members"], op.name in line["shared"]) for line in calls] == [(False, True)] * 2
+    overview, python = (json.loads(documents_of(trace).read(key)) for key in ("overview", "text/0"))
+    number = next(lineage["id"] for lineage in overview["lineages"] if lineage["name"] == op.name)
+    calls = [source for line in python["lines"] for source in line[5:] if source["place"] in op.sources]
+    assert [(number in line["members"], number in line["shared"]) for line in calls] == [(False, True)] * 2
 
 
 def recurrent(w, x):

@@ -1,5 +1,10 @@
 // Written by tools/viewer_types.py. Each type is described where Python defines it.
 
+/** Each part that names an op also has its lineage. */
+export type Linked<T> = T extends object
+  ? { [K in keyof T]: Linked<T[K]> } & (T extends { name: string; computation: string } ? { lineage: number } : unknown)
+  : T;
+
 export interface Documents {
   overview: Overview;
   resources: Record<string, Resources[]>;
@@ -65,11 +70,11 @@ export interface Questions {
   };
   findings: {
     keywords: Record<string, never>;
-    answer: Record<string, unknown>;
+    answer: Linked<FindingsSoFar>;
   };
   findings_in_full: {
     keywords: Record<string, never>;
-    answer: Record<string, unknown>;
+    answer: Linked<Findings>;
   };
   departure_arrays: {
     keywords: Record<string, never>;
@@ -77,15 +82,15 @@ export interface Questions {
   };
   value: {
     keywords: { op: number; stage?: string | null; iteration?: number; part?: number; axes?: number[] | null; at?: number[] | null; zoomed?: boolean };
-    answer: Record<string, unknown>;
+    answer: ValueSlice;
   };
   examine: {
-    keywords: { what: string; target?: string | null; exact?: boolean };
+    keywords: { what: Topic; target?: string | null; exact?: boolean };
     answer: null;
   };
   departure_targets: {
     keywords: Record<string, never>;
-    answer: unknown;
+    answer: string[];
   };
   comparison: {
     keywords: { switch?: boolean; run?: boolean };
@@ -115,6 +120,62 @@ export interface Questions {
     keywords: { kernel: string; language: string; target: string; text: string };
     answer: Record<string, unknown>;
   };
+  "trace.decisions": {
+    keywords: Record<string, never>;
+    answer: CompilerChoice[];
+  };
+  "trace.unfused": {
+    keywords: Record<string, never>;
+    answer: UnfusedEdge[];
+  };
+  "trace.launches": {
+    keywords: Record<string, never>;
+    answer: KernelLaunch[];
+  };
+  "trace.passes": {
+    keywords: { kernel?: string | null; target?: string | null; unchanged?: boolean };
+    answer: PassSummary[];
+  };
+  "trace.history": {
+    keywords: { name: string };
+    answer: HistoryEntry[];
+  };
+  "trace.remarks": {
+    keywords: { kernel?: string | null; target?: string | null };
+    answer: KernelRemark[];
+  };
+  "trace.find": {
+    keywords: { query?: string; stage?: string };
+    answer: FoundOp[];
+  };
+  "trace.neighbours": {
+    keywords: { name: string; radius?: number; stage?: string };
+    answer: FoundOp[];
+  };
+  "trace.memory": {
+    keywords: { target?: string | null; sizes?: Record<string, number> | null };
+    answer: MemoryUse;
+  };
+  "trace.reads": {
+    keywords: { name: string; index?: number | number[]; result?: number };
+    answer: Reads;
+  };
+  "trace.value": {
+    keywords: { name: string; stage?: string | null; iteration?: number };
+    answer: OpValue;
+  };
+  "trace.first_nan": {
+    keywords: Record<string, never>;
+    answer: FirstNan;
+  };
+  "trace.errors": {
+    keywords: Record<string, never>;
+    answer: Errors;
+  };
+  "trace.first_departure": {
+    keywords: { target?: string | null; exact?: boolean; save?: string | null };
+    answer: FirstDeparture;
+  };
 }
 
 export interface EditorAdvice {
@@ -139,6 +200,18 @@ export interface Answered {
   lineages: LineageInfo[];
 }
 
+/** explorer/answers/values/departure/first_departure.py */
+export interface ArrayDifference {
+  output: number;
+  count: number;
+  size: number;
+  element: number[];
+  nearer: "target" | "reference" | "neither";
+  got?: string;
+  reference?: string;
+  f64?: string;
+}
+
 /** explorer/answers/elements/picture.py */
 export interface ArrayGrid {
   name: string;
@@ -153,6 +226,18 @@ export interface ArrayGrid {
 export interface Bundle {
   "application/vnd.hlo-explorer+json": Stored;
   "text/html": string;
+}
+
+export type Cause = "rounding" | "drift" | "magnifying";
+
+/** explorer/answers/decisions.py */
+export interface CompilerChoice {
+  topic: string;
+  instruction: string;
+  origins: string[];
+  target: string | null;
+  choice: string;
+  reason: string;
 }
 
 /** explorer/jupyter/editor.py */
@@ -180,6 +265,27 @@ export interface DecisionInfo {
   reason: string;
   target: string | null;
   byHost: boolean;
+}
+
+/** explorer/answers/values/departure/first_departure.py */
+export interface DepartingOp {
+  output: number;
+  count: number;
+  size: number;
+  element: number[];
+  nearer: "target" | "reference" | "neither";
+  got?: string;
+  reference?: string;
+  f64?: string;
+  text: string;
+  arrays?: unknown[];
+  name: string;
+  computation: string;
+  opcode: string;
+  kernel: string | null;
+  where: string;
+  source: string;
+  code?: string;
 }
 
 /** explorer/view/tabs/changes.py */
@@ -245,11 +351,75 @@ export interface Envelope {
   id: string;
 }
 
+/** explorer/answers/values/errors.py */
+export interface Errors {
+  result: number;
+  ops: OpError[];
+  notes: string[];
+  made_up: string;
+}
+
 /** explorer/jupyter/messages.py */
 export interface ExploreMessage {
   action: "explore";
   name: string;
   text?: string;
+}
+
+/** explorer/view/tabs/values.py */
+export interface Findings {
+  nan?: FirstNan;
+  errors?: Errors;
+  departure?: FirstDeparture;
+}
+
+/** explorer/view/tabs/values.py */
+export interface FindingsSoFar {
+  nan?: FirstNan;
+  errors?: Errors;
+  departure?: FirstDeparture;
+  isQuick: boolean;
+  madeUp: string;
+}
+
+/** explorer/answers/values/departure/first_departure.py */
+export interface FirstDeparture {
+  target: string;
+  exact: boolean;
+  made_up: string;
+  result: ArrayDifference | null;
+  departure: DepartingOp | Reproducer | null;
+  verdict: Kind;
+  agrees: boolean | null;
+  summary: string;
+  notes: string[];
+}
+
+/** explorer/answers/values/first_nan.py */
+export interface FirstNan {
+  nan: NonFiniteOp | null;
+  inf: NonFiniteOp | null;
+  arguments: NonFiniteOp[];
+  result: Record<NonFinite, NonFiniteCount>;
+  made_up: string;
+  notes?: string[];
+}
+
+/** explorer/answers/search.py */
+export interface FoundOp {
+  name: string;
+  op: string;
+  shape: string;
+  computation: string;
+  scope: string;
+  source: string;
+  operands: string[];
+  flops: number | string | null;
+  bytes: number | string | null;
+  sentence: string;
+  distance: number;
+  sources: string[];
+  runs: number | null;
 }
 
 /** explorer/view/graph.py */
@@ -272,6 +442,14 @@ export type GraphOp = [
   computations?: number[] | null,
 ];
 
+/** explorer/answers/values/statistics.py */
+export type HeatCell = [
+  element: string,
+  row: number,
+  column: number,
+  number: string,
+];
+
 /** explorer/view/heat.py */
 export interface HeatCounts {
   lines: Record<number, CounterFigures>;
@@ -286,6 +464,15 @@ export interface HeatFault {
   line: number | null;
 }
 
+/** explorer/answers/values/statistics.py */
+export interface HeatMap {
+  dims: number[];
+  axes: number[];
+  at: number[];
+  block: [number, number];
+  cells: HeatCell[][];
+}
+
 /** explorer/jupyter/editor.py */
 export type Help = [
   start: number,
@@ -293,6 +480,21 @@ export type Help = [
   title: string,
   text: string,
 ];
+
+/** explorer/answers/values/statistics.py */
+export interface Histogram {
+  from: number[];
+  counts: number[];
+}
+
+/** explorer/answers/passes/history.py */
+export interface HistoryEntry {
+  stage: string;
+  rule: string;
+  action: "made" | "replaced" | "removed" | "fused";
+  old: string[];
+  new: string[];
+}
 
 /** explorer/view/tabs/passes.py */
 export interface HloTimeline {
@@ -315,6 +517,25 @@ export interface KernelInfo {
   library: string;
 }
 
+/** explorer/answers/launches.py */
+export interface KernelLaunch {
+  target: string;
+  kernel: string;
+  function: string;
+  lanes: number | null;
+  tasks: number | string | null;
+  threads: number | null;
+  reason: string;
+}
+
+/** explorer/answers/passes/remarks.py */
+export interface KernelRemark {
+  kernel: string;
+  pass: string;
+  message: string;
+  origins: string[];
+}
+
 /** explorer/jupyter/messages.py */
 export interface KernelReply {
   id: string;
@@ -331,6 +552,18 @@ export interface LaunchSize {
   tasks: number | string | null;
   threads: number | null;
   reason: string;
+}
+
+/** explorer/answers/memory.py */
+export interface Lifetime {
+  name: string;
+  opcode: string;
+  shape: string;
+  bytes: number;
+  role: Home;
+  first: number;
+  last: number;
+  line: string | null;
 }
 
 /** explorer/view/lineages.py */
@@ -397,6 +630,21 @@ export interface MemoryChart {
   targets: string[];
 }
 
+/** explorer/answers/memory.py */
+export interface MemoryUse {
+  peak: number;
+  peak_step: number;
+  at_peak: Lifetime[];
+  by_op: Record<string, number>;
+  by_line: Record<string, number>;
+  buffers: Lifetime[];
+  steps: string[];
+  in_use: number[];
+  reserved: number | null;
+  is_estimated: boolean;
+  notes: string[];
+}
+
 export type Message = RunMessage | ReadMessage | OpenMessage | StoreMessage | ExploreMessage;
 
 /** explorer/view/report.py */
@@ -410,12 +658,57 @@ export interface ModuleInfo {
   size: string;
 }
 
+export type NonFinite = "nan" | "inf";
+
+/** explorer/answers/values/non_finite.py */
+export interface NonFiniteCount {
+  count: number;
+  origin: NonFiniteOp | null;
+}
+
+/** explorer/answers/values/non_finite.py */
+export interface NonFiniteOp {
+  kind: NonFinite;
+  how: Provenance;
+  order: number;
+  name: string;
+  computation: string;
+  opcode: string;
+  shape: string;
+  where: string;
+  iteration: number;
+  source: string;
+  cause?: string;
+  element: number[];
+  count: number;
+  value?: string;
+  operands?: OperandRead[];
+  code?: string;
+}
+
 /** explorer/view/tabs/passes.py */
 export type NumberedOp = [
   name: string,
   opcode: string,
   lineage: number,
 ];
+
+/** explorer/answers/values/errors.py */
+export interface OpError {
+  name: string;
+  computation: string;
+  opcode: string;
+  shape: string;
+  source: string;
+  lost: number;
+  cause: Cause | "";
+  steps: number;
+  own: number;
+  inherited: number;
+  accumulated: number;
+  iteration: number;
+  iterations: number;
+}
 
 /** explorer/view/graph.py */
 export type OpKind = [
@@ -430,6 +723,19 @@ export type OpKind = [
   note?: string,
   trips?: number | null,
 ];
+
+/** explorer/answers/values/value.py */
+export interface OpValue {
+  name: string;
+  stage: string;
+  source: string;
+  where: string;
+  iteration: number;
+  iterations: number;
+  array: unknown;
+  statistics: Statistics[];
+  made_up: string;
+}
 
 /** explorer/jupyter/messages.py */
 export interface OpenMessage {
@@ -446,6 +752,22 @@ export interface OperandGrid {
   margins: [number, number][];
   table: number | null;
   lineage: number;
+}
+
+/** explorer/answers/values/non_finite.py */
+export interface OperandOrigin {
+  name: string;
+  computation: string;
+  how: Provenance;
+  source: string;
+}
+
+/** explorer/answers/values/non_finite.py */
+export interface OperandRead {
+  name: string;
+  element: (number | null)[];
+  value: string;
+  origin: OperandOrigin | null;
 }
 
 /** explorer/view/overview.py */
@@ -504,6 +826,17 @@ export type PassChange = [
   made: NumberedOp[],
 ];
 
+/** explorer/answers/passes/timeline.py */
+export interface PassSummary {
+  name: string;
+  stage: string | null;
+  seconds: number | null;
+  instructions: number | null;
+  growth: number | null;
+}
+
+export type Provenance = "made" | "argument" | "constant";
+
 /** explorer/answers/elements/picture.py */
 export interface ReadFormula {
   operand: number;
@@ -521,7 +854,23 @@ export interface ReadMessage {
   key: string;
 }
 
+/** explorer/answers/elements/reads.py */
+export interface Reads {
+  formulas: string[];
+  elements: Record<string, number[][]>;
+  padding: number;
+  kernel: string | null;
+  computed_by: Record<string, Record<string, number> | string>;
+  notes: string[];
+}
+
 export type ReportEntry = PackedDocument | MissingDocument;
+
+/** explorer/answers/values/departure/first_departure.py */
+export interface Reproducer {
+  text: string;
+  arrays?: unknown[];
+}
 
 /** explorer/record/record.py */
 export interface Resources {
@@ -664,6 +1013,20 @@ export interface StateChange {
   state: RunnerState;
 }
 
+/** explorer/answers/values/statistics.py */
+export interface Statistics {
+  shape: string;
+  size: number;
+  nans: number;
+  infs: number;
+  zeros: number;
+  min: number | null;
+  max: number | null;
+  mean: number | null;
+  std: number | null;
+  histogram: Histogram | null;
+}
+
 /** explorer/jupyter/messages.py */
 export interface StoreMessage {
   action: "store";
@@ -708,6 +1071,17 @@ export interface TimelineStep {
   growth: number | null;
 }
 
+export type Topic = "nan" | "errors" | "departure";
+
+/** explorer/answers/unfused.py */
+export interface UnfusedEdge {
+  producer: string;
+  consumer: string;
+  bytes: number;
+  reason: string;
+  xla_reason: string | null;
+}
+
 /** explorer/view/graph.py */
 export interface UnfusedEdges {
   edges: UnfusedInfo[];
@@ -723,4 +1097,18 @@ export interface UnfusedInfo {
   bytes: string;
   count: number;
   dot: string;
+}
+
+/** explorer/view/tabs/values.py */
+export interface ValueSlice {
+  name: string;
+  stage: string;
+  source: string;
+  where: string;
+  iteration: number;
+  iterations: number;
+  parts: string[];
+  isComplex: boolean;
+  statistics: Statistics;
+  map: HeatMap | null;
 }

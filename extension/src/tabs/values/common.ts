@@ -1,11 +1,13 @@
 // What the four parts of the Values tab share.
 
 import { type Child, h } from "../../common/dom";
-import type { TextLine } from "../../data/generated";
-import type { Session } from "../../data/session";
-import type { Findings, Look, Named } from "./types";
+import type { TextLine, Topic } from "../../data/generated";
+import type { Answer, Keywords, Session } from "../../data/session";
 
-export type Part = "value" | "nan" | "errors" | "departure";
+export type Part = "value" | Topic;
+/** Which look at a value. What is left out has Python's default. */
+export type Look = Omit<Keywords<"value">, "op">;
+type Named = { name: string; lineage: number; source: string };
 
 /** It outlives the tab, so that the tab opens as it was left. */
 export class State {
@@ -28,11 +30,11 @@ export class State {
 export interface Context {
   session: Session;
   state: State;
-  findings: Findings;
+  findings: Answer<"findings">;
   python: TextLine[];
   redraw(): void;
   /** Starts one of the long runs, and shows its outcome. */
-  examine(part: Part, keywords?: Record<string, unknown>): void;
+  examine(part: Topic, keywords?: Record<string, unknown>): void;
 }
 
 export function figure(number: number): string {
@@ -65,7 +67,7 @@ export function pythonLine({ session, python }: Context, { source, lineage }: Om
 }
 
 /** The button of a long run or, with no kernel, why there is none. */
-export function starter(context: Context, part: Part, label: string, keywords = () => ({})): Child {
+export function starter(context: Context, part: Topic, label: string, keywords = () => ({})): Child {
   const { session, state } = context;
   if (!session.isLive) return h("span", { class: "muted" }, "This was not looked for, and a run needs a kernel.");
   const click = () => state.busy || context.examine(part, keywords());

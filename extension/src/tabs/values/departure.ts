@@ -1,8 +1,9 @@
 // Where a target departs from the reference.
+
 import { type Child, h, icon } from "../../common/dom";
+import type { ArrayDifference, FirstDeparture, Linked } from "../../data/generated";
 import { remark } from "../tab";
 import { type Context, index, menu, opLink, pythonLine, row, starter } from "./common";
-import type { Difference, Verdict } from "./types";
 
 const LONGEST_TEXT = 20_000;
 
@@ -20,7 +21,7 @@ function download(context: Context, name: string, content: () => Promise<BlobPar
   return h("button", { class: "plain", click: save }, icon("download"), name);
 }
 
-function elements(target: string, found: [string, Difference][]): HTMLElement {
+function elements(target: string, found: [string, ArrayDifference][]): HTMLElement {
   const hasValues = found.some(([, { got }]) => got !== undefined);
   const heads = ["", "Differing", "First", ...(hasValues ? [target, "Reference", "f64"] : [])];
   const rows = found.map(([title, { count, size, element, got, reference, f64 }]) => {
@@ -31,11 +32,11 @@ function elements(target: string, found: [string, Difference][]): HTMLElement {
   return h("table", { class: "differences" }, h("tr", {}, ...heads.map((head) => h("th", {}, head))), ...rows);
 }
 
-function outcome(context: Context, { target, summary, notes, result, departure }: Verdict): Child[] {
+function outcome(context: Context, { target, summary, notes, result, departure }: Linked<FirstDeparture>): Child[] {
   const lead = [h("p", { class: "summary" }, summary), ...notes.map((note) => remark(note))];
   if (!result || !departure) return lead;
-  const found: [string, Difference][] = [[`Result ${result.output} of the module`, result]];
-  if (departure.name !== undefined) found.push(["Cut out", { ...departure, f64: "" }]);
+  const found: [string, ArrayDifference][] = [[`Result ${result.output} of the module`, result]];
+  if ("name" in departure) found.push(["Cut out", { ...departure, f64: "" }]);
   const arrays = async () =>
     Uint8Array.from(atob(await context.session.ask("departure_arrays")), (c) => c.charCodeAt(0));
   const { text } = departure;
@@ -44,7 +45,7 @@ function outcome(context: Context, { target, summary, notes, result, departure }
     elements(target, found),
     row(
       h("strong", {}, "Cut out"),
-      ...(departure.name === undefined ? [] : [opLink(context, departure), pythonLine(context, departure)]),
+      ...("name" in departure ? [opLink(context, departure), pythonLine(context, departure)] : []),
       h("span", { class: "gap" }),
       download(context, "departure.hlo", async () => text),
       result.got === undefined
@@ -59,7 +60,7 @@ export async function departurePart(context: Context): Promise<Child[]> {
   const { session, state } = context;
   const verdict = context.findings.departure;
   if (!session.isLive) return verdict ? outcome(context, verdict) : [row(starter(context, "departure", ""))];
-  const targets = await session.untyped<string[]>("departure_targets");
+  const targets = await session.ask("departure_targets");
   state.target ??= verdict?.target.toLowerCase() ?? targets[0];
   const names = targets.map((name): [string, string] => [name, name === "xla" ? "XLA" : name]);
   const toggle = () => {

@@ -1,9 +1,10 @@
 // Where precision is lost.
+
 import { type Child, choices, h } from "../../common/dom";
+import type { Linked, OpError } from "../../data/generated";
 import { remark } from "../tab";
 import { type Row, table } from "../table";
 import { type Context, row, starter } from "./common";
-import type { OpError } from "./types";
 
 /** A bar is empty at an error of 10 to the minus this, which is below f32's rounding. */
 const DECADES = 8;
@@ -18,7 +19,7 @@ function bar(number: number): HTMLElement {
   return h("span", { class: "error" }, h("span", {}, error(number)), h("i", { style: `--share: ${width}%` }));
 }
 
-function cause({ cause, steps, inherited }: OpError): Child {
+function cause({ cause, steps, inherited }: Linked<OpError>): Child {
   if (cause === "drift") return h("strong", {}, `drifts over ${steps.toLocaleString("en")} steps`);
   if (cause === "magnifying") return h("strong", {}, `magnifies an error of ${error(inherited)}`);
   return cause && "rounds";

@@ -1,12 +1,13 @@
 // Is it right? An op's value, the first NaN, the loss of precision, and where a target departs from the reference.
+
 import { type Child, choices, h } from "../../common/dom";
-import type { Session } from "../../data/session";
+import type { Topic } from "../../data/generated";
+import type { Answer, Session } from "../../data/session";
 import type { Sheet, Tab } from "../tab";
 import { type Context, type Part, row, State } from "./common";
 import { departurePart } from "./departure";
 import { errorsPart } from "./errors";
 import { nanPart } from "./nan";
-import type { Findings } from "./types";
 import { valuePart } from "./value";
 import css from "./values.css";
 
@@ -20,9 +21,9 @@ const PARTS: Record<Part, [title: string, draw: (context: Context) => Child[] | 
 const states = new WeakMap<Session, State>();
 
 /** With the arrays' elements, where those are to be had. */
-async function fetchFindings(session: Session): Promise<Findings> {
-  const inFull = session.untyped<Partial<Findings>>("findings_in_full").catch(() => ({}));
-  return { ...(await session.untyped<Findings>("findings")), ...(await inFull) };
+async function fetchFindings(session: Session): Promise<Answer<"findings">> {
+  const inFull = session.ask("findings_in_full").catch(() => ({}));
+  return { ...(await session.ask("findings")), ...(await inFull) };
 }
 
 async function content(context: Context): Promise<Child[]> {
@@ -62,7 +63,7 @@ function open(sheet: Sheet): void {
     if (key) element.querySelector<HTMLElement>(`[data-key="${key}"]`)?.focus({ preventScroll: true });
   }
 
-  async function examine(part: Part, keywords = {}): Promise<void> {
+  async function examine(part: Topic, keywords = {}): Promise<void> {
     state.busy = part;
     state.failures[part] = undefined;
     await redraw();

@@ -1,17 +1,18 @@
 // Where NaN and Inf come from.
+
 import { type Child, h, plural } from "../../common/dom";
+import type { FirstNan, Linked, NonFiniteOp, OperandOrigin } from "../../data/generated";
 import { remark } from "../tab";
 import { type Context, index, opLink, pythonLine, row, starter } from "./common";
-import type { Finding, Hunt, Origin } from "./types";
 
 const NAMES = { nan: "NaN", inf: "Inf" };
 const MOST_ARGUMENTS = 8;
 
-function origin(context: Context, found: Origin): Child[] {
+function origin(context: Context, found: Linked<OperandOrigin>): Child[] {
   return [{ made: "", argument: "the argument ", constant: "the constant " }[found.how], opLink(context, found)];
 }
 
-function culprit(context: Context, title: string, found: Finding): HTMLElement {
+function culprit(context: Context, title: string, found: Linked<NonFiniteOp>): HTMLElement {
   const { session, state } = context;
   const show = () => {
     const look = { iteration: found.iteration, at: found.element };
@@ -47,7 +48,7 @@ function culprit(context: Context, title: string, found: Finding): HTMLElement {
   );
 }
 
-function outcome(context: Context, hunt: Hunt): Child[] {
+function outcome(context: Context, hunt: Linked<FirstNan>): Child[] {
   const kinds = ["nan", "inf"] as const;
   const made = kinds.map((kind) => {
     const first = hunt[kind];

@@ -1,7 +1,7 @@
 // An array's histogram and heat map.
 import { type Child, h, plural } from "../../common/dom";
+import type { HeatMap, Statistics } from "../../data/generated";
 import { figure, index } from "./common";
-import type { Plane, Statistics } from "./types";
 
 const MARKS: Record<string, [mark: string, name: string]> = {
   nan: ["×", "NaN"],
@@ -42,7 +42,7 @@ function shade(number: number, largest: number): string {
 }
 
 /** `open` gets the element that was chosen by a click or by Enter. */
-export function heatMap(plane: Plane, open: ((element: number[]) => void) | null): HTMLElement {
+export function heatMap(plane: HeatMap, open: ((element: number[]) => void) | null): HTMLElement {
   const { cells, axes, at, block } = plane;
   const [rows, columns] = [cells.length, cells[0].length];
   const side = Math.floor(Math.min(WIDTH / columns, HEIGHT / rows, LARGEST_CELL));

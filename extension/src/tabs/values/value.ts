@@ -1,9 +1,10 @@
 // The value of the selected op.
 import { type Child, h } from "../../common/dom";
+import type { HeatMap, Statistics } from "../../data/generated";
 import { remark } from "../tab";
+import type { Look } from "./common";
 import { type Context, counter, figure, menu, pythonLine, row } from "./common";
 import { heatMap, histogram } from "./plots";
-import type { Look, Plane, Statistics, Value } from "./types";
 
 /** After a run that took longer than this, the next waits for the button again. */
 const PATIENCE_MS = 3000;
@@ -27,7 +28,7 @@ function numbers(found: Statistics): HTMLElement {
   );
 }
 
-function slicers({ dims, axes, at }: Plane, look: (change: Look) => void): Child[] {
+function slicers({ dims, axes, at }: HeatMap, look: (change: Look) => void): Child[] {
   if (dims.length < 3) return [];
   const names = dims.map((size, d): [string, string] => [String(d), `axis ${d} (${size})`]);
   const shown = axes.length === 2 ? axes : [axes[0] ? 0 : 1, axes[0]];
@@ -45,7 +46,7 @@ function slicers({ dims, axes, at }: Plane, look: (change: Look) => void): Child
   ];
 }
 
-function picture(context: Context, plane: Plane, look: (change: Look) => void): Child[] {
+function picture(context: Context, plane: HeatMap, look: (change: Look) => void): Child[] {
   const { isLive } = context.session;
   const isPooled = plane.block.some((size) => size > 1);
   if (!plane.dims.length) return [h("code", { class: "scalar" }, plane.cells[0][0][0])];
@@ -81,7 +82,7 @@ export async function valuePart(context: Context): Promise<Child[]> {
   }
 
   const started = performance.now();
-  const value = await session.untyped<Value>("value", { op, ...state.look }).catch((error: Error) => error.message);
+  const value = await session.ask("value", { op, ...state.look }).catch((error: Error) => error.message);
   if (!Object.keys(state.look).length) state.wasQuick = performance.now() - started < PATIENCE_MS;
   state.asked = op;
   const stages = session.overview.stages.filter(({ kind }) => kind === "hlo");
