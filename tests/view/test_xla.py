@@ -38,7 +38,7 @@ def ask(view, **request):
     """As the viewer does. Gives the reply's error or document."""
     replies = []
     view.viewer.send = lambda reply, buffers=(): replies.append(reply.get("error") or gzip.decompress(buffers[0]))
-    view._answer(view.viewer, {**request, "id": "1"}, [])
+    view.receive(view.viewer, {**request, "id": "1"})
     return replies[0]
 
 

@@ -5,7 +5,7 @@ import type { Session } from "../../data/session";
 
 const MOST_NAMES = 4;
 
-/** As `history` in explorer/answers/passes.py picks them. */
+/** As `history` in explorer/answers/passes/history.py picks them. */
 export function ofSelection({ selection }: Session, rewrites: PassChange[]): PassChange[] {
   const isRelated = ([, , lineage]: NumberedOp) => selection?.has(lineage);
   return rewrites.flatMap(([stage, action, rule, old, made]): PassChange[] => {
