@@ -28,8 +28,10 @@ from benchmarks.xla_peer import compile_for, compile_hlo, put_on  # noqa: E402
 from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
+from explorer.base.targets import CUDA  # noqa: E402
 from explorer.compiler.compilation import ExplorerCompilation  # noqa: E402
-from explorer.compiler.machines import machine_for, options_for, why_no_gpu  # noqa: E402
+from explorer.compiler.machines import why_no_gpu  # noqa: E402
+from explorer.compiler.pipeline import backend_for  # noqa: E402
 from explorer.reference.host_io import arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.cuda.timing import Stopwatch, time_on_gpu  # noqa: E402
@@ -181,10 +183,8 @@ def main():
     if missing := why_no_gpu(options):
         print(f"No race: {missing.cause}.", *faults)
         return bool(faults)
-    jax, machine = jaxlib_api.jax(), machine_for("cuda", options)
-    print(
-        f"{open_device(options.driver).name}, {machine.processor}, {options_for(machine, options).math} math, ", end=""
-    )
+    jax, gpu = jaxlib_api.jax(), backend_for(CUDA, options)
+    print(f"{open_device(options.driver).name}, {gpu.machine.processor}, {gpu.options.math} math, ", end="")
     print(f"{options.driver}, llvmlite {llvmlite.__version__}, jax {jax.__version__}\n")
     if jax.default_backend() == "gpu":
         faults += report_race(((w.name, w.group, w.text, w.arguments()) for w in chosen), options)

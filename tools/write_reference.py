@@ -25,7 +25,7 @@ from explorer.base.results import Result, Rows
 from explorer.base.symbolic import Expr
 from explorer.cli.flags import make_parser
 from explorer.compiler.passes.expanders import COLLECTIVES
-from explorer.compiler.plan.heroes.table import HEROES
+from explorer.compiler.plan.heroes import HEROES
 from explorer.compiler.plan.roles import ELEMENTAL, HOST, STRUCTURE
 from explorer.compiler.plan.support import COMPILED
 from explorer.hlo.costs import Cost

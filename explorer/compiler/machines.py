@@ -6,14 +6,11 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from explorer.base.dtypes import BF16, F16
+from explorer.base.dtypes import BF16, F16, S32
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.loops.machine import Machine
-from explorer.runtime.cuda import toolkit
-from explorer.runtime.cuda.program import DeviceProgram
-from explorer.runtime.executable import Runner
 
 ARCHITECTURES = tuple(f"sm_{n}" for n in (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121))
 DEFAULT_GPU = "cuda:sm_90"
@@ -50,18 +47,7 @@ def parse_targets(target: str | Sequence[str] | None) -> list[str]:
 def gpu_machine(architecture: str) -> Machine:
     native = [F16] if architecture == "sm_75" else [F16, BF16]
     features = f"+ptx{_PTX_VERSIONS.get(architecture, 81)}"  # before 8.1, a kernel takes at most 512 buffers
-    return Machine("nvptx64-nvidia-cuda", architecture, features, 16, 255, frozenset(native))
-
-
-def options_for(machine: Machine, options: Options) -> Options:
-    """With the kind of math settled. A CPU's is always inline."""
-    if not machine.is_gpu or options.math == "inline":
-        return replace(options, math="inline")
-    is_installed = toolkit.find_libdevice() is not None
-    if options.math == "libdevice" and not is_installed:
-        hint = 'Install hlo-explorer[cuda], on Linux or Windows, or use math="inline", which needs nothing from NVIDIA.'
-        raise HloError('math="libdevice" needs NVIDIA\'s libdevice, which is not installed', hint=hint)
-    return replace(options, math="libdevice" if is_installed else "inline")
+    return Machine("nvptx64-nvidia-cuda", architecture, features, 16, 255, frozenset(native), narrow_index=S32)
 
 
 def why_no_gpu(options: Options) -> HloError | None:
@@ -110,14 +96,3 @@ def _architecture_at_hand(options: Options) -> str:
             f"this GPU is sm_{major}{minor}, but the oldest that we compile for is {ARCHITECTURES[0]}", hint=hint
         )
     return known[-1]
-
-
-def device_runner(target: str, program: DeviceProgram, options: Options) -> Runner:
-    """The drivers and the simulator load only here."""
-    from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
-    from explorer.runtime.cuda.runner import DeviceRunner
-
-    runner = DeviceRunner(program, SimulatedDevice if target == "sim" else lambda: open_device(options.driver))
-    if target == "cuda":
-        runner.load()
-    return runner

@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from explorer.base.options import Options
-from explorer.compiler.cpu.linking import Linker
-from explorer.compiler.cpu.runner import NativeRunner
+from explorer.base.targets import Target
+from explorer.compiler.backend import Backend
+from explorer.compiler.cpu.backend import CpuBackend
+from explorer.compiler.gpu.backend import GpuBackend
 from explorer.compiler.gpu.device_program import device_program
-from explorer.compiler.llvm.compiler import Batch
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
-from explorer.compiler.lower.host import Lowered, lower
-from explorer.compiler.machines import device_runner, machine_for, options_for
+from explorer.compiler.lower.host import Lowered, Taker
+from explorer.compiler.lower.schedule import Schedule
+from explorer.compiler.machines import machine_for
 from explorer.compiler.passes.cse import cse
 from explorer.compiler.passes.dead_code import dead_code
 from explorer.compiler.passes.driver import Outcome, Pass
@@ -29,13 +31,10 @@ from explorer.compiler.passes.orient import orient
 from explorer.compiler.passes.simplify import simplify
 from explorer.compiler.passes.unroll import unroll
 from explorer.compiler.plan.buffers import BufferPlan, assign_buffers
-from explorer.compiler.plan.decisions import buffer_decisions, host_decisions
+from explorer.compiler.plan.decisions import buffer_decisions
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.outlining import FusedModule
-from explorer.compiler.plan.schedule import Schedule
-from explorer.compiler.plan.scheduling import schedule
 from explorer.compiler.plan.sequence import sequence
-from explorer.compiler.stages.code import CodeStages
 from explorer.compiler.stages.launches import list_launches
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
@@ -70,26 +69,36 @@ def run_passes(module: Module, options: Options) -> Iterator[tuple[str, Outcome,
         yield from run(fast_math, fold, cse)
 
 
+def backend_for(target: Target, options: Options) -> Backend:
+    machine = machine_for(str(target), options)
+    return CpuBackend(machine, options) if target.on_cpu else GpuBackend(target, machine, options)
+
+
 class Codegen:
     """From the fused module to code, for one target."""
 
     def __init__(self, fused: FusedModule, target: str, options: Options) -> None:
         self.fused, self.target = fused, target
-        self.machine = machine_for(target, options)
-        self.options = options_for(self.machine, options)
-        self.code = CodeStages(self)
+        self.backend = backend_for(Target.parse(target), options)
+        self.machine, self.options = self.backend.machine, self.backend.options
+        self.code = self.backend.stages(self)
 
     @cached_property
     def schedules(self) -> dict[Fusion, Schedule]:
-        return {fusion: schedule(fusion, self.machine, self.options) for fusion in self.fused.fusions.values()}
+        return {fusion: self.backend.schedule(fusion) for fusion in self.fused.fusions.values()}
 
     @cached_property
     def buffers(self) -> BufferPlan:
-        return assign_buffers(sequence(self.fused.module.entry, self.schedules, self.fused.trips))
+        scratch = {fusion: schedule.scratch for fusion, schedule in self.schedules.items()}
+        return assign_buffers(sequence(self.fused.module.entry, scratch, self.fused.trips))
 
     @cached_property
     def loops(self) -> Lowered:
-        return lower(self.buffers, size_variables(self.fused.module), self.machine, self.options)
+        return self.lower()
+
+    def lower(self, take: Taker | None = None, apart: bool = False) -> Lowered:
+        sizes = size_variables(self.fused.module)
+        return self.backend.host(self.buffers, self.schedules, sizes, self.machine, self.options, take, apart).run()
 
     @cached_property
     def vectorised(self) -> dict[Function, Function]:
@@ -106,22 +115,11 @@ class Codegen:
     def decisions(self) -> Iterator[Decision]:
         for fusion, chosen in self.schedules.items():
             yield Decision("schedule", fusion.op.lineage, chosen.summary, chosen.reason, self.target)
-        if self.machine.is_gpu:
-            yield from host_decisions(self.buffers, self.target)
+        yield from self.backend.decisions(self.buffers)
         yield from buffer_decisions(self.buffers, self.target)
 
     def launches(self) -> list[LaunchSize]:
-        return list_launches(self.loops, self.machine)
+        return list_launches(self.loops, self.backend.explain)
 
     def runner(self) -> Runner:
-        if self.machine.is_gpu:
-            return device_runner(self.target, self.device_program, self.options)
-        # The same steps as above, but once for all equal kernels: what runs need not lead back to each of them.
-        with Batch() as batch:
-            linker = Linker(batch, self.machine, self.options.llvm_level)
-
-            def compile_kernel(function: Function) -> None:
-                linker.add(function, expand_maths(vectorise(function), self.machine, self.options))
-
-            loops = lower(self.buffers, size_variables(self.fused.module), self.machine, self.options, compile_kernel)
-            return NativeRunner(loops, linker.link(loops.main))
+        return self.backend.runner(self)

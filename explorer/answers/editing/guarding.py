@@ -16,11 +16,10 @@ from explorer.base.dtypes import PRED, Array, DType
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Var, evaluate
 from explorer.compiler.cpu.runner import NativeRunner
-from explorer.compiler.lower.host import Lowered, lower
+from explorer.compiler.lower.host import Lowered
 from explorer.compiler.pipeline import Codegen
 from explorer.compiler.plan.buffers import Allocation
 from explorer.hlo.shapes import ArrayShape
-from explorer.hlo.sizes import size_variables
 from explorer.reference.host_io import HostIO
 from explorer.runtime.cpu.guard_pages import Fenced, changed_beside, reporting_faults
 from explorer.runtime.cpu.memory import address_of
@@ -49,7 +48,7 @@ class ApartCodegen(Codegen):
 
     @cached_property
     def loops(self) -> Lowered:
-        return lower(self.buffers, size_variables(self.fused.module), self.machine, self.options, apart=True)
+        return self.lower(apart=True)
 
 
 class GuardedRunner:

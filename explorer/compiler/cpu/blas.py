@@ -7,10 +7,12 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+from explorer.base.dtypes import C64, C128, F32, F64
 from explorer.compiler.loops import ir
-from explorer.compiler.plan.heroes.dot_library import ROUTINES
 from explorer.system.ffi import capsule_name, capsule_pointer
 from explorer.system.forking import new_lock
+
+ROUTINES = {F32: "sgemm", F64: "dgemm", C64: "cgemm", C128: "zgemm"}
 
 _lock = new_lock()
 _callers: list[object] = []

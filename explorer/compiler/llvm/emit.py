@@ -10,6 +10,7 @@ from explorer.base.provenance import Lineage
 from explorer.compiler.llvm import arithmetic, memory, nvptx, polling, tensor_cores
 from explorer.compiler.llvm.indices import IndexWriter
 from explorer.compiler.llvm.writer import (
+    Conventions,
     Operand,
     Writer,
     array_constant,
@@ -68,8 +69,7 @@ class _Emitter:
         self.stack: list[str] = []  # allocas, which all go into the entry block
         self.index_type = scalar_type(function.index_dtype)
         self.packed_slots = 0
-        self.long_loops = set() if machine.is_gpu else polling.long_loops(function)
-        self.may_alias = nvptx.shared_between_threads(function) if machine.is_gpu else set()
+        self.rules = nvptx.conventions(function) if machine.is_gpu else Conventions(polled=polling.long_loops(function))
         self.given_slots: dict[ir.Value, int] = {}  # of an entry's parameters
 
     def module(self, entry: bool) -> Emitted:
@@ -90,8 +90,7 @@ class _Emitter:
         w.do("ret void")
         if self.packed_slots:
             self.stack.append(f"  %arguments.packed = alloca [{self.packed_slots} x i64], align 8{location}")
-        attributes = nvptx.kernel_attributes(function) if self.machine.is_gpu else "nounwind"
-        convention = "ptx_kernel " if self.machine.is_gpu else ""
+        convention, attributes = self.rules.calling, self.rules.attributes
         head = f"define {convention}void @{self.symbols(function)}{'.packed' * entry}({', '.join(parameters)}) #0"
         parts = [f'target triple = "{self.machine.triple}"', "", f"{head}{scope} {{", "entry:"]
         parts += [*self.stack, *w.lines, "}", "", *w.globals.values(), f"attributes #0 = {{ {attributes} }}"]
@@ -99,14 +98,14 @@ class _Emitter:
 
     def _type(self, value: ir.Value) -> str:
         if isinstance(value, ir.Buffer):
-            return memory.pointer_type(value.space, self.machine.is_gpu)
+            return self.rules.pointers.get(value.space, "ptr")
         return register_type(value.type)
 
     def _parameter(self, value: ir.Value) -> str:
         operand = self.values[value] = Operand(self._type(value), self.w.fresh(value.name))
         if not isinstance(value, ir.Buffer):
             return str(operand)
-        promises = "noalias " * (value not in self.may_alias) + "readonly " * value.readonly
+        promises = "noalias " * (value not in self.rules.may_alias) + "readonly " * value.readonly
         return f"{operand.type} {promises}align {value.alignment} {operand.name}"
 
     def _operand(self, value: ir.Value) -> Operand:
@@ -276,7 +275,7 @@ class _Emitter:
     def _body(self, loop: ir.For | ir.While) -> list[Operand]:
         last = self._block(loop.body)
         self.w.locate(loop.lineage, loop.name)
-        if loop in self.long_loops:
+        if loop in self.rules.polled:
             polling.poll(self.w)
         return last
 

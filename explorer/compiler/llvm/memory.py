@@ -12,12 +12,7 @@ from explorer.compiler.llvm.writer import Operand, Writer, memory_type, register
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.ir import Type
 
-_GPU_SPACES = {"global": "ptr addrspace(1)", "constant": "ptr addrspace(1)", "shared": "ptr addrspace(3)"}
 _ATOMICS = {"add": ("fadd", "add", "add"), "min": ("", "min", "umin"), "max": ("", "max", "umax")}
-
-
-def pointer_type(space: ir.Space, on_gpu: bool) -> str:
-    return _GPU_SPACES.get(space, "ptr") if on_gpu else "ptr"
 
 
 def load(w: Writer, node: ir.Load, args: Sequence[Operand]) -> Operand:

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from explorer.base.dtypes import PRED, DType
-from explorer.compiler.llvm.writer import Operand, Writer
+from explorer.compiler.llvm.writer import Conventions, Operand, Writer
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import WARP
 
+_POINTERS: Mapping[ir.Space, str] = {
+    "global": "ptr addrspace(1)",
+    "constant": "ptr addrspace(1)",
+    "shared": "ptr addrspace(3)",
+}
 _SMALL_TILE = range(16, 64)  # values that a loop carries; a larger tile it leaves alone
 
 
-def kernel_attributes(function: ir.Function) -> str:
-    """Left to itself, ptxas spills from a small tile of sums to fit one more block on a multiprocessor."""
-    has_tile = any(isinstance(node, ir.For) and len(node.carried) in _SMALL_TILE for node in ir.walk(function.body))
-    return f'nounwind "nvvm.reqntid"="{function.extent("thread") or 1}"' + ' "nvvm.minctasm"="1"' * has_tile
-
-
-def shared_between_threads(function: ir.Function) -> set[ir.Buffer]:
-    """The parameters that must not be `noalias`: LLVM would take it that nobody else writes them across a barrier."""
-    if not any(isinstance(node, ir.Barrier) for node in ir.walk(function.body)):
-        return set()
-    return {value for value in function.parameters if isinstance(value, ir.Buffer) and not value.readonly}
+def conventions(function: ir.Function) -> Conventions:
+    nodes = list(ir.walk(function.body))
+    # Left to itself, ptxas spills from a small tile of sums to fit one more block on a multiprocessor.
+    has_tile = any(isinstance(node, ir.For) and len(node.carried) in _SMALL_TILE for node in nodes)
+    attributes = f'nounwind "nvvm.reqntid"="{function.extent("thread") or 1}"' + ' "nvvm.minctasm"="1"' * has_tile
+    # Told `noalias`, LLVM would take it that no other thread writes a buffer across a barrier.
+    has_barrier = any(isinstance(node, ir.Barrier) for node in nodes)
+    written = {value for value in function.parameters if isinstance(value, ir.Buffer) and not value.readonly}
+    return Conventions("ptx_kernel ", attributes, _POINTERS, may_alias=written if has_barrier else ())
 
 
 def position(w: Writer, loop: ir.For) -> Operand:

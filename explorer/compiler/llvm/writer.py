@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from explorer.base.dtypes import F32, F64, PRED, Array, DType
 from explorer.base.provenance import Lineage
-from explorer.compiler.loops.ir import POINTER, Type
+from explorer.compiler.loops.ir import POINTER, Node, Space, Type
 from explorer.compiler.loops.names import Names
 
 _FIRST_RECORD = 4  # metadata numbers below this describe the module
@@ -23,6 +24,16 @@ class Operand(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
+
+
+class Conventions(NamedTuple):
+    """What a function's code depends on beyond its nodes. The defaults are a CPU's."""
+
+    calling: str = ""
+    attributes: str = "nounwind"
+    pointers: Mapping[Space, str] = {}  # the type of those that are no plain `ptr`
+    may_alias: Collection[Node] = ()  # parameters
+    polled: Collection[Node] = ()  # loops that look for an interrupt
 
 
 def scalar_type(dtype: DType) -> str:

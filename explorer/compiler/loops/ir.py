@@ -8,16 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from explorer.base.dtypes import Array, DType
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim, Var
-
-if TYPE_CHECKING:
-    from explorer.compiler.loops.builder import Builder
 
 POINTER = DType("pointer", "opaque", 64, np.dtype(np.uint64))
 Operand: TypeAlias = "Value | bool | int | float"
@@ -33,9 +30,15 @@ class Type(NamedTuple):
         return f"{self.dtype}x{self.lanes}" if self.lanes > 1 else str(self.dtype)
 
 
+class PrimBuilder(Protocol):
+    """As much of the builder as a value's operators need."""
+
+    def prim(self, op: str, *operands: Operand) -> Value: ...
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Block:
-    builder: Builder
+    builder: PrimBuilder
     depth: int
     nodes: list[Node] = field(default_factory=list)
     yields: list[Value] = field(default_factory=list)
@@ -302,9 +305,9 @@ class Function:
     lineage: Lineage | None
     sizes: dict[Var, Value]  # the parameters that are run-time sizes
 
-    def extent(self, kind: LoopKind) -> Dim | None:
+    def extent(self, *kinds: LoopKind) -> Dim | None:
         """The extent of the function's one task, block or thread loop."""
-        return next((n.extent for n in walk(self.body) if isinstance(n, For) and n.kind == kind), None)
+        return next((n.extent for n in walk(self.body) if isinstance(n, For) and n.kind in kinds), None)
 
 
 def walk(block: Block) -> Iterator[Node]:

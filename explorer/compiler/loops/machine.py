@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from explorer.base.dtypes import DType
+from explorer.base.dtypes import S64, DType
 
 WARP = 32
 
@@ -19,6 +19,8 @@ class Machine:
     native_floats: frozenset[DType]  # the narrow floats that one instruction converts to and from f32
     widest_vector: int | None = None  # bytes; set where the user chose the width
     block_size: int | None = None  # threads; set where the user chose it
+    calls_blas: bool = False  # for a large dot
+    narrow_index: DType = S64  # for a kernel whose positions all fit 32 bits
 
     @property
     def is_gpu(self) -> bool:

@@ -21,10 +21,6 @@ def function_lines(function: ir.Function) -> list[tuple[str, Lineage | None]]:
     return printer.lines
 
 
-def function_text(function: ir.Function) -> str:
-    return "".join(f"{text}\n" for text, _ in function_lines(function))
-
-
 class _Printer:
     def __init__(self) -> None:
         self.lines: list[tuple[str, Lineage | None]] = []

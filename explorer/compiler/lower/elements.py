@@ -42,8 +42,12 @@ def constant(b: Builder, value: Any, dtype: DType) -> Element:
     return b.const(value, dtype)
 
 
+def pick(b: Builder, condition: Value, these: Sequence[Value], those: Sequence[Value]) -> list[Value]:
+    return [b.select(condition, x, y) for x, y in zip(these, those, strict=True)]
+
+
 def select(b: Builder, condition: Value, if_true: Element, if_false: Element) -> Element:
-    parts = [b.select(condition, x, y) for x, y in zip(flatten([if_true]), flatten([if_false]), strict=True)]
+    parts = pick(b, condition, flatten([if_true]), flatten([if_false]))
     return Complex(*parts) if isinstance(if_true, Complex) else parts[0]
 
 

@@ -11,13 +11,10 @@ from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
 from explorer.compiler.lower.generator import Generator, element_of
-from explorer.compiler.lower.gpu_loops import GpuLoops
-from explorer.compiler.lower.kernel import Launch
 from explorer.compiler.lower.movement import all_of, lands
 from explorer.compiler.lower.reducers import Reducer
 from explorer.compiler.plan import indexing
-from explorer.compiler.plan.heroes.contraction import product_dtype
-from explorer.compiler.plan.reductions import reduced_dimensions, reduced_dims
+from explorer.compiler.plan.reductions import product_dtype, reduced_dimensions, reduced_dims
 from explorer.hlo.attributes import WindowDimension
 from explorer.hlo.ir import Instruction
 
@@ -74,7 +71,7 @@ def reduce_window(g: Generator, op: Instruction, index: Index) -> list[Element]:
         return serial(b, sizes, first, step)
 
     first = reducer.first()
-    if not isinstance(g, Launch) or isinstance(g.loops, GpuLoops) or not _has_plain_interior(op):
+    if not g.splits_borders or not _has_plain_interior(op):
         return reducer.finish(checked(), from_neutral=False)
     is_whole = is_inside([0] * len(sizes)) & is_inside([size - 1 for size in sizes])
     totals = b.choose(is_whole, lambda: serial(b, sizes, first, take, most_unrolled=_MOST_TAPS), checked)

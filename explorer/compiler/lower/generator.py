@@ -36,6 +36,7 @@ class Generator:
     def __init__(self, b: Builder, options: Options, caller: Instruction | None = None) -> None:
         self.b, self.options = b, options
         self.sources: dict[Instruction, Source] = {}  # instructions whose elements come from elsewhere
+        self.splits_borders = False  # whether code with no checks, beside that for a border, pays
         self._caller = caller
         self._made: dict[tuple[Instruction, Index], list[Element]] = {}
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 
 import numpy as np
 
@@ -16,22 +16,17 @@ from explorer.compiler.loops.builder import Builder
 from explorer.compiler.loops.ir import POINTER, Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.names import Names
-from explorer.compiler.lower.gpu_loops import GpuLoops
-from explorer.compiler.lower.kernel import KERNELS, Kernel, Parameter, Signature, start_function
-from explorer.compiler.lower.traversal import CpuLoops
+from explorer.compiler.lower import folds  # noqa: F401  (it enters what an element of a reduction is)
+from explorer.compiler.lower.kernel import Kernel, Parameter, Signature, start_function
+from explorer.compiler.lower.nests import Spread
+from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.passes.cse import content
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
-from explorer.compiler.plan.nests import lanes_for, share
+from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, RunKernel, Step, Tensor, all_steps
-from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 from explorer.runtime.cpu.memory import ALIGNMENT
-from explorer.system.ffi import c_address
-
-for _lowerings in ("movement", "folds", "kernels", "gpu_kernels", "gpu_splits", "transposes", "heroes"):
-    import_module(f"explorer.compiler.lower.{_lowerings}")
 
 RESULT_ALIGNMENT = 16  # what NumPy's allocator promises
-_TINY = 256  # bytes
 _LARGEST_GLOBAL = 4096  # bytes; LLVM would spend longer reading a larger constant than compiling the code
 
 
@@ -57,34 +52,28 @@ class Lowered:
 Taker = Callable[[Function], None]
 
 
-def lower(
-    plan: BufferPlan,
-    sizes: Sequence[Var],
-    machine: Machine,
-    options: Options,
-    take: Taker | None = None,
-    apart: bool = False,
-) -> Lowered:
-    """`take` is given each function as soon as it is made, and equal kernels are then lowered once. That code runs
-    the same, but leads back only to the first.
+class HostLowering(ABC):
+    """Lowers the host program, and each kernel when it comes to its launch. A back end fills in what differs."""
 
-    With `apart`, temporaries and small constants are passed too, so that the caller can put guards around each. On a
-    CPU no array need then be aligned beyond its elements.
-    """
-    return _Host(plan, sizes, machine, options, take, apart).run()
+    spread: Spread
 
-
-class _Host:
     def __init__(
         self,
         plan: BufferPlan,
+        schedules: Mapping[Fusion, Schedule],
         sizes: Sequence[Var],
         machine: Machine,
         options: Options,
-        take: Taker | None,
-        apart: bool,
+        take: Taker | None = None,
+        apart: bool = False,
     ) -> None:
-        self.plan, self.machine, self.options, self.take, self.apart = plan, machine, options, take, apart
+        """`take` is given each function as soon as it is made, and equal kernels are then lowered once. That code runs
+        the same, but leads back only to the first.
+
+        With `apart`, temporaries and small constants are passed too, so that the caller can put guards around each.
+        """
+        self.plan, self.schedules, self.machine, self.options = plan, schedules, machine, options
+        self.take, self.apart = take, apart
         self.made: dict[Hashable, list[Function]] = {}
         self.b = b = Builder("main", next((result.lineage for result in plan.program.results), None))
         self.result = Lowered(b.function, plan, sizes)
@@ -98,7 +87,9 @@ class _Host:
                 self.result.passed.append(place)
                 with b.at(place.first.lineage, place.first.name):
                     readonly = place.home in ("argument", "constant")
-                    self.buffers[place] = b.buffer(place.first.name, _element(place), self._alignment(place), readonly)
+                    self.buffers[place] = b.buffer(
+                        place.first.name, element_type(place), self._alignment(place), readonly
+                    )
         self.arena = b.buffer("arena", U8)
         self.cancelled = b.buffer("cancelled", S32, S32.bytes)
         self.functions = b.buffer("functions", POINTER, POINTER.bytes, readonly=True)
@@ -107,7 +98,7 @@ class _Host:
             b.size(var)
         # On the stack, LLVM can keep them in registers from one step to the next.
         scalars = _scalars_of_loops(plan) if take else []
-        self.locals = {place: b.alloc(_element(place), 1 + place.first.shape.dtype.is_complex) for place in scalars}
+        self.locals = {place: b.alloc(element_type(place), 1 + place.first.shape.dtype.is_complex) for place in scalars}
 
     def run(self) -> Lowered:
         self._steps(self.plan.program.steps)
@@ -118,16 +109,15 @@ class _Host:
         self.result.profiled = list(self.counters)
         return self.result
 
+    @abstractmethod
+    def _call_out(self, step: HostCall) -> None:
+        """Leave the generated code, for an op that the host carries out."""
+
+    def _clock(self) -> Value | None:
+        """A count of cycles, where the program itself times its kernels."""
+        return None
+
     def _alignment(self, place: Allocation) -> int:
-        if ((place.home == "argument" or self.apart) and not self.machine.is_gpu) or place in self.locals:
-            return max(1, _element(place).bytes)
-        if (
-            self.machine.is_gpu
-            and isinstance(size := place.bytes, int)
-            and 0 < size <= _TINY
-            and size % RESULT_ALIGNMENT
-        ):
-            return size & -size  # told of more, LLVM would read the last three elements as a vector of four
         return RESULT_ALIGNMENT if place.home in ("argument", "result") else ALIGNMENT
 
     def _buffer(self, tensor: Tensor) -> Buffer:
@@ -138,8 +128,10 @@ class _Host:
             return self.buffers[place]
         with self.b.at(place.first.lineage, place.first.name):
             if place.home == "temporary":
-                return self.b.view(self.arena, place.offset, _element(place), ALIGNMENT)
-            return self.b.table(np.ascontiguousarray(place.first.data).view(_element(place).numpy), _element(place))
+                return self.b.view(self.arena, place.offset, element_type(place), ALIGNMENT)
+            return self.b.table(
+                np.ascontiguousarray(place.first.data).view(element_type(place).numpy), element_type(place)
+            )
 
     def _steps(self, steps: Sequence[Step]) -> list[Value]:
         for step in steps:
@@ -150,7 +142,8 @@ class _Host:
                     case Copy() if not self.plan.is_needless(step):
                         self._copy(step)
                     case HostCall():
-                        self._host_call(step)
+                        with self.b.when(self._goes_on()):
+                            self._call_out(step)
                     case Loop():
                         self._loop(step)
                     case Branch():
@@ -194,23 +187,24 @@ class _Host:
         firsts: dict[Allocation, tuple[int, Tensor, Parameter]] = {}
         for tensor, (name, lineage) in zip(tensors, names, strict=True):
             place = places[tensor]
-            parameter = Parameter(name, lineage, _element(place), self._alignment(place), place not in written)
+            parameter = Parameter(name, lineage, element_type(place), self._alignment(place), place not in written)
             firsts.setdefault(place, (len(firsts), tensor, parameter))
         reads, writes = (tuple(firsts[places[tensor]][0] for tensor in side) for side in (step.reads, step.writes))
         return Signature(tuple(p for _, _, p in firsts.values()), reads, writes), [t for _, t, _ in firsts.values()]
 
     def _kernel(self, step: RunKernel) -> None:
         names = [(op.name, op.lineage) for op in step.fusion.body.parameters]
-        outputs = len(step.writes) - len(step.schedule.scratch)
+        schedule = self.schedules[step.fusion]
+        outputs = len(step.writes) - len(schedule.scratch)
         names += [(tensor.name + ".out" * (k < outputs), tensor.lineage) for k, tensor in enumerate(step.writes)]
         signature, tensors = self._signature(step, names)
 
         def make() -> list[Function]:
-            kernel = Kernel(step.fusion, step.schedule, signature, self.machine, self.options)
-            KERNELS[type(step.schedule)](kernel, step.schedule)
+            kernel = Kernel(step.fusion, schedule.scratch, signature, self.machine, self.options, self.spread)
+            schedule.emit(kernel)
             return kernel.functions
 
-        key = (content(step.fusion.body), *step.schedule.scratch, signature.nameless) if self.take else step
+        key = (content(step.fusion.body), *schedule.scratch, signature.nameless) if self.take else step
         self._launch(step, step.fusion.name, self._functions(key, make, step.fusion.name), tensors)
 
     def _copy(self, step: Copy) -> None:
@@ -222,9 +216,8 @@ class _Host:
             b, (given, wanted) = start_function(name, source.lineage, signature, [source.shape], self.machine)
             b.label = source.name
             count = source.shape.size * (1 + source.shape.dtype.is_complex)
-            nest = share(self.machine, (count,), lanes_for(self.machine, (count,), element, 4), 2 * estimate(count))
-            loops = GpuLoops(b) if self.machine.is_gpu else CpuLoops(b)
-            loops.each(nest, lambda index: b.store(wanted, index[0], b.load(given, index[0])))
+            nest = self.spread(self.machine, (count,), element, 4, 2 * estimate(count))
+            nest.each(b, lambda index: b.store(wanted, index[0], b.load(given, index[0])))
             return [b.finish()]
 
         key = (source.shape, signature.nameless) if self.take else step
@@ -247,7 +240,7 @@ class _Host:
         buffers = [self._buffer(tensor) for tensor in tensors]
         began = self._clock()
         for function in functions:
-            count = function.extent("block" if self.machine.is_gpu else "task")
+            count = function.extent("task", "block")
             sizes = [b.value_of(var) for var in function.sizes]
             with b.at(function.lineage, kernel):
                 b.launch(function, b.index(1 if count is None else count), [*buffers, *sizes])
@@ -263,39 +256,10 @@ class _Host:
         self.symbols.add(name.replace(".", "_"))
         return name
 
-    def _clock(self) -> Value | None:
-        is_counting = self.options.profile and not self.machine.is_gpu
-        return self.b.call("llvm.readcyclecounter", result=U64)[0] if is_counting else None
-
-    def _host_call(self, step: HostCall) -> None:
-        b, op = self.b, step.op
-        target = op["custom_call_target"] if op.opcode == "custom-call" else None
-        address = c_address(self.options.custom_calls.get(target)) if target and not self.machine.is_gpu else None
-        with b.when(self._goes_on()):
-            if address:
-                self.result.c_functions.append(address)
-                operands = self._pointer(TupleShape(tuple(x.shape for x in op.operands)), iter(step.reads))
-                b.call(
-                    b.load(self.functions, len(self.result.c_functions)),
-                    self._pointer(op.shape, iter(step.writes)),
-                    operands,
-                )
-            else:
-                number = b.const(len(self.result.callbacks), S64)
-                self.result.callbacks.append(step)
-                if self.machine.is_gpu:  # Python takes these steps itself, so the name is for the reader
-                    b.call(f"{op.opcode.replace('-', '_')}_by_way_of_the_host", number)
-                else:
-                    b.call(b.load(self.functions, 0), self.cancelled, number)
-
-    def _pointer(self, shape: Shape, tensors: Iterator[Tensor]) -> Value:
-        """As XLA's C convention has it, a tuple is a table of pointers."""
-        if isinstance(shape, ArrayShape):
-            return self._buffer(next(tensors))
-        table = self.b.alloc(POINTER, max(1, len(shape.elements)))
-        for k, element in enumerate(shape.elements):
-            self.b.store(table, k, self._pointer(element, tensors))
-        return table
+    def _callback(self, step: HostCall) -> Value:
+        """The number by which the program asks Python for this step."""
+        self.result.callbacks.append(step)
+        return self.b.const(len(self.result.callbacks) - 1, S64)
 
 
 def _scalars_of_loops(plan: BufferPlan) -> list[Allocation]:
@@ -307,7 +271,7 @@ def _scalars_of_loops(plan: BufferPlan) -> list[Allocation]:
     return [place for place in written if place.first.shape.size == 1 and place.bytes and place not in outside]
 
 
-def _element(place: Allocation) -> DType:
+def element_type(place: Allocation) -> DType:
     return place.first.shape.dtype.part if place.first.shape.dtype.bits else U8
 
 

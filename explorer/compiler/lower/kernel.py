@@ -4,39 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-from explorer.base.dtypes import S32, S64, DType
+from explorer.base.dtypes import S64, DType
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim, Index, Var, bounds, linearise, reshape_index, variables
 from explorer.compiler.loops.builder import Builder
-from explorer.compiler.loops.ir import Buffer, Function
+from explorer.compiler.loops.ir import Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower import elements
-from explorer.compiler.lower.elements import Element
+from explorer.compiler.lower.elements import Element, flatten, regroup
 from explorer.compiler.lower.generator import Generator
-from explorer.compiler.lower.gpu_loops import GpuLoops
-from explorer.compiler.lower.traversal import CpuLoops
+from explorer.compiler.lower.nests import Nest, Spread
 from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape, leaves
-
-S = TypeVar("S", bound=Schedule)
-KERNELS: dict[type[Schedule], Callable[[Kernel, Any], None]] = {}
-
-
-def kernel_of(kind: type[S]) -> Callable[[Callable[[Kernel, S], None]], Callable[[Kernel, S], None]]:
-    """Enter the code for one kind of schedule."""
-
-    def enter(lowering: Callable[[Kernel, S], None]) -> Callable[[Kernel, S], None]:
-        KERNELS[kind] = lowering
-        return lowering
-
-    return enter
 
 
 class Parameter(NamedTuple):
@@ -76,8 +62,8 @@ def start_function(
 ) -> tuple[Builder, list[Buffer]]:
     """A builder with the buffers, and the run-time sizes of the shapes, as its parameters."""
     sizes: set[Var] = {var for shape in shapes for dim in shape.dims for var in variables(dim)}
-    is_small = machine.is_gpu and not sizes and all(bounds(shape.bytes)[1] + reach < 1 << 30 for shape in shapes)
-    b, buffers = Builder(name, lineage, S32 if is_small else S64), []
+    is_small = not sizes and all(bounds(shape.bytes)[1] + reach < 1 << 30 for shape in shapes)
+    b, buffers = Builder(name, lineage, machine.narrow_index if is_small else S64), []
     for parameter in signature.parameters:
         with b.at(parameter.lineage, parameter.name):
             buffers.append(b.buffer(parameter.name, parameter.element, parameter.alignment, parameter.readonly))
@@ -92,8 +78,7 @@ class Launch(Generator):
     def __init__(self, kernel: Kernel, b: Builder, buffers: Sequence[Buffer]) -> None:
         super().__init__(b, kernel.options)
         fusion, signature = kernel.fusion, kernel.signature
-        self.fusion = fusion
-        self.loops = GpuLoops(b) if kernel.machine.is_gpu else CpuLoops(b)
+        self.fusion, self.splits_borders = fusion, not kernel.machine.is_gpu
         self.inputs = {op: buffers[k] for op, k in zip(fusion.body.parameters, signature.reads, strict=True)}
         written = (buffers[k] for k in signature.writes)
         self.outputs = {op: [next(written) for _ in leaves(op.shape)] for op in fusion.outputs}
@@ -119,14 +104,32 @@ class Launch(Generator):
         for op, at, values in [(op, at, self.read_all(op, at)) for op, at in places]:
             self.write(op, at, values)
 
+    def load_scratch(self, position: Dim, dtypes: Sequence[DType]) -> list[Value]:
+        """One element of each scratch array."""
+        return flatten(elements.load(self.b, buffer, position, dtype) for buffer, dtype in zip(self.scratch, dtypes))
 
+    def store_scratch(self, position: Dim, dtypes: Sequence[DType], values: Sequence[Value]) -> None:
+        for buffer, element in zip(self.scratch, regroup(values, dtypes)):
+            elements.store(self.b, buffer, position, element)
+
+    def prefetch(self, op: Instruction, position: Dim, owner: Instruction | None = None) -> None:
+        """An element of an input or an output."""
+        with self.b.at((owner or op).lineage, (owner or op).name):
+            buffer = self.inputs[op] if op in self.inputs else self.outputs[op][0]
+            self.b.prefetch(buffer, position * (1 + op.dtype.is_complex))
+
+
+@dataclass
 class Kernel:
-    def __init__(
-        self, fusion: Fusion, schedule: Schedule, signature: Signature, machine: Machine, options: Options
-    ) -> None:
-        self.fusion, self.signature, self.machine, self.options = fusion, signature, machine, options
-        self.functions: list[Function] = []
-        self._shapes = [*(leaf for op in fusion.body.instructions for leaf in leaves(op.shape)), *schedule.scratch]
+    """Collects the functions of one kernel."""
+
+    fusion: Fusion
+    scratch: Sequence[ArrayShape]
+    signature: Signature
+    machine: Machine
+    options: Options
+    spread: Spread
+    functions: list[Function] = field(default_factory=list)
 
     @contextmanager
     def launch(self, suffix: str = "") -> Iterator[Launch]:
@@ -135,7 +138,18 @@ class Kernel:
         owner = fusion.heroes[0] if fusion.heroes and fusion.kind != "rows" else fusion.outputs[0]
         name = f"{fusion.name}.{suffix}" if suffix else fusion.name
         reach = sum(map(_reach, fusion.body.instructions))
-        b, buffers = start_function(name, owner.lineage, self.signature, self._shapes, self.machine, reach)
+        shapes = [*(leaf for op in fusion.body.instructions for leaf in leaves(op.shape)), *self.scratch]
+        b, buffers = start_function(name, owner.lineage, self.signature, shapes, self.machine, reach)
         b.label = owner.name
         yield Launch(self, b, buffers)
         self.functions.append(b.finish())
+
+
+def over(nest: Nest, visit: Callable[[Launch, Index], None]) -> Callable[[Kernel], None]:
+    """The code of a kernel that is one launch, which visits each element of the nest."""
+
+    def emit(kernel: Kernel) -> None:
+        with kernel.launch() as g:
+            nest.each(g.b, partial(visit, g))
+
+    return emit

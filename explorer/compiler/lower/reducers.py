@@ -7,12 +7,20 @@ from typing import Any
 
 from explorer.base.dtypes import PRED, DType
 from explorer.base.provenance import Lineage
-from explorer.base.symbolic import Index
+from explorer.base.symbolic import Index, reshape_index
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
-from explorer.compiler.lower.elements import Element, flatten, real, regroup
+from explorer.compiler.lower.elements import Element, flatten, pick, real, regroup
 from explorer.compiler.lower.generator import Generator
-from explorer.compiler.plan.reductions import accumulator_dtypes, monoids, position_input
+from explorer.compiler.plan.indexing import interleave
+from explorer.compiler.plan.reductions import (
+    accumulator_dtypes,
+    monoids,
+    position_input,
+    reduced_dimensions,
+    reduced_dims,
+)
+from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 
@@ -58,11 +66,7 @@ class Reducer:
         """Where either may hold the earlier element. That matters to an argmax between two NaNs."""
         if (k := position_input(self.op)) is not None:
             is_later = real(regroup(these, self.dtypes)[k]) > real(regroup(those, self.dtypes)[k])
-            pairs = list(zip(these, those))
-            these, those = (
-                [self.b.select(is_later, y, x) for x, y in pairs],
-                [self.b.select(is_later, x, y) for x, y in pairs],
-            )
+            these, those = pick(self.b, is_later, those, these), pick(self.b, is_later, these, those)
         return self.merge(these, those)
 
     def across_lanes(self, values: Sequence[Value], lanes: int) -> list[Value]:
@@ -131,6 +135,18 @@ class Reducers:
 
     def neutral(self) -> list[Value]:
         return [value for reducer in self.all for value in reducer.neutral()]
+
+    def read(self, row: Index, row_dims: Index, column: Index, column_dims: Index) -> list[Value]:
+        """What they take in at one element of one row."""
+        values = []
+        for reducer in self.all:
+            op = reducer.op
+            kept, reduced = (
+                reshape_index(row, row_dims, dims_of(op)),
+                reshape_index(column, column_dims, reduced_dims(op)),
+            )
+            values += reducer.read(interleave(kept, reduced, reduced_dimensions(op)))
+        return values
 
     def merge(self, these: Sequence[Value], those: Sequence[Value]) -> list[Value]:
         if not self._in_order:

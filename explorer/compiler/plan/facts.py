@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -11,9 +11,12 @@ from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, Index, Var, divisions, substitute, variables
 from explorer.compiler.plan.groups import Group, Kind, extent
 from explorer.compiler.plan.indexing import interior
+from explorer.compiler.plan.roles import cost
 from explorer.hlo.costs import Cost, Costs
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import leaves
+
+_HEAVY = 100  # in the units of `cost`
 
 
 @dataclass(eq=False)
@@ -41,6 +44,16 @@ class Fusion:
         return self.group.dims
 
     @property
+    def row_dims(self) -> Index:
+        """Of the loops that count the results of its reductions."""
+        return self.dims[: self.group.row_rank] if self.kind == "rows" else self.dims
+
+    @property
+    def pattern(self) -> str:
+        """What schedules take it by: "loop", "rows", "split", or the opcode of its hero."""
+        return self.heroes[0].opcode if self.kind == "hero" else self.kind
+
+    @property
     def body(self) -> Computation:
         computation: Computation = self.op["calls"]
         return computation
@@ -65,6 +78,10 @@ class Fusion:
         """The element type that takes the most room in a register."""
         arrays = (leaf for op in self.body.instructions for leaf in leaves(op.shape))
         return max(arrays, key=lambda leaf: (leaf.size != 1, leaf.dtype.part.bytes, leaf.dtype.is_float)).dtype
+
+    def is_heavy(self, apart_from: Collection[Instruction] = ()) -> bool:
+        """Whether its arithmetic hides the wait for memory."""
+        return sum(cost(op) for op in self.body.instructions if op.operands and op not in apart_from) > _HEAVY
 
     def merged(self, loops: Sequence[Var]) -> Index:
         """The extents of the loops, with neighbours made one where no index then needs a division."""

@@ -17,11 +17,10 @@ from explorer.base.symbolic import divisions
 from explorer.compiler.passes.updates import is_made_from
 from explorer.compiler.plan import reductions
 from explorer.compiler.plan.groups import Context, Group, Read, coordinates, counters, operand_reads, repeats
-from explorer.compiler.plan.heroes import Access, hero_of
-from explorer.compiler.plan.heroes.movement import is_interleaved
+from explorer.compiler.plan.heroes import Access, hero_of, is_interleaved
 from explorer.compiler.plan.reductions import Style
 from explorer.compiler.plan.roles import WITH_LOOPS, Role, cost, is_strided, only_moves_ones, role, turns
-from explorer.compiler.plan.sizes import dims_of, elements, squeezed
+from explorer.compiler.plan.sizes import dims_of, squeezed, volume
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import TupleShape
 
@@ -105,8 +104,8 @@ class _Planner:
     def _cone(self, op: Instruction) -> _Cone:
         if self.roles[op] is not Role.ELEMENTAL:
             return _Cone(0, 1)
-        size = elements(dims_of(op))
-        large = [self.cones[x] for x in set(op.operands) if elements(dims_of(x)) >= max(size, 2)]
+        size = volume(dims_of(op))
+        large = [self.cones[x] for x in set(op.operands) if volume(dims_of(x)) >= max(size, 2)]
         if size <= 1:  # scalars cost no traffic, but a long chain of them must not be copied into each kernel
             large = [_Cone(self.cones[x].cost, 0) for x in set(op.operands)]
         return _Cone(min(cost(op) + sum(c.cost for c in large), 1 << 20), min(sum(c.inputs for c in large), 1 << 20))
@@ -234,8 +233,8 @@ class _Planner:
         if kernel.kind == "rows":
             return "rows" if ranks == {kernel.row_rank} and len(kernel.heroes) < _MOST_PHASES else None
         is_read_back = ranks != {len(kernel.dims)}
-        too_wide = elements(kernel.dims[ranks.pop() :]) > 4 * max(elements(reductions.reduced_dims(op)), 1024)
-        if kernel.kind != "loop" or (too_wide and elements(dims_of(op)) < reductions.SHORT):
+        too_wide = volume(kernel.dims[ranks.pop() :]) > 4 * max(volume(reductions.reduced_dims(op)), 1024)
+        if kernel.kind != "loop" or (too_wide and volume(dims_of(op)) < reductions.SHORT):
             return None
         return "rows" if style is Style.ROW or is_read_back else None
 
@@ -313,9 +312,9 @@ class _Planner:
 
     def _siblings(self, op: Instruction) -> Iterable[tuple[Group, Instruction]]:
         """The kernels that read a large array which this instruction is made from."""
-        size, sources = elements(dims_of(op)), [] if turns(op) else list(op.operands)
+        size, sources = volume(dims_of(op)), [] if turns(op) else list(op.operands)
         for source in sources:
-            if isinstance(source.shape, TupleShape) or elements(source.dims) < size or self.cones[source] == (0, 0):
+            if isinstance(source.shape, TupleShape) or volume(source.dims) < size or self.cones[source] == (0, 0):
                 continue
             nearest = list(islice(reversed(self.readers.get(source, {})), _NEAREST_SIBLINGS))
             yield from ((kernel, source) for kernel in nearest if not kernel.turns)
@@ -346,10 +345,9 @@ class _Planner:
         shared = counters(squeezed(op.operands[0].dims)) if is_interleaved(op) else None
         for k, operand in enumerate(op.operands):
             access = hero.access(op, k)
-            if access in (Access.MEMORY, Access.IN_PLACE):
+            if access is Access.IN_PLACE:
                 self._need(operand, kernel.position, f"the {op.opcode} {op.name} takes it from memory")
-                if access is Access.IN_PLACE:
-                    self.overwritten[operand] = kernel.position
+                self.overwritten[operand] = kernel.position
                 continue
             if k and hero.access(op, 0) is Access.IN_PLACE and is_made_from(operand, op.operands[0]):
                 self._need(operand, kernel.position, f"it is made from the array that {op.name} updates in place")

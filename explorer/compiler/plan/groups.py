@@ -10,7 +10,7 @@ from explorer.base.symbolic import Dim, Index, Var, estimate, linearise, product
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.reductions import reduced_dimensions, reduced_dims
 from explorer.compiler.plan.roles import cost
-from explorer.compiler.plan.sizes import dims_of, elements, squeezed
+from explorer.compiler.plan.sizes import dims_of, squeezed, volume
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 
@@ -39,7 +39,7 @@ class Read(NamedTuple):
         loops = self.loops
         if may_hoist and not self.contexts and used.issubset(loops):
             loops = loops[: max(map(loops.index, used), default=-1) + 1]
-        return elements(extent(var) for var in loops)
+        return volume(extent(var) for var in loops)
 
 
 def extent(var: Var) -> Dim:
@@ -111,7 +111,7 @@ class Group:
         for x in pending:
             if x is not op and places <= {(read.at, read.contexts) for read in self.reads.get(x, ())}:
                 continue
-            if x.opcode == "broadcast" and elements(x.operands[0].dims) < max(2, elements(dims_of(op))):
+            if x.opcode == "broadcast" and volume(x.operands[0].dims) < max(2, volume(dims_of(op))):
                 continue
             budget -= max(1, cost(x))
             if budget < 0 or OPS[x.opcode].category != "elementwise" or x.operands[0].dims != x.dims:

@@ -14,7 +14,7 @@ from explorer.compiler.plan.fusion import Grouping, Placement, group
 from explorer.compiler.plan.groups import Group
 from explorer.compiler.plan.heroes import Access, hero_of
 from explorer.compiler.plan.roles import Role, role
-from explorer.compiler.plan.sizes import dims_of, elements
+from explorer.compiler.plan.sizes import dims_of, volume
 from explorer.hlo.builder import Builder, make_module, relinked
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.record.record import Decision
@@ -105,18 +105,15 @@ class _Outliner:
         def operand(user: Instruction, k: int) -> Instruction:
             op = user.operands[k]
             hero = hero_of(user) if kernel.kind == "hero" and user is kernel.heroes[0] else None
-            access = hero.access(user, k) if hero else Access.ONCE
-            if access is Access.IN_PLACE:
+            if hero and hero.access(user, k) is Access.IN_PLACE:
                 updated.append(parameter(op))
                 cuts[updated[-1]] = Cut(f"the {user.opcode} {user.name} updates it in place", kernel)
                 return updated[-1]
-            if op in copies and access is not Access.MEMORY:
+            if op in copies:
                 return copies[op]
             if op not in inputs:
                 inputs[op] = parameter(op)
                 cuts[inputs[op]] = _cut(op, grouping)
-            if access is Access.MEMORY:
-                cuts[inputs[op]] = Cut(f"the {user.opcode} {user.name} takes its operand from memory", kernel)
             return inputs[op]
 
         members = self._live_members(kernel)
@@ -163,7 +160,7 @@ def _cut(op: Instruction, grouping: Grouping) -> Cut:
 
 def _elements_read(kernel: Group, op: Instruction) -> int:
     reads = kernel.reads.get(op)
-    return sum(read.trips(may_hoist=True) for read in reads) if reads else elements(op.dims)
+    return sum(read.trips(may_hoist=True) for read in reads) if reads else volume(op.dims)
 
 
 def _positions(kernel: Group) -> Iterator[Dim]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from explorer.base.symbolic import estimate
-from explorer.compiler.plan.rows import RowSchedule
+from explorer.compiler.plan.phases import find_phases
 from explorer.compiler.plan.sequence import RunKernel, Step, Tensor, nested
 from explorer.hlo.shapes import leaves
 
@@ -30,11 +30,11 @@ def overwrites(steps: Sequence[Step]) -> Iterator[tuple[RunKernel, Tensor, Tenso
 
 def _written_last(step: RunKernel) -> list[Tensor]:
     """The outputs whose elements are stored when the kernel has read all that it needs at their position."""
-    schedule, outputs = step.schedule, step.fusion.outputs
-    if step.fusion.kind == "loop":
+    fusion, outputs = step.fusion, step.fusion.outputs
+    if fusion.kind == "loop":
         last = outputs
-    elif step.fusion.kind == "rows" and isinstance(schedule, RowSchedule) and not schedule.phases[-1].reductions:
-        last = schedule.phases[-1].outputs
+    elif fusion.kind == "rows" and not (phase := find_phases(fusion)[0][-1]).reductions:
+        last = phase.outputs
     else:
         return []
     made = [op for op in outputs for _ in leaves(op.shape)]

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from explorer.base.dtypes import F32, DType
 from explorer.base.symbolic import Index
-from explorer.compiler.plan.sizes import dims_of, elements
+from explorer.compiler.plan.sizes import dims_of, volume
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.shapes import leaves
 
@@ -43,6 +43,13 @@ def accumulator_dtypes(op: Instruction) -> list[DType]:
     dtypes = [leaf.dtype for leaf in leaves(op.shape)]
     is_monoid = monoids(op.called[0]) is not None
     return [F32 if is_monoid and dtype.is_float and dtype.bits < 32 else dtype for dtype in dtypes]
+
+
+def product_dtype(op: Instruction) -> DType:
+    """What a dot or a convolution accumulates in: the widest of its types, and no float below f32."""
+    dtypes = [x.dtype for x in (op, *op.operands) if x.dtype.kind == op.dtype.kind]
+    widest = max(dtypes, key=lambda dtype: dtype.bits)
+    return F32 if widest.is_float and widest.bits < 32 else widest
 
 
 def only_picks(computation: Computation) -> bool:
@@ -88,15 +95,13 @@ def position_input(op: Instruction) -> int | None:
 
 
 def style(op: Instruction) -> Style:
-    rows, length = elements(dims_of(op)), elements(reduced_dims(op))
+    rows, length = volume(dims_of(op)), volume(reduced_dims(op))
     is_static = all(isinstance(dim, int) for dim in reduced_dims(op))
     if (length <= SHORT and is_static) or not may_reorder(op):
         return Style.INLINE
     if not reduces_minor(op):
         # A loop for each result would read more streams side by side than a processor follows.
-        is_spread = (
-            elements(op.operands[0].dims[max(op["dimensions"]) + 1 :]) >= _PAGE and rows * length > 16 * _ONE_TASK
-        )
+        is_spread = volume(op.operands[0].dims[max(op["dimensions"]) + 1 :]) >= _PAGE and rows * length > 16 * _ONE_TASK
         is_large = is_spread or (length > 4 * SHORT and rows * length > _ONE_TASK)
         return Style.SPLIT if is_large or not is_static else Style.INLINE
     if length > _LONGEST_ROW or (rows < _FEW_ROWS and (rows * length > _ONE_TASK or not is_static)):

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from explorer.compiler.plan.heroes import hero_of
 from explorer.compiler.plan.indexing import REARRANGEMENTS, contracted_dims
 from explorer.compiler.plan.reductions import reduced_dims
-from explorer.compiler.plan.sizes import elements, squeezed
+from explorer.compiler.plan.sizes import squeezed, volume
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape
@@ -54,20 +54,20 @@ def cost(op: Instruction) -> int:
     """About how many vector instructions one element takes, apart from its operands."""
     inner = sum(cost(step) for called in op.called for step in called.instructions if step.operands)
     if op.opcode == "reduce":
-        return elements(reduced_dims(op)) * max(1, inner)
+        return volume(reduced_dims(op)) * max(1, inner)
     if op.opcode == "reduce-window":
-        return elements(w.size for w in op["window"]) * max(1, inner)
+        return volume(w.size for w in op["window"]) * max(1, inner)
     if op.opcode == "dot":
-        return elements(contracted_dims(op))
+        return volume(contracted_dims(op))
     return inner or _COSTS.get(op.opcode, 1)
 
 
 def turns(op: Instruction) -> bool:
     """Whether it is a large transpose whose neighbours lie far apart in its operand."""
-    if op.opcode != "transpose" or elements(op.dims) < _WORTH_TILES:
+    if op.opcode != "transpose" or volume(op.dims) < _WORTH_TILES:
         return False
     wide = [d for d, dim in zip(op["dimensions"], op.dims) if dim != 1]
-    return wide[-1] != max(wide) and elements(op.operands[0].dims[wide[-1] + 1 :]) >= 8
+    return wide[-1] != max(wide) and volume(op.operands[0].dims[wide[-1] + 1 :]) >= 8
 
 
 def only_moves_ones(op: Instruction) -> bool:
@@ -79,4 +79,4 @@ def is_strided(op: Instruction) -> bool:
     """Whether it is a slice whose neighbours lie apart in its operand."""
     if op.opcode != "slice" or not (wide := [d for d, dim in enumerate(op.dims) if dim != 1]):
         return False
-    return op["slice"][wide[-1]][2] > 1 or elements(op.operands[0].dims[wide[-1] + 1 :]) > 1
+    return op["slice"][wide[-1]][2] > 1 or volume(op.operands[0].dims[wide[-1] + 1 :]) > 1

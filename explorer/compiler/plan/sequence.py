@@ -13,7 +13,6 @@ from typing import Any, TypeAlias, TypeVar
 from explorer.base.dtypes import TOKEN
 from explorer.base.provenance import Lineage
 from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.schedule import Schedule
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
@@ -33,6 +32,7 @@ class Tensor:
     data: Any = None  # of a constant; None where the text left it out
 
 
+Scratch = Mapping[Fusion, Sequence[ArrayShape]]  # what each kernel's schedule asks for
 Tree: TypeAlias = "Tensor | tuple[Tree, ...]"
 
 
@@ -48,7 +48,6 @@ class RunKernel(Step):
     """`reads` has one for each operand, and `writes` the outputs and then the scratch."""
 
     fusion: Fusion
-    schedule: Schedule
 
 
 @dataclass(eq=False)
@@ -104,8 +103,8 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from all_steps(inner)
 
 
-def sequence(entry: Computation, schedules: Mapping[Fusion, Schedule], trips: Mapping[Instruction, int]) -> Program:
-    sequencer = _Sequencer(schedules, trips)
+def sequence(entry: Computation, scratch: Scratch, trips: Mapping[Instruction, int]) -> Program:
+    sequencer = _Sequencer(scratch, trips)
     program = sequencer.program
     arguments = [_fresh(op, "argument") for op in entry.parameters]
     program.arguments = [leaf for tree in arguments for leaf in _leaves(tree)]
@@ -158,9 +157,9 @@ def _regrouped(op: Instruction, operands: Sequence[Tree]) -> Tree | None:
 
 
 class _Sequencer:
-    def __init__(self, schedules: Mapping[Fusion, Schedule], trips: Mapping[Instruction, int]) -> None:
-        self.fusions = {fusion.op: fusion for fusion in schedules}
-        self.schedules, self.trips = schedules, trips
+    def __init__(self, scratch: Scratch, trips: Mapping[Instruction, int]) -> None:
+        self.fusions = {fusion.op: fusion for fusion in scratch}
+        self.scratch, self.trips = scratch, trips
         self.program = Program()
 
     def run(self, computation: Computation, arguments: Sequence[Tree], steps: list[Step]) -> Tree:
@@ -199,9 +198,8 @@ class _Sequencer:
             why = "the array that is updated is still needed, or is not ours to change"
             steps.append(Copy(fusion.op, [reads[parameter["number"]]], [tensor], why))
             reads[parameter["number"]] = tensor
-        schedule = self.schedules[fusion]
-        scratch = [Tensor(f"{fusion.name}.scratch", shape, fusion.heroes[0].lineage) for shape in schedule.scratch]
-        steps.append(RunKernel(fusion.op, reads, writes + scratch, fusion, schedule))
+        scratch = [Tensor(f"{fusion.name}.scratch", shape, fusion.heroes[0].lineage) for shape in self.scratch[fusion]]
+        steps.append(RunKernel(fusion.op, reads, writes + scratch, fusion))
 
     def _loop(self, op: Instruction, first: list[Tensor], steps: list[Step]) -> Tree:
         unchanged = _unchanged_state(op["body"])

@@ -8,9 +8,17 @@ from explorer.base.symbolic import Dim, Index, estimate, product
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 
+_LARGE = 1 << 24
 
-def elements(dims: Iterable[Dim]) -> int:
+
+def volume(dims: Iterable[Dim]) -> int:
+    """About how many elements an array of these dimensions has."""
     return estimate(product(dims))
+
+
+def or_large(size: Dim) -> int:
+    """For a choice that matters only if a run-time size turns out large."""
+    return size if isinstance(size, int) else _LARGE
 
 
 def dims_of(op: Instruction) -> Index:

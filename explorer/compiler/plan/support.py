@@ -10,7 +10,7 @@ from explorer.base.options import Options
 from explorer.compiler.passes.expand import expand
 from explorer.compiler.passes.inline import inline
 from explorer.compiler.passes.layouts import layouts
-from explorer.compiler.plan.heroes.table import HEROES
+from explorer.compiler.plan.heroes import HEROES
 from explorer.compiler.plan.roles import ELEMENTAL, HOST, STRUCTURE
 from explorer.hlo.ir import Module
 from explorer.hlo.ops import OPS, suggest

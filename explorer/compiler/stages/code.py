@@ -1,36 +1,31 @@
-"""The stages below HLO, for one target. LLVM and ptxas run only when a stage needs them."""
+"""The stages below HLO, for one target. LLVM runs only when a stage needs it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
-from explorer.base.symbolic import evaluate
-from explorer.compiler.llvm import libdevice
 from explorer.compiler.llvm.compiler import Job, Output, compile_all
 from explorer.compiler.llvm.emit import Emitted, emit, plain_symbol
-from explorer.compiler.llvm.joining import join_ptx
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.host import Lowered
+from explorer.compiler.lower.host import Lowered, Taker
 from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.stages import listings
-from explorer.compiler.stages.callers import credit_callers
 from explorer.compiler.stages.llvm_log import LogReader
-from explorer.compiler.stages.sass import sass_lines
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Resources
 from explorer.record.stage import Line, Stage, StageKind
-from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.program import DeviceProgram
 
 _MOST_INSTRUCTIONS_WATCHED = 10_000  # LLVM prints the whole kernel after each of some hundred passes
 
 
-class Code(Protocol):
-    """The steps of a back end. The mappings lead from each function as it was lowered to its later form."""
+class CodegenSteps(Protocol):
+    """What `pipeline.Codegen` makes. The mappings lead from each function as it was lowered to its later form."""
 
     target: str
     machine: Machine
@@ -44,54 +39,38 @@ class Code(Protocol):
     def vectorised(self) -> Mapping[Function, Function]: ...
     @property
     def expanded(self) -> Mapping[Function, Function]: ...
+    @property
+    def device_program(self) -> DeviceProgram: ...
+    def lower(self, take: Taker | None = None, apart: bool = False) -> Lowered: ...
 
 
 class CodeStages:
-    def __init__(self, code: Code) -> None:
+    """As they are for a CPU. `gpu/stages.py` adds what a GPU has."""
+
+    compiles_host = True
+
+    def __init__(self, code: CodegenSteps) -> None:
         self.code = code
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
         code = self.code
-        last: StageKind = "ptx" if code.machine.is_gpu else "asm"
-
-        def stage(name: str, kind: StageKind, lines: Callable[[], Iterable[Line]]) -> Stage:
-            return Stage(name, kind, code.target, lambda: list(lines()))
-
-        is_linked = code.options.math == "libdevice"
-        credited = credit_callers if is_linked else list
-
-        def llvm(name: str, texts: Callable[[], list[str]]) -> Stage:
-            return stage(name, "llvm", lambda: credited(listings.llvm_lines(texts(), self._emitted)))
-
         stages = [
-            stage("buffers", "buffers", lambda: listings.buffer_lines(code.buffers)),
-            stage("loops", "loops", lambda: self._loops({function: function for function in code.loops.kernels})),
-            stage("vectorised", "loops", lambda: self._loops(code.vectorised)),
-            llvm("llvm", lambda: [emitted.text for emitted, _ in self._emitted]),
-            *([llvm("llvm-linked", self._linked)] if is_linked else []),
-            llvm("llvm-optimised", lambda: [texts[0].decode() for texts in self._texts]),
-            stage(last, last, lambda: credited(self._assembly())),
+            self._stage("buffers", "buffers", lambda: listings.buffer_lines(code.buffers)),
+            self._stage("loops", "loops", lambda: self._loops({function: function for function in code.loops.kernels})),
+            self._stage("vectorised", "loops", lambda: self._loops(code.vectorised)),
+            self._llvm("llvm", lambda: [emitted.text for emitted, _ in self._emitted]),
+            *self._from_llvm(),
         ]
-        if self.can_assemble and toolkit.find_program("nvdisasm"):
-            stages.append(stage("sass", "sass", self._sass))
         return {stage.name: stage for stage in stages}
 
     @property
     def can_assemble(self) -> bool:
-        return self.code.machine.is_gpu and toolkit.find_program("ptxas") is not None
+        """Whether a tool is at hand that tells the `resources` of each kernel."""
+        return False
 
     def resources(self) -> list[Resources]:
-        found = []
-        for function, kernel in self.code.loops.kernels.items():
-            used, threads = (
-                self._assembled.kernels[plain_symbol(function)],
-                evaluate(function.extent("thread") or 1, {}),
-            )
-            room = toolkit.occupancy(self.code.machine.processor, used.registers, used.shared, threads)
-            sizes = used.registers, used.shared, used.stack, used.spill_stores, used.spill_loads
-            found.append(Resources(kernel, function.name, threads, *sizes, room.fraction, room.limited_by))
-        return found
+        return []
 
     def llvm_passes(self, kernel: str) -> LlvmPasses:
         """Compiles the kernel again, and watches."""
@@ -107,6 +86,20 @@ class CodeStages:
             reader.read(plain_symbol(function), log, each.locations)
         return reader.result(code.options.llvm_level)
 
+    def _from_llvm(self) -> Iterator[Stage]:
+        yield self._llvm("llvm-optimised", partial(self._outputs, 0))
+        yield self._stage("asm", "asm", lambda: self._assembly(self._outputs(1)))
+
+    def _stage(self, name: str, kind: StageKind, lines: Callable[[], Iterable[Line]]) -> Stage:
+        return Stage(name, kind, str(self.code.target), lambda: list(lines()))
+
+    def _llvm(self, name: str, texts: Callable[[], list[str]]) -> Stage:
+        return self._stage(name, "llvm", lambda: self._credited(listings.llvm_lines(texts(), self._emitted)))
+
+    def _credited(self, lines: Iterable[Line]) -> Iterable[Line]:
+        """With the code of a library led back to the op that calls it."""
+        return lines
+
     def _loops(self, forms: Mapping[Function, Function]) -> Iterator[Line]:
         lowered = self.code.loops
         kernels: dict[Function, str | None] = {forms[function]: name for function, name in lowered.kernels.items()}
@@ -114,10 +107,9 @@ class CodeStages:
 
     @cached_property
     def _emitted(self) -> list[tuple[Emitted, str | None]]:
-        """A GPU's host program is not compiled: Python walks it."""
         code, lowered = self.code, self.code.loops
         functions = [(code.expanded[function], name) for function, name in lowered.kernels.items()]
-        host = [] if code.machine.is_gpu else [(lowered.main, None)]
+        host = [(lowered.main, None)] if self.compiles_host else []
         return [(emit(function, code.machine), name) for function, name in [*functions, *host]]
 
     @cached_property
@@ -127,29 +119,17 @@ class CodeStages:
     def _compile(self, functions: Sequence[Emitted], output: Output) -> list[tuple[bytes, ...]]:
         machine, level = self.code.machine, self.code.options.llvm_level
         texts = [emitted.text for emitted in functions]
-        library = toolkit.find_libdevice() if self.code.options.math == "libdevice" else None
-        slices = libdevice.slices_for(texts, library, machine) if library else [()] * len(texts)
-        return compile_all([Job.of(text, machine, level, output, own) for text, own in zip(texts, slices)])
+        jobs = [Job.of(text, machine, level, output, own) for text, own in zip(texts, self._libraries(texts))]
+        return compile_all(jobs)
 
-    def _linked(self) -> list[str]:
-        """A kernel that calls nothing stays as it was."""
-        return [
-            made[2].decode() if made[2:] else emitted.text for made, (emitted, _) in zip(self._texts, self._emitted)
-        ]
+    def _libraries(self, texts: Sequence[str]) -> list[tuple[str, ...]]:
+        """The modules that each is linked with."""
+        return [()] * len(texts)
 
-    def _assembly(self) -> Iterator[Line]:
-        texts = [made[1].decode() for made in self._texts]
-        for text, (emitted, kernel) in zip(join_ptx(texts) if self.code.machine.is_gpu else texts, self._emitted):
+    def _outputs(self, number: int) -> list[str]:
+        """Of each function: 0 is its optimised IR, and 1 its assembly."""
+        return [made[number].decode() for made in self._texts]
+
+    def _assembly(self, texts: Iterable[str]) -> Iterator[Line]:
+        for text, (emitted, kernel) in zip(texts, self._emitted):
             yield from listings.assembly_lines(text, emitted, kernel)
-
-    @cached_property
-    def _assembled(self) -> toolkit.Assembly:
-        return toolkit.assemble(self.stages["ptx"].text, self.code.machine.processor)
-
-    def _sass(self) -> Iterator[Line]:
-        kernels = {plain_symbol(function): name for function, name in self.code.loops.kernels.items()}
-        sections: dict[str, list[toolkit.SassLine]] = {symbol: [] for symbol in kernels}
-        for line in toolkit.disassemble(self._assembled.cubin) if kernels else ():
-            sections.setdefault(line.kernel, []).append(line)
-        for symbol, section in sections.items():
-            yield from sass_lines(section, self.stages["ptx"].lines, kernels.get(symbol))

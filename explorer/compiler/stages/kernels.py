@@ -9,11 +9,11 @@ from itertools import accumulate, islice
 
 from explorer.base.dtypes import TOKEN
 from explorer.base.symbolic import estimate
+from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.outlining import FusedModule
 from explorer.compiler.plan.roles import HOST
-from explorer.compiler.plan.schedule import Schedule
 from explorer.compiler.plan.sequence import Branch, Copy, Loop, RunKernel, Step, all_steps
 from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.ir import Computation, Instruction, Module

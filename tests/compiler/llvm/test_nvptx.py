@@ -8,11 +8,11 @@ import pytest
 
 import explorer
 from explorer.base.dtypes import S32
+from explorer.compiler.gpu.grids import each_thread
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.libdevice import slices_for
 from explorer.compiler.loops.builder import Builder
-from explorer.compiler.lower.gpu_loops import GpuLoops
 from explorer.compiler.machines import gpu_machine
 
 
@@ -24,7 +24,7 @@ def ptx_of(b, level="short"):
 def test_a_kernel_may_have_more_buffers_than_fit_in_4_kib():
     b = Builder("wide")
     buffers = [b.buffer(f"x{k}", S32) for k in range(600)]
-    with GpuLoops(b).threads(1, 1):
+    with each_thread(b, 1, 1):
         b.store(buffers[-1], 0, b.load(buffers[0], 0))
     assert explorer.simulate(ptx_of(b), *(np.int32([k + 7]) for k in range(600))).arrays[-1] == 7
 
@@ -47,7 +47,7 @@ def test_the_totals_of_a_wide_column_reduction_fit_in_shared_memory():
 def test_after_a_barrier_a_thread_sees_what_another_wrote(space, level):
     b = Builder("rotate")
     scratch, out = b.buffer("scratch", S32), b.buffer("out", S32)
-    with GpuLoops(b).threads(1, 64) as (_, thread):
+    with each_thread(b, 1, 64) as (_, thread):
         row = scratch if space == "global" else b.alloc(S32, 65, "shared")
         b.store(row, thread + 1, b.const(-1, S32))
         b.barrier()
@@ -90,7 +90,7 @@ def test_a_setting_of_libdevice_that_is_not_known_is_off(tmp_path):
 def test_atomics_hold_between_blocks(op):
     b = Builder("meet")
     x = b.buffer("x", S32)
-    with GpuLoops(b).threads(1, 1):
+    with each_thread(b, 1, 1):
         b.atomic(op, x, 0, *[b.const(1, S32), b.const(2, S32)][: 1 + (op == "swap_if")])
     (atomic,) = re.findall(r"\b(?:atom|red)\.\S+", ptx_of(b))
     assert not {"cta", "cluster"} & set(atomic.split("."))  # with no scope, it is the GPU's

@@ -12,7 +12,7 @@ from explorer.compiler.llvm.native import Library, host_machine
 from explorer.compiler.loops.builder import Builder
 from explorer.compiler.loops.maths import expand
 from explorer.compiler.loops.vectorise import vectorise
-from explorer.compiler.loops.verifier import verify
+from tests.compiler.loops.verifier import verify
 
 
 def native(function, options=None):

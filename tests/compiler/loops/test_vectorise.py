@@ -3,10 +3,14 @@ import pytest
 
 from explorer.base.dtypes import F32, S32
 from explorer.compiler.loops.builder import Builder
-from explorer.compiler.loops.printer import function_text
+from explorer.compiler.loops.printer import function_lines
 from explorer.compiler.loops.vectorise import vectorise
-from explorer.compiler.loops.verifier import InvalidLoops, verify
 from tests.compiler.loops.native import native
+from tests.compiler.loops.verifier import InvalidLoops, verify
+
+
+def function_text(function):
+    return "\n".join(text for text, _ in function_lines(function))
 
 
 def copying(offset, count=8):

@@ -49,7 +49,7 @@ def expand(function: ir.Function, machine: Machine, options: Options) -> ir.Func
     prims = (node for node in nodes if isinstance(node, ir.Prim))
     if not has_extremes and not any(node.op in for_f32 or _is_lacking(node, machine) for node in prims):
         return function
-    return _Expander(function, machine, for_f32, machine.is_gpu and options.math == "libdevice", has_extremes).run()
+    return _Expander(function, machine, for_f32, options.math == "libdevice", has_extremes).run()
 
 
 def _is_lacking(node: ir.Prim, machine: Machine) -> bool:

@@ -11,7 +11,9 @@ from explorer.compiler.loops.ir import Operand, Value
 
 
 def builder_of(*operands: Operand) -> Builder:
-    return next(x for x in operands if isinstance(x, Value)).block.builder
+    builder = next(x for x in operands if isinstance(x, Value)).block.builder
+    assert isinstance(builder, Builder)
+    return builder
 
 
 def prim(op: str, *operands: Operand) -> Value:

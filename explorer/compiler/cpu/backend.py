@@ -1,0 +1,76 @@
+"""The back end for a CPU: tasks and lanes, compiled to one `main` that runs in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from explorer.base.options import Options
+from explorer.compiler.cpu import schedules
+from explorer.compiler.cpu.host import CpuHost
+from explorer.compiler.cpu.linking import Linker
+from explorer.compiler.cpu.runner import NativeRunner
+from explorer.compiler.cpu.tasks import TASK_WORK
+from explorer.compiler.llvm.compiler import Batch
+from explorer.compiler.loops import ir
+from explorer.compiler.loops.ir import Function
+from explorer.compiler.loops.machine import Machine
+from explorer.compiler.loops.maths import expand as expand_maths
+from explorer.compiler.loops.vectorise import vectorise
+from explorer.compiler.lower.host import HostLowering
+from explorer.compiler.lower.schedule import Schedule, ScheduleTable
+from explorer.compiler.plan.buffers import BufferPlan
+from explorer.compiler.plan.facts import Fusion
+from explorer.compiler.stages.code import CodegenSteps, CodeStages
+from explorer.record.record import Decision, LaunchSize
+from explorer.runtime.executable import Runner
+
+_SCHEDULES = ScheduleTable(schedules)
+
+
+class CpuBackend:
+    host: type[HostLowering] = CpuHost
+
+    def __init__(self, machine: Machine, options: Options) -> None:
+        self.machine = replace(machine, calls_blas=options.library_calls)
+        self.options = replace(options, math="inline")
+
+    def schedule(self, fusion: Fusion) -> Schedule:
+        return _SCHEDULES.choose(fusion, self.machine)
+
+    def decisions(self, plan: BufferPlan) -> Iterable[Decision]:
+        return ()
+
+    def explain(self, launch: LaunchSize, function: Function, fusion: Fusion) -> LaunchSize:
+        why_tasks = _why_tasks(launch["tasks"], fusion)
+        if any(isinstance(node, ir.Call) for node in ir.walk(function.body)):
+            return launch | {"lanes": None, "reason": f"BLAS has the vectors; {why_tasks}"}
+        return launch | {"reason": f"{_why_lanes(launch['lanes'] or 1, fusion, self.machine)}; {why_tasks}"}
+
+    def stages(self, steps: CodegenSteps) -> CodeStages:
+        return CodeStages(steps)
+
+    def runner(self, steps: CodegenSteps) -> Runner:
+        """Equal kernels are lowered once: what runs need not lead back to each. LLVM works meanwhile."""
+        with Batch() as batch:
+            linker = Linker(batch, self.machine, self.options.llvm_level)
+            lowered = steps.lower(lambda f: linker.add(f, expand_maths(vectorise(f), self.machine, self.options)))
+            return NativeRunner(lowered, linker.link(lowered.main))
+
+
+def _why_lanes(lanes: int, fusion: Fusion, machine: Machine) -> str:
+    if lanes == 1:
+        return "its own loops are scalar"
+    if machine.widest_vector and lanes == machine.lanes(fusion.widest, registers=1):
+        return f"the option vector_width asks for {8 * machine.widest_vector} bits"
+    in_one = machine.lanes(fusion.widest)
+    fits = f"a register of {8 * machine.vector_bytes} bits holds {in_one} lanes of {fusion.widest}"
+    return f"{fits}, and {-(-lanes // in_one)} side by side hide each other's latency" if lanes > in_one else fits
+
+
+def _why_tasks(tasks: int | str | None, fusion: Fusion) -> str:
+    if tasks != 1:
+        return "the shape fixes the tasks, and the threads share them"
+    if fusion.kind != "hero" and fusion.group.work < 2 * TASK_WORK:
+        return "there is too little work for a second thread"
+    return "one task runs on one thread"

@@ -1,0 +1,1 @@
+"""The GPU's schedules, each beside its code. The back end finds every function here that is marked with `takes`."""

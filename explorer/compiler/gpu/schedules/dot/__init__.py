@@ -1,0 +1,1 @@
+"""Dots and convolutions on a GPU."""

@@ -1,0 +1,1 @@
+"""Dots and convolutions, both seen as a contraction."""
