@@ -94,11 +94,11 @@ def test_an_endless_edit_is_stopped(trace):
 def test_the_worker_ends_with_an_interrupt_and_with_its_parent(trace, how):
     code = f"""
 import explorer, signal, time
-from explorer.answers.editing.trial import try_edit
+from explorer.answers.editing.edit import try_edit
 signal.signal(signal.SIGINT, signal.default_int_handler)
-compilation, text = explorer.explore({SUM!r})._compilation, {ending_with(trace, ENDLESS)!r}
+exploration, text = explorer.explore({SUM!r})._exploration, {ending_with(trace, ENDLESS)!r}
 try:
-    try_edit(compilation, "fusion.1", text, "llvm", None, (), 600, lambda doing: print(doing, flush=True))
+    try_edit(exploration, "fusion.1", text, "llvm", None, 600, lambda doing: print(doing, flush=True))
 except KeyboardInterrupt:
     time.sleep(600)
 """
@@ -120,13 +120,13 @@ def test_on_a_gpu_an_edit_is_timed_with_events():
     code = f"""
         import numpy as np
         import explorer
-        from explorer.answers.editing.messages import Request
+        from explorer.answers.editing.messages import EditRequest
         from explorer.answers.editing.worker import Trial
         from explorer.base.options import Options
 
         text = explorer.explore({SUM!r}, target="cuda").kernel_code("fusion.1", "ptx")
         text = text.replace("add.rn.f32", "sub.rn.f32")
-        request = Request({SUM!r}, "cuda", Options(), "fusion.1", "ptx", text, [np.full((64, 256), 3, "f4")], 10)
+        request = EditRequest({SUM!r}, "cuda", Options(), "fusion.1", "ptx", text, [np.full((64, 256), 3, "f4")], 10)
         *_, (device, before, after) = Trial(request).run()
         assert (device, before.result[5, 5], after.result[5, 5]) == ("Stand-in GPU", 12, 6)
         assert before.seconds and after.seconds and not after.counters

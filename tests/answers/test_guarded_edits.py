@@ -119,14 +119,14 @@ def test_on_a_gpu_a_write_beside_an_array_is_found():
         import numpy as np
         import pytest
         import explorer
-        from explorer.answers.editing.messages import Request
+        from explorer.answers.editing.messages import EditRequest
         from explorer.answers.editing.worker import Trial
         from explorer.base.options import Options
 
         module = "x = f32[64] parameter(0)  y = negate(x)"
         text = explorer.explore(module, target="cuda").kernel_code("fusion.1", "ptx")
         text = re.sub(r"(st\\.global\\S* +\\[%\\w+)\\]", r"\\1+16]", text)
-        request = Request(module, "cuda", Options(), "fusion.1", "ptx", text, [np.ones(64, "f4")], 10)
+        request = EditRequest(module, "cuda", Options(), "fusion.1", "ptx", text, [np.ones(64, "f4")], 10)
         with pytest.raises(explorer.HloError, match="wrote past the end of the result y"):
             list(Trial(request).run())
     """

@@ -11,7 +11,7 @@ from explorer.base.options import Options
 OVERRUN = "overrun: "  # starts the line in which a worker says why it is about to end
 
 
-class Request(NamedTuple):
+class EditRequest(NamedTuple):
     module: str
     target: str
     options: Options
@@ -22,12 +22,12 @@ class Request(NamedTuple):
     time_limit: float
 
 
-class Step(NamedTuple):
+class EditStep(NamedTuple):
     doing: str  # it follows "while"
     seconds: float | None = None  # how long it may take, if the edit has a part in it
 
 
-class Side(NamedTuple):
+class EditSide(NamedTuple):
     result: Any
     seconds: list[float]  # of the whole program; none on the simulator
     cycles: list[float]  # the kernel's in each run, on a CPU; none where it did not run
@@ -35,10 +35,10 @@ class Side(NamedTuple):
     other_results: Sequence[Any] = ()  # those that differed, when memory held something else at the start
 
 
-class Reply(NamedTuple):
+class EditReply(NamedTuple):
     device: str
-    original: Side
-    edited: Side
+    original: EditSide
+    edited: EditSide
 
 
 def same_bits(result: Any, other: Any) -> bool:

@@ -12,7 +12,7 @@ from explorer.answers import racing
 from explorer.answers.editing.code import EDITED, KernelCode
 from explorer.answers.editing.exposed_code import ExposedCode
 from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
-from explorer.answers.editing.messages import Reply, Request, Side, Step, same_bits
+from explorer.answers.editing.messages import EditReply, EditRequest, EditSide, EditStep, same_bits
 from explorer.base.errors import HloError, Source
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner
@@ -33,7 +33,7 @@ _LONGEST_BRIEF_RACE = 10  # seconds; that of slow programs is a few of their run
 
 
 class Trial:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: EditRequest) -> None:
         self._request = request
         self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
         fused = ExplorerCompilation(self._module, [request.target], options).fused
@@ -42,37 +42,37 @@ class Trial:
         self._apart = KernelCode(ApartCodegen(fused, request.target, options), request.kernel)
         self._is_simulated = request.target == "sim" or (not is_cpu(request.target) and bool(why_no_gpu(options)))
 
-    def run(self) -> Iterator[Step | Reply]:
+    def run(self) -> Iterator[EditStep | EditReply]:
         request = self._request
         # The original takes the same way as the edit, so that nothing else differs.
         text = self._code.text(request.language)
         original, guarded_original = self._runner(self._code, text), self._guarded(text)
-        yield Step("compiling the edit", request.time_limit)
+        yield EditStep("compiling the edit", request.time_limit)
         edited = self._runner(self._code, request.text)  # first, so that an error quotes the user's own text
-        yield Step("compiling the edit", request.time_limit)
+        yield EditStep("compiling the edit", request.time_limit)
         guarded = self._guarded(request.text)
-        yield Step("running the original")
+        yield EditStep("running the original")
         start = time.perf_counter()
         before = self._call(guarded_original)
         limit = request.time_limit + _PATIENCE * (time.perf_counter() - start)
         results = []
         for guard in GUARDS:
-            yield Step("running the edit", limit)
+            yield EditStep("running the edit", limit)
             start, guarded.guard = time.perf_counter(), guard
             results.append(self._call(guarded))
         if self._is_simulated:
-            edit = Side(results[0], [], [], self._counters(guarded, len(GUARDS)), _unlike(results[0], results))
-            yield Reply(SimulatedDevice.name, Side(before, [], [], self._counters(guarded_original, 1)), edit)
+            edit = EditSide(results[0], [], [], self._counters(guarded, len(GUARDS)), _unlike(results[0], results))
+            yield EditReply(SimulatedDevice.name, EditSide(before, [], [], self._counters(guarded_original, 1)), edit)
             return
         limit += _PATIENCE * (time.perf_counter() - start)
-        yield Step("running the edit", limit)
+        yield EditStep("running the edit", limit)
         before, after = self._call(original), self._call(edited)
-        yield Step("timing the edit against the original", limit + _LONGEST_BRIEF_RACE)
-        sides = Side(before, [], [], {}), Side(after, [], [], {}, _unlike(after, results))
+        yield EditStep("timing the edit against the original", limit + _LONGEST_BRIEF_RACE)
+        sides = EditSide(before, [], [], {}), EditSide(after, [], [], {}, _unlike(after, results))
         turns = [self._turn(runner, side) for runner, side in zip((original, edited), sides)]
         for side, seconds in zip(sides, racing.take_turns(turns)):
             side.seconds.extend(seconds)
-        yield Reply(edited.device.name if isinstance(edited, DeviceRunner) else request.target, *sides)
+        yield EditReply(edited.device.name if isinstance(edited, DeviceRunner) else request.target, *sides)
 
     def _runner(self, code: KernelCode, text: str) -> NativeRunner | DeviceRunner:
         if is_cpu(self._request.target):
@@ -100,7 +100,7 @@ class Trial:
         total = sum((profiles[symbol].total for symbol in symbols if symbol in profiles), LineCounters())
         return {name: count // runs for name, count in asdict(total).items()}
 
-    def _turn(self, runner: NativeRunner | DeviceRunner, side: Side) -> racing.Turn:
+    def _turn(self, runner: NativeRunner | DeviceRunner, side: EditSide) -> racing.Turn:
         """On a CPU it adds the kernel's cycles to `side`."""
         program = self._program(runner)
         if isinstance(runner, DeviceRunner):
@@ -119,7 +119,7 @@ def _unlike(result: Any, others: Sequence[Any]) -> list[Any]:
     return [other for other in others if not same_bits(other, result)]
 
 
-def _plain(error: HloError, request: Request) -> HloError:
+def _plain(error: HloError, request: EditRequest) -> HloError:
     """Its place is in the user's text only if that is what the simulator or ptxas read."""
     span = error.span
     if span:
@@ -128,9 +128,9 @@ def _plain(error: HloError, request: Request) -> HloError:
     return HloError(error.cause, span, error.hint)
 
 
-def _messages(request: Request) -> Iterator[Step | Reply]:
+def _messages(request: EditRequest) -> Iterator[EditStep | EditReply]:
     try:
-        yield Step("compiling the original")
+        yield EditStep("compiling the original")
         yield from Trial(request).run()
     except HloError as error:
         raise _plain(error, request) from None
@@ -138,9 +138,9 @@ def _messages(request: Request) -> Iterator[Step | Reply]:
 
 def main() -> None:
     """The first request is the edit. Each later one lets it go on to its next step."""
-    trials: list[Iterator[Step | Reply]] = []
+    trials: list[Iterator[EditStep | EditReply]] = []
 
-    def answer(request: Request | None) -> Step | Reply:
+    def answer(request: EditRequest | None) -> EditStep | EditReply:
         if request:
             trials.append(_messages(request))
         return next(trials[0])

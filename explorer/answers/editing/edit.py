@@ -1,23 +1,25 @@
-"""Has a worker process run an edit, watches over it, and checks what comes back against the reference."""
+"""What if a kernel had other code? A worker process runs the edit, and the reference checks what comes back."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from explorer.answers.agreement import Kind, Verdict
+from explorer.answers.agreement import Verdict
 from explorer.answers.checking import check_results
 from explorer.answers.editing.code import KernelCode
-from explorer.answers.editing.messages import OVERRUN, Reply, Request, Side, Step, same_bits
-from explorer.answers.racing import Difference, Spread, spread, verdict
+from explorer.answers.editing.messages import OVERRUN, EditReply, EditRequest, EditSide, EditStep, same_bits
+from explorer.answers.editing.results import Edit, EditTimes
+from explorer.answers.exploration import Exploration
+from explorer.answers.racing import spread, verdict
 from explorer.answers.timing import what_is_made_up
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import why_foreign
 from explorer.compiler.machines import is_cpu
+from explorer.record.record import Kernel
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.values import conform
@@ -28,47 +30,48 @@ _LONGEST_TIME_LIMIT = 86_400
 _VARIES = ". It changes from run to run: does the edit read beside an array, or leave elements unwritten?"
 _MOST_SAID = 1000  # characters
 
-
-@dataclass(frozen=True, slots=True)
-class Times:
-    """Measured turn about."""
-
-    original: Spread
-    edited: Spread
-    difference: Difference  # its ratio is above 1 where the edit is faster
+Language = Literal["llvm", "ptx"]
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
-    kernel: str
-    device: str
-    verdict: Kind
-    agrees: bool | None  # with the reference; None where there can be no comparison
-    summary: str
-    without_elements: str = field(repr=False)  # the summary as it may leave the machine
-    same_bits: bool  # as the original's result
-    made_up: str  # what the user did not give, in words
-    seconds: Times | None  # of the whole program; None on the simulator
-    cycles: Times | None  # of the kernel alone, on a CPU
-    counters: dict[str, tuple[int, int]]  # on the simulator: the kernel's, for the original and for the edit
-    result: Any = field(repr=False)
+def kernel_code(
+    exploration: Exploration, kernel: Kernel | str, language: str = "llvm", *, target: str | None = None
+) -> str:
+    """The code of one kernel as a module of its own, for `edit`. XLA's kernels cannot be edited.
+
+    `language` is "llvm" or "ptx". `target` is one of the trace's targets, by default the first that has that language.
+    """
+    compilation = _editable_compilation(exploration)
+    return KernelCode(compilation.codegen(_target(compilation, language, target)), _name(kernel)).text(language)
 
 
-def kernel_code(compilation: ExplorerCompilation, kernel: str, language: str, target: str | None) -> str:
-    return KernelCode(compilation.codegen(_target(compilation, language, target)), kernel).text(language)
+def edit(
+    exploration: Exploration,
+    kernel: Kernel | str,
+    text: str,
+    language: str = "llvm",
+    *,
+    target: str | None = None,
+    time_limit: float = TIME_LIMIT,
+) -> Edit:
+    """Runs the program in a worker process with `text` as the kernel's code, checks its result against the
+    reference, and times it against the original. With no GPU, the simulator gives counters in place of times.
+
+    `language` and `target` are as for `kernel_code`. Code that does not compile, faults, or takes over `time_limit`
+    seconds for a step raises HloError. The trace stays as it is.
+    """
+    return try_edit(exploration, _name(kernel), text, language, target, time_limit)
 
 
 def try_edit(
-    compilation: ExplorerCompilation,
+    exploration: Exploration,
     kernel: str,
     text: str,
     language: str,
     target: str | None,
-    given: Sequence[Any] = (),
     time_limit: float = TIME_LIMIT,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Edit:
-    """Parameters past `given` get made-up values."""
+    compilation, given = _editable_compilation(exploration), exploration.arguments
     target, options = _target(compilation, language, target), compilation.options
     if not isinstance(text, str):
         raise HloError(f"the edit must be a string, not {type(text).__name__}")
@@ -83,7 +86,7 @@ def try_edit(
     module = fill_constants(compilation.module)
     arguments = conform(module, complete_arguments(compilation.module, given))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    request = Request(str(module), target, options, kernel, language, text, arguments, time_limit)
+    request = EditRequest(str(module), target, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
     made_up = what_is_made_up(compilation, given)
@@ -104,16 +107,36 @@ def try_edit(
     )
 
 
-def editable(targets: Sequence[str]) -> list[tuple[str, str]]:
-    """Each target with each language that it has."""
-    compiled = [target for target in targets if target != "interpreter"]
-    return [(target, language) for target in compiled for language in (["llvm"] if is_cpu(target) else ["llvm", "ptx"])]
+def editable(exploration: Exploration) -> list[tuple[str, Language]] | None:
+    """Each target with each language that it has, or None if its compiler takes no edits."""
+    try:
+        return _languages(_editable_compilation(exploration))
+    except HloError:
+        return None
+
+
+def _editable_compilation(exploration: Exploration) -> ExplorerCompilation:
+    if isinstance(exploration.compilation, ExplorerCompilation):
+        return exploration.compilation
+    if exploration.other is None:
+        raise HloError("this trace holds no program to run", hint="Explore the program itself.")
+    raise HloError("XLA takes no edited kernels", hint="Switch to our compiler to edit one.")
+
+
+def _name(kernel: Kernel | str) -> str:
+    return kernel.name if isinstance(kernel, Kernel) else str(kernel).removeprefix("%")
+
+
+def _languages(compilation: ExplorerCompilation) -> list[tuple[str, Language]]:
+    both: list[Language] = ["llvm", "ptx"]
+    compiled = [target for target in compilation.targets if target != "interpreter"]
+    return [(target, language) for target in compiled for language in (both[:1] if is_cpu(target) else both)]
 
 
 def _target(compilation: ExplorerCompilation, language: str, target: str | None) -> str:
     if language not in ("llvm", "ptx"):
         raise HloError(f'language must be "llvm" or "ptx", not {language!r}')
-    offered = editable(compilation.targets)
+    offered = _languages(compilation)
     found = next((own for own, spoken in offered if spoken == language and target in (None, own)), None)
     if found is None:
         hint = f"Its targets are {', '.join(compilation.targets)}. what_if(target=...) gives a trace with others."
@@ -122,7 +145,7 @@ def _target(compilation: ExplorerCompilation, language: str, target: str | None)
 
 
 def _check(
-    compilation: ExplorerCompilation, arguments: Sequence[Any], before: Side, after: Side, made_up: str
+    compilation: ExplorerCompilation, arguments: Sequence[Any], before: EditSide, after: EditSide, made_up: str
 ) -> tuple[Verdict, Any]:
     """The verdict, and the result that it is about: a wrong one, if any run of the edit gave such."""
     results = [after.result, *after.other_results]
@@ -137,17 +160,17 @@ def _check(
     return edited.framed(after=_VARIES * bool(after.other_results)), result
 
 
-def _times(before: Sequence[float], after: Sequence[float]) -> Times | None:
-    return Times(spread(before), spread(after), verdict(before, after)) if before and after else None
+def _times(before: Sequence[float], after: Sequence[float]) -> EditTimes | None:
+    return EditTimes(spread(before), spread(after), verdict(before, after)) if before and after else None
 
 
-def _ask(request: Request, progress: Callable[[str], None]) -> Reply:
+def _ask(request: EditRequest, progress: Callable[[str], None]) -> EditReply:
     """A new process each time: code that wrote where it should not have leaves nothing behind."""
-    step = Step("starting")
+    step = EditStep("starting")
     with closing(Worker.of_module("explorer.answers.editing.worker")) as worker:
         try:
-            message: Step | Reply = worker.ask(request)
-            while isinstance(message, Step):
+            message: EditStep | EditReply = worker.ask(request)
+            while isinstance(message, EditStep):
                 step = message
                 progress(step.doing)
                 message = worker.ask(None, step.seconds)
