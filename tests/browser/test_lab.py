@@ -255,7 +255,7 @@ def test_run_all_ends_with_the_view_drawn_and_stored(page, lab):
 
 
 def test_a_view_is_live_while_a_cell_awaits_and_tells_of_a_lost_answer(page, lab):
-    lose = "from explorer.view import channel; channel._Channel.send = lambda *_: None"
+    lose = "from explorer.jupyter import channel; channel.Channel.send = lambda *_: None"
     shown = f"import asyncio, explorer; display(explorer.explore({TANH!r})); stop = asyncio.Event()"
     opened = "from explorer.jupyter.widget import LiveView; LiveView.open = lambda *_: stop.set()"
     lab.write_notebook("awaits.ipynb", f"{shown}\n{opened}\nawait stop.wait()\n{lose}\nprint('went', 'on')")

@@ -66,7 +66,7 @@ def test_a_refusal_points_at_no_line_of_ptx():
 
 
 def test_an_interrupt_ends_the_progress_and_leaves_no_counters(monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, progress):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(simulation, "count", interrupt)
