@@ -1,4 +1,4 @@
-"""Sums of floats, whose bits would show any change of order. tests/compiler/kernels/test_dot.py does the same for dots."""
+"""Sums of floats, whose bits would show any change of order. test_dot.py does the same for dots."""
 
 from contextlib import closing
 

@@ -20,7 +20,7 @@ from explorer.compiler.cpu.threads import run_and_cancel
 from explorer.compiler.llvm.native import Library
 from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.buffers import Allocation
-from explorer.compiler.plan.sequence import Branch, Loop, RunKernel, Step, Tensor, nested
+from explorer.compiler.plan.sequence import Branch, Loop, PlanStep, RunKernel, Tensor, nested
 from explorer.hlo.shapes import ArrayShape
 from explorer.reference.host_io import HostIO
 from explorer.runtime import callbacks
@@ -228,7 +228,7 @@ def _descend(frames: int) -> None:
         _descend(frames - 1)
 
 
-def _may_surprise(step: Step) -> bool:
+def _may_surprise(step: PlanStep) -> bool:
     """Whether the data can make a run long that was brief the last time."""
     if isinstance(step, Loop) and step.trips is None:
         return True
@@ -237,7 +237,7 @@ def _may_surprise(step: Step) -> bool:
     return any(_may_surprise(inner) for steps in nested(step) for inner in steps)
 
 
-def _flops(step: Step) -> Dim:
+def _flops(step: PlanStep) -> Dim:
     if isinstance(step, RunKernel):
         return (step.fusion.cost.flops or 0) + sum(tensor.shape.size for tensor in step.writes)
     trips = step.trips or 1 if isinstance(step, Loop) else 1

@@ -11,7 +11,7 @@ from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, estimate, linearise, minimum, product
 from explorer.base.units import counted
 from explorer.compiler.kernels.rows import AlongRow
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.nests import Nest, Visit
@@ -46,11 +46,11 @@ class TaskNest(Nest):
     def describe(self) -> str:
         return f"{counted(self.parts, 'task')}, {counted(self.lanes, 'lane')}"
 
-    def each(self, b: Builder, visit: Visit, name: str = "") -> None:
+    def each(self, b: LoopBuilder, visit: Visit, name: str = "") -> None:
         with b.loop("task", self.parts, "task") as task:
             self.each_in(b, task.index, visit, name)
 
-    def each_in(self, b: Builder, part: Dim, visit: Visit, name: str = "") -> None:
+    def each_in(self, b: LoopBuilder, part: Dim, visit: Visit, name: str = "") -> None:
         """Visit the elements of one part. A static remainder gets a narrower vector, a run-time one a mask."""
         lanes = self.lanes
 
@@ -74,7 +74,7 @@ class TaskNest(Nest):
 
         self._outer(b, part, (), [], along_last)
 
-    def along(self, b: Builder, part: Dim, reducers: Reducers, visit: AlongRow) -> list[Value]:
+    def along(self, b: LoopBuilder, part: Dim, reducers: Reducers, visit: AlongRow) -> list[Value]:
         """Visit one part of a row, and give what the reducers make of it."""
         lanes = self.lanes
 
@@ -110,7 +110,7 @@ class TaskNest(Nest):
 
     def _outer(
         self,
-        b: Builder,
+        b: LoopBuilder,
         part: Dim,
         index: Index,
         carried: list[Value],
@@ -128,7 +128,7 @@ class TaskNest(Nest):
             loop.yields = self._outer(b, part, (*index, start + loop.index), loop.carried, last)
         return loop.results
 
-    def _vectors(self, b: Builder, part: Dim, length: Dim) -> tuple[Dim, Dim, Value]:
+    def _vectors(self, b: LoopBuilder, part: Dim, length: Dim) -> tuple[Dim, Dim, Value]:
         """Along the last dimension: the part's first whole vector, their number, and whether the rest is its too."""
         whole = length // self.lanes
         if self.chunk is None or self.split < len(self.dims) - 1:

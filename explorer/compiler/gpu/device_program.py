@@ -8,7 +8,7 @@ from explorer.base.symbolic import evaluate
 from explorer.compiler.llvm.emit import plain_symbol
 from explorer.compiler.loops import ir
 from explorer.compiler.lower.host import Lowered
-from explorer.compiler.plan.sequence import Branch, HostCall, Loop, RunKernel, Step, Tensor, all_steps
+from explorer.compiler.plan.sequence import Branch, HostCall, Loop, PlanStep, RunKernel, Tensor, all_steps
 from explorer.hlo.shapes import ArrayShape
 from explorer.record.stage import Stage
 from explorer.runtime.cuda.program import (
@@ -45,7 +45,7 @@ def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
     def view(tensor: Tensor, shape: ArrayShape | None = None) -> BufferView:
         return BufferView(buffers[plan.places[tensor]], shape or tensor.shape)
 
-    def translated(step: Step) -> Iterator[DeviceStep]:
+    def translated(step: PlanStep) -> Iterator[DeviceStep]:
         match step:
             case Loop(trips=int(trips)):
                 yield CountedLoop(trips, block(step.body))
@@ -59,7 +59,7 @@ def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
             blocks = function.extent("block")
             yield LaunchStep(functions[function], 1 if blocks is None else blocks, [view(x).buffer for x in tensors])
 
-    def block(steps: Sequence[Step]) -> list[DeviceStep]:
+    def block(steps: Sequence[PlanStep]) -> list[DeviceStep]:
         return [each for step in steps for each in translated(step)]
 
     return DeviceProgram(

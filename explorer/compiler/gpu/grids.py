@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, Index, bounds, ceil_div, delinearise, product
 from explorer.base.units import counted
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.nests import Nest, Visit
@@ -44,7 +44,7 @@ class ThreadGrid(Nest):
         taken = f"{counted(self.steps, 'vector')} of {self.lanes}"
         return self.describe() if self.lanes == 1 else f"{launch_size(self.blocks, self.threads)}, {taken} a thread"
 
-    def each(self, b: Builder, visit: Visit) -> None:
+    def each(self, b: LoopBuilder, visit: Visit) -> None:
         lanes, total = self.lanes, product(self.dims)
 
         def vectors(may_overrun: bool) -> list[Value]:
@@ -83,18 +83,25 @@ def spread(machine: Machine, dims: Index, dtype: DType, registers: int, work: in
 
 
 @contextmanager
-def each_thread(b: Builder, blocks: Dim, threads: int = BLOCK) -> Iterator[tuple[Dim, Dim]]:
+def each_thread(b: LoopBuilder, blocks: Dim, threads: int = BLOCK) -> Iterator[tuple[Dim, Dim]]:
     with b.loop("block", blocks, "block") as block, b.loop("thread", threads, "thread") as thread:
         yield block.index, thread.index
 
 
-def shared_arrays(b: Builder, values: Sequence[Value], count: int) -> list[Buffer]:
+def shared_arrays(b: LoopBuilder, values: Sequence[Value], count: int) -> list[Buffer]:
     """Shared memory for `count` of each value. None is used twice, which spares a barrier."""
     return [b.alloc(value.dtype, count, "shared") for value in values]
 
 
 def in_turns(
-    b: Builder, name: str, items: Dim, member: Dim, members: int, unroll: int, first: Sequence[Value], turn: ThreadTurn
+    b: LoopBuilder,
+    name: str,
+    items: Dim,
+    member: Dim,
+    members: int,
+    unroll: int,
+    first: Sequence[Value],
+    turn: ThreadTurn,
 ) -> list[Value]:
     """Deal the items out to the members, and run this member's. Only a last, partial round checks its bound."""
     carried = list(first)

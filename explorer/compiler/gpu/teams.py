@@ -19,7 +19,7 @@ from explorer.compiler.gpu.grids import (
 )
 from explorer.compiler.gpu.vectors import streamed_bytes, vector_lanes
 from explorer.compiler.kernels.rows import AlongRow
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP
 from explorer.compiler.lower.reducers import Reducers
@@ -56,7 +56,7 @@ class Teams(NamedTuple):
         return f"{team} a row, {launch_size(self.blocks, self.threads)}"
 
     @contextmanager
-    def each_row(self, b: Builder) -> Iterator[Team]:
+    def each_row(self, b: LoopBuilder) -> Iterator[Team]:
         """The whole of a launch."""
         with each_thread(b, self.blocks, self.threads) as (block, thread):
             row = block * (self.threads // self.team) + thread // self.team
@@ -101,7 +101,7 @@ def sweep_for(
 class Team(NamedTuple):
     """The threads that take one row, as one of them sees it."""
 
-    b: Builder
+    b: LoopBuilder
     size: int
     row: Dim
     member: Dim

@@ -12,7 +12,7 @@ from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Complex, Element, flatten, regroup
 from explorer.compiler.lower.folds import multiply_add
-from explorer.compiler.lower.kernel import Kernel, Launch, over
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.reductions import product_dtype
@@ -30,7 +30,7 @@ def rows_so_far(op: Instruction, size: Dim, columns: Dim, widest: int) -> tuple[
 class _FactorRows:
     """The rows of one matrix that are made so far."""
 
-    def __init__(self, g: Launch, scratch: ArrayShape, matrix: Dim) -> None:
+    def __init__(self, g: KernelFunction, scratch: ArrayShape, matrix: Dim) -> None:
         self.g, self.b, self.matrix, self.op = g, g.b, matrix, g.fusion.heroes[0]
         self.dims, self.dtype = scratch.dims, scratch.dtype
         self.width = estimate(self.dims[-1])
@@ -80,7 +80,7 @@ def _real_part(element: Element) -> Value:
 
 
 def cholesky_by_rows(
-    op: Instruction, scratch: ArrayShape, workers: str, factor: Callable[[Launch], None], result: Nest
+    op: Instruction, scratch: ArrayShape, workers: str, factor: Callable[[KernelFunction], None], result: Nest
 ) -> Schedule:
     """`factor` makes the rows of the upper factor, and `result` then runs over the matrices' elements.
 
@@ -88,7 +88,7 @@ def cholesky_by_rows(
     """
     size = op.dims[-1]
 
-    def write(g: Launch, index: Index) -> None:
+    def write(g: KernelFunction, index: Index) -> None:
         b, rows = g.b, _FactorRows(g, scratch, index[0])
         row, column = reversed(index[1:]) if op["lower"] else index[1:]
         no_number = complex(math.nan, math.nan) if op.dtype.is_complex else math.nan
@@ -97,7 +97,7 @@ def cholesky_by_rows(
         has_factor = _real_part(rows.load(size - 1, size - 1)) > 0
         rows.write(row, column, op["lower"], elements.select(b, has_factor, regroup(parts, [rows.dtype])[0], nan))
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch("rows") as g:
             factor(g)
         with kernel.launch("result") as g:
@@ -108,7 +108,7 @@ def cholesky_by_rows(
     return Schedule(summary, reason, emit, [scratch])
 
 
-def factor_element(g: Launch, scratch: ArrayShape, matrix: Dim, row: Dim, column: Dim) -> None:
+def factor_element(g: KernelFunction, scratch: ArrayShape, matrix: Dim, row: Dim, column: Dim) -> None:
     """Each lane or thread works the pivot out for itself, which is cheaper than waiting for it."""
     b, op, rows = g.b, g.fusion.heroes[0], _FactorRows(g, scratch, matrix)
     given = [rows.read(op.operands[0], row, j, op["lower"]) for j in (row, minimum(column, op.dims[-1] - 1))]
@@ -138,7 +138,7 @@ def solve_by_substitution(op: Instruction, scratch: ArrayShape, nest: Nest) -> S
     def in_order(step: Dim) -> Dim:
         return step if op["lower"] != transposed else size - 1 - step
 
-    def solve(g: Launch, index: Index) -> None:
+    def solve(g: KernelFunction, index: Index) -> None:
         rows, side = _FactorRows(g, scratch, index[0]), index[1]
 
         def coefficient(k: Dim) -> Element:

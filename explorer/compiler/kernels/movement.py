@@ -10,9 +10,9 @@ from typing import NamedTuple
 from explorer.base.symbolic import Index, product, reshape_index
 from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.movement import clamped_start
-from explorer.compiler.lower.nests import Nest, Spread
+from explorer.compiler.lower.nests import Nest, NestMaker
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.facts import Fusion
@@ -25,14 +25,14 @@ class PlacedBlock(NamedTuple):
     nest: Nest
     corner: Index
 
-    def copy(self, g: Launch, merged: Index) -> None:
+    def copy(self, g: KernelFunction, merged: Index) -> None:
         index = reshape_index(merged, self.nest.dims, self.op.dims)
         at = tuple(first + i for first, i in zip(self.corner, index))
         g.write(g.fusion.heroes[0], at, [g.read(self.op, index)])
 
 
 def block_nest(
-    fusion: Fusion, machine: Machine, spread: Spread, dims: Index, contiguous_from: int, together: int = 1
+    fusion: Fusion, machine: Machine, spread: NestMaker, dims: Index, contiguous_from: int, together: int = 1
 ) -> Nest:
     """A block that is computed from plain reads is copied in runs as long as its place in the result allows."""
     if all(op.opcode in ("parameter", "reshape") for op in fusion.body.instructions[:-1]):
@@ -43,7 +43,7 @@ def block_nest(
 
 
 def concatenate_blocks(
-    fusion: Fusion, machine: Machine, spread: Spread, emit: Callable[[Sequence[PlacedBlock], Kernel], None]
+    fusion: Fusion, machine: Machine, spread: NestMaker, emit: Callable[[Sequence[PlacedBlock], KernelBuilder], None]
 ) -> Schedule:
     op = fusion.heroes[0]
     (d,) = op["dimensions"]
@@ -56,18 +56,18 @@ def concatenate_blocks(
     return Schedule(f"concatenate: {counted(len(blocks), 'block')}", reason, partial(emit, blocks))
 
 
-def launch_each(blocks: Sequence[PlacedBlock], kernel: Kernel) -> None:
+def launch_each(blocks: Sequence[PlacedBlock], kernel: KernelBuilder) -> None:
     for k, block in enumerate(blocks):
         with kernel.launch(f"block{k}") as g:
             block.nest.each(g.b, partial(block.copy, g))
 
 
-def update_in_place(fusion: Fusion, machine: Machine, spread: Spread) -> Schedule:
+def update_in_place(fusion: Fusion, machine: Machine, spread: NestMaker) -> Schedule:
     whole, update, *starts = fusion.heroes[0].operands
     cut = [d for d, (size, extent) in enumerate(zip(whole.dims, update.dims)) if size != extent]
     nest = block_nest(fusion, machine, spread, update.dims, max(cut, default=0))
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g:
             corner = indexing.slice_starts(starts, whole.dims, update.dims, clamped_start(g))
             nest.each(g.b, partial(PlacedBlock(update, nest, corner).copy, g))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from explorer.base.symbolic import Dim, Index, delinearise, linearise, product, reshape_index
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.plan.phases import Phase
 from explorer.hlo.ir import Instruction
@@ -19,7 +19,7 @@ Traversal = Callable[[Reducers, AlongRow], list[Value]]
 
 
 class Row:
-    def __init__(self, g: Launch, position: Dim) -> None:
+    def __init__(self, g: KernelFunction, position: Dim) -> None:
         self.g, self.dims = g, g.fusion.row_dims
         self.index = delinearise(position, self.dims)
         self._kept: dict[Instruction, Buffer] = {}

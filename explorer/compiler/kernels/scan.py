@@ -11,7 +11,7 @@ from explorer.base.symbolic import Dim, Index, delinearise, estimate, linearise,
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower.elements import pick
 from explorer.compiler.lower.folds import serial
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.reducers import Reducer
 from explorer.compiler.lower.schedule import Schedule
@@ -49,11 +49,11 @@ class Scan(NamedTuple):
         part_length = -(-self.length // (wanted * granule)) * granule
         return self._replace(parts=-(-self.length // part_length), part_length=part_length)
 
-    def schedule(self, summary: str, why: str, body: Callable[[Scanner], None]) -> Schedule:
-        def emit(kernel: Kernel) -> None:
+    def schedule(self, summary: str, why: str, body: Callable[[ScanLaunch], None]) -> Schedule:
+        def emit(kernel: KernelBuilder) -> None:
             for only_totals in (True, False) if self.parts > 1 else (False,):
                 with kernel.launch("totals" if only_totals else "") as g:
-                    body(Scanner(g, self, only_totals))
+                    body(ScanLaunch(g, self, only_totals))
 
         reason, scratch = "each window is the last one and one element more, so a running total replaces it", []
         if self.parts > 1:
@@ -61,10 +61,10 @@ class Scan(NamedTuple):
             scratch = [ArrayShape(dtype, (self.outer, self.parts, self.inner)) for dtype in accumulator_dtypes(self.op)]
         return Schedule(summary, f"{reason}; {why}" if why else reason, emit, scratch)
 
-    def down_columns(self, nest: Nest, body: Callable[[Scanner], None] | None = None) -> Schedule:
+    def down_columns(self, nest: Nest, body: Callable[[ScanLaunch], None] | None = None) -> Schedule:
         """The nest runs over [outer * parts, inner]. Without `body`, the running totals stay in registers."""
 
-        def visit(s: Scanner, index: Index) -> None:
+        def visit(s: ScanLaunch, index: Index) -> None:
             totals = s.run_column(index, 0, s.extent(s.locate(index)[1]), s.begin_column(index))
             if s.only_totals:
                 s.store_total(*s.locate(index), totals)
@@ -75,10 +75,10 @@ class Scan(NamedTuple):
         )
 
 
-class Scanner:
+class ScanLaunch:
     """One launch. The one that only totals the parts writes no results."""
 
-    def __init__(self, g: Launch, scan: Scan, only_totals: bool) -> None:
+    def __init__(self, g: KernelFunction, scan: Scan, only_totals: bool) -> None:
         self.g, self.b, self.scan, self.only_totals = g, g.b, scan, only_totals
         self.op, self.reducer = scan.op, Reducer(g, scan.op)
 
@@ -137,7 +137,7 @@ class Scanner:
         return reshape_index((outer, position, inner), self.scan[1:4], self.op.operands[0].dims)
 
 
-def scan_row(s: Scanner, row: Dim, lane: Dim, width: int, neighbours: int, may_write: Value) -> None:
+def scan_row(s: ScanLaunch, row: Dim, lane: Dim, width: int, neighbours: int, may_write: Value) -> None:
     """`width` lanes or threads scan side by side, and each takes so many neighbouring elements."""
     b = s.b
     outer, part = delinearise(row, (s.scan.outer, s.scan.parts))
@@ -175,7 +175,7 @@ def scan_row(s: Scanner, row: Dim, lane: Dim, width: int, neighbours: int, may_w
             s.store_total(outer, part, 0, totals)
 
 
-def _across_lanes(s: Scanner, lane: Dim, width: int, carried: Totals, own: Totals) -> tuple[Totals, Totals]:
+def _across_lanes(s: ScanLaunch, lane: Dim, width: int, carried: Totals, own: Totals) -> tuple[Totals, Totals]:
     """What all comes before each lane, and what the lanes hold together. Groups of lanes double in size each round."""
     b, halves, distance = s.b, [], 1
     while distance < width:

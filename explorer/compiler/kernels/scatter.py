@@ -14,7 +14,7 @@ from explorer.base.symbolic import Dim, Index, bounds, ceil_div, estimate, linea
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, real
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.lower.movement import all_of, clamped_start
 from explorer.compiler.plan.indexing import index_vector_element
 from explorer.hlo.ir import Instruction
@@ -86,7 +86,7 @@ def why_ordered(axes: ScatterAxes, worker: str, workers: Dim, owners: Ownership 
 class Scatter:
     """The code for single updates, inside one launch."""
 
-    def __init__(self, g: Launch) -> None:
+    def __init__(self, g: KernelFunction) -> None:
         self.g, self.b, self.op = g, g.b, g.fusion.heroes[0]
         self.axes = ScatterAxes(self.op)
 

@@ -15,7 +15,7 @@ from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
 from explorer.compiler.lower.folds import has_gaps, serial
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.movement import all_of, lands
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule
@@ -64,7 +64,7 @@ def in_two_launches(fusion: Fusion, nest: Callable[[Index, int], Nest], phases: 
     windows = nest(squeezed(source), STEP_WORK * window_reads(op))
     results = nest(groups, STEP_WORK * volume([*fusion.dims, *overlaps(op["window"])]))
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch("select") as g:
             notes = Notes(g.scratch, lambda index: linearise(index, source))
             windows.each(g.b, lambda at: note(g, op, reshape_index(at, windows.dims, source), notes))
@@ -82,14 +82,14 @@ def in_two_launches(fusion: Fusion, nest: Callable[[Index, int], Nest], phases: 
     )
 
 
-def note(g: Launch, op: Instruction, index: Index, notes: Notes) -> None:
+def note(g: KernelFunction, op: Instruction, index: Index, notes: Notes) -> None:
     choices, *values = notes.buffers
     g.b.store(choices, notes.position(index), _choice(g, op, index, choices.element))
     for buffer in values:
         elements.store(g.b, buffer, notes.position(index), g.read(op.operands[1], index))
 
 
-def collect(g: Launch, index: Index, phases: int) -> None:
+def collect(g: KernelFunction, index: Index, phases: int) -> None:
     dims = g.fusion.dims or (1,)
     places = [(*index[:-1], index[-1] * phases + phase) for phase in range(phases)]  # each has other windows
     if provably_less(places[-1][-1], dims[-1]):  # stores that follow each other can become one
@@ -100,7 +100,7 @@ def collect(g: Launch, index: Index, phases: int) -> None:
             g.write_outputs(place, dims)
 
 
-def _choice(g: Launch, op: Instruction, index: Index, stored: DType) -> Value:
+def _choice(g: KernelFunction, op: Instruction, index: Index, stored: DType) -> Value:
     b, window, operand = g.b, op["window"], op.operands[0]
     # As wide as the elements, so that one mask serves both selects.
     dtype = max(stored, signed_of(max(32, op.dtype.part.bits)), key=lambda dtype: dtype.bits)
@@ -133,7 +133,7 @@ def _choice(g: Launch, op: Instruction, index: Index, stored: DType) -> Value:
     return b.convert(serial(b, [w.size for w in window], first, step)[0], stored)
 
 
-def collected(g: Launch, op: Instruction, index: Index, notes: Notes) -> list[Element]:
+def collected(g: KernelFunction, op: Instruction, index: Index, notes: Notes) -> list[Element]:
     b, window, (_, source, first) = g.b, op["window"], op.operands
     position = [i * w.base_dilation + w.low for i, w in zip(index, window)]
     counts, reach = overlaps(window), spans(window)

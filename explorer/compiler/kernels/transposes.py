@@ -13,7 +13,7 @@ from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, linearise, product, substitute, variables
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower.elements import flatten, regroup
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.plan.accesses import Place, needs, results_at
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.groups import counters
@@ -126,7 +126,7 @@ def _staged(
 class TurnedTile:
     """One tile of the kernel's elements. The staged values are flat: a complex one is two."""
 
-    def __init__(self, g: Launch, turn: Turn, size: tuple[int, int], number: Dim) -> None:
+    def __init__(self, g: KernelFunction, turn: Turn, size: tuple[int, int], number: Dim) -> None:
         self.g, self.turn = g, turn
         self.batch, row, column = delinearise(number, turn.tiles(size))
         self.top, self.left = row * size[0], column * size[1]

@@ -49,7 +49,7 @@ class Job(NamedTuple):
         return hashlib.sha256(_VERSIONS + repr(self[1:]).encode() + self.text.encode()).hexdigest()
 
 
-class _Worker(Worker):
+class _LlvmWorker(Worker):
     jobs = 0
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ def _explaining_death() -> Iterator[None]:
         raise HloError(cause, hint=death.said[:2000]) from None
 
 
-_idle: list[_Worker] = []
+_idle: list[_LlvmWorker] = []
 _lock = new_lock()
 
 
@@ -86,7 +86,7 @@ def start_worker() -> None:
     with _lock:
         _idle[:] = [worker for worker in _idle if worker.is_alive]
         if not _idle:
-            _idle.append(_Worker())
+            _idle.append(_LlvmWorker())
 
 
 class Batch:
@@ -124,9 +124,9 @@ class Batch:
         """Take the replies that are in, and give out what waits."""
         answered = []
         for ready in wait(list(self._busy), timeout) if self._busy else ():
-            answered.append((self._busy[ready], cast(_Worker, ready).receive()))
+            answered.append((self._busy[ready], cast(_LlvmWorker, ready).receive()))
             del self._busy[ready]
-            _put_back(cast(_Worker, ready))
+            _put_back(cast(_LlvmWorker, ready))
         worth_starting = 1 + self._characters // _TEXT_PER_WORKER
         workers = min(usable_cores(), _MOST_WORKERS, max(worth_starting, len(self._busy) + len(_idle)))
         while self._waiting and len(self._busy) < workers:
@@ -148,7 +148,7 @@ def compile_all(jobs: Sequence[Job]) -> list[tuple[bytes, ...]]:
     return [outputs[job] for job in jobs]
 
 
-def _put_back(worker: _Worker) -> None:
+def _put_back(worker: _LlvmWorker) -> None:
     if worker.jobs >= _JOBS_PER_WORKER:
         worker.close()
         return
@@ -156,10 +156,10 @@ def _put_back(worker: _Worker) -> None:
         _idle.append(worker)
 
 
-def _take_worker() -> _Worker:
+def _take_worker() -> _LlvmWorker:
     with _lock:
         while _idle:
             worker = _idle.pop()
             if worker.is_alive:
                 return worker
-    return _Worker()
+    return _LlvmWorker()

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.dtypes import F32, F64, PRED, Array, DType
 from explorer.base.provenance import Lineage
 from explorer.compiler.loops.ir import POINTER, Node, Space, Type
-from explorer.compiler.loops.names import Names
+from explorer.compiler.loops.names import ValueNames
 
 _FIRST_RECORD = 4  # metadata numbers below this describe the module
 
@@ -103,7 +103,7 @@ class Writer:
         self.locations: list[Lineage | None] = []  # debug line k is locations[k - 1]
         self.label = ""
         self.block = "%entry"
-        self._names = Names()
+        self._names = ValueNames()
         self._names.fresh("entry")
         self.location = ""  # what ends each instruction
         self._records: list[str] = []

@@ -24,7 +24,7 @@ CACHE_LINE = 64
 
 
 @dataclass(slots=True)
-class Loop:
+class OpenLoop:
     """A For while its body is built. Set `yields` inside the `with`, and read `results` after it."""
 
     index: Dim
@@ -40,7 +40,7 @@ class _Level:
     load_floor: int  # the same for loads, which must not run where the program would not have run them
 
 
-class Builder:
+class LoopBuilder:
     def __init__(self, name: str, lineage: Lineage | None = None, index_dtype: DType = S64) -> None:
         self.function = ir.Function(name, [], Block(self, 0), index_dtype, lineage, {})
         self.lineage = lineage
@@ -229,10 +229,12 @@ class Builder:
     # Control
 
     @contextmanager
-    def loop(self, name: str, extent: Dim, kind: ir.LoopKind = "serial", carry: Sequence[Value] = ()) -> Iterator[Loop]:
+    def loop(
+        self, name: str, extent: Dim, kind: ir.LoopKind = "serial", carry: Sequence[Value] = ()
+    ) -> Iterator[OpenLoop]:
         """A loop of one step is its body alone, and one of none is nothing."""
         if extent == 1 and kind not in ("block", "thread"):
-            loop = Loop(0, list(carry))
+            loop = OpenLoop(0, list(carry))
             yield loop
             loop.results = list(loop.yields)
             return
@@ -241,7 +243,7 @@ class Builder:
         with self._block(outer.pure_floor, outer.load_floor if bounds(extent)[0] > 0 else None) as body:
             counter = self._values[var] = self._variable(Type(self.function.index_dtype), name)
             carried = [self._variable(value.type) for value in carry]
-            loop = Loop(var.expr, list(carried))
+            loop = OpenLoop(var.expr, list(carried))
             yield loop
             body.yields = [self.splat(y, c.type.lanes) for y, c in zip(loop.yields, carry)] or list(loop.yields)
         if bounds(extent)[1] <= 0 and kind != "block":

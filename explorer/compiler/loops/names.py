@@ -14,7 +14,7 @@ def identifier(text: str) -> str:
     return safe if safe[:1].isalpha() else f"v{safe}"
 
 
-class Names:
+class ValueNames:
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
 

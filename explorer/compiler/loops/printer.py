@@ -9,7 +9,7 @@ from explorer.base.symbolic import Expr
 from explorer.base.symbolic.expr import show
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.ir import Buffer, Value
-from explorer.compiler.loops.names import Names
+from explorer.compiler.loops.names import ValueNames
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _INFIX |= {"shl": "<<", "shr": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -24,7 +24,7 @@ def function_lines(function: ir.Function) -> list[tuple[str, Lineage | None]]:
 class _Printer:
     def __init__(self) -> None:
         self.lines: list[tuple[str, Lineage | None]] = []
-        self.fresh = Names().fresh
+        self.fresh = ValueNames().fresh
         self.names: dict[Value, str] = {}
 
     def function(self, function: ir.Function) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from explorer.base.symbolic import Dim, Var, substitute
 from explorer.compiler.loops import ir
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 
 
 class Rewriter:
     def __init__(self, function: ir.Function) -> None:
         self.old = function
-        self.b = Builder(function.name, function.lineage, function.index_dtype)
+        self.b = LoopBuilder(function.name, function.lineage, function.index_dtype)
         self.new: dict[Value, Value] = {}
         self.counters: dict[Var, Dim] = {}
 

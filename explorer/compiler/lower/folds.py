@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from explorer.base.dtypes import DType
 from explorer.base.symbolic import Dim, Index, product
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
@@ -23,7 +23,7 @@ Step = Callable[[Index, list[Value]], Sequence[Value]]
 
 
 def serial(
-    b: Builder, dims: Sequence[Dim], first: Sequence[Value], step: Step, name: str = "k", most_unrolled: int = 4
+    b: LoopBuilder, dims: Sequence[Dim], first: Sequence[Value], step: Step, name: str = "k", most_unrolled: int = 4
 ) -> list[Value]:
     """Nested loops over `dims` that carry values through `step`."""
     total = product(dims)

@@ -8,7 +8,7 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Index
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.lower import elementwise
 from explorer.compiler.lower.elements import Element, flatten
 from explorer.compiler.plan.indexing import same_element
@@ -33,7 +33,7 @@ def element_of(*opcodes: str) -> Callable[[Lowering], Lowering]:
 class Generator:
     """Builds the code for the elements that are asked of it, each once while its value is in reach."""
 
-    def __init__(self, b: Builder, options: Options, caller: Instruction | None = None) -> None:
+    def __init__(self, b: LoopBuilder, options: Options, caller: Instruction | None = None) -> None:
         self.b, self.options = b, options
         self.sources: dict[Instruction, Source] = {}  # instructions whose elements come from elsewhere
         self.splits_borders = False  # whether code with no checks, beside that for a border, pays

@@ -12,18 +12,18 @@ from explorer.base.dtypes import PRED, S32, S64, U8, U64, DType
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Var, estimate
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import POINTER, Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.loops.names import Names
+from explorer.compiler.loops.names import ValueNames
 from explorer.compiler.lower import folds  # noqa: F401  (it enters what an element of a reduction is)
-from explorer.compiler.lower.kernel import Kernel, Parameter, Signature, start_function
-from explorer.compiler.lower.nests import Spread
+from explorer.compiler.lower.kernel import KernelBuilder, Parameter, Signature, start_function
+from explorer.compiler.lower.nests import NestMaker
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.passes.cse import content
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.facts import Fusion
-from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, RunKernel, Step, Tensor, all_steps
+from explorer.compiler.plan.sequence import Branch, Copy, HostCall, Loop, PlanStep, RunKernel, Tensor, all_steps
 from explorer.runtime.cpu.memory import ALIGNMENT
 
 RESULT_ALIGNMENT = 16  # what NumPy's allocator promises
@@ -43,7 +43,7 @@ class Lowered:
     sizes: Sequence[Var]
     passed: list[Allocation] = field(default_factory=list)
     kernels: dict[Function, str] = field(default_factory=dict)  # each function, and the kernel that it is part of
-    launches: dict[Step, list[tuple[Function, Sequence[Tensor]]]] = field(default_factory=dict)  # with their arrays
+    launches: dict[PlanStep, list[tuple[Function, Sequence[Tensor]]]] = field(default_factory=dict)  # with their arrays
     callbacks: list[HostCall] = field(default_factory=list)
     c_functions: list[int] = field(default_factory=list)
     profiled: list[str] = field(default_factory=list)  # the kernel of each counter
@@ -55,7 +55,7 @@ Taker = Callable[[Function], None]
 class HostLowering(ABC):
     """Lowers the host program, and each kernel when it comes to its launch. A back end fills in what differs."""
 
-    spread: Spread
+    spread: NestMaker
 
     def __init__(
         self,
@@ -75,9 +75,9 @@ class HostLowering(ABC):
         self.plan, self.schedules, self.machine, self.options = plan, schedules, machine, options
         self.take, self.apart = take, apart
         self.made: dict[Hashable, list[Function]] = {}
-        self.b = b = Builder("main", next((result.lineage for result in plan.program.results), None))
+        self.b = b = LoopBuilder("main", next((result.lineage for result in plan.program.results), None))
         self.result = Lowered(b.function, plan, sizes)
-        self.names = Names()
+        self.names = ValueNames()
         self.symbols: set[str] = set()
         self.buffers: dict[Allocation, Buffer] = {}
         self.locals: dict[Allocation, Buffer] = {}
@@ -133,7 +133,7 @@ class HostLowering(ABC):
                 np.ascontiguousarray(place.first.data).view(element_type(place).numpy), element_type(place)
             )
 
-    def _steps(self, steps: Sequence[Step]) -> list[Value]:
+    def _steps(self, steps: Sequence[PlanStep]) -> list[Value]:
         for step in steps:
             with self.b.at(step.op.lineage, step.op.name):
                 match step:
@@ -180,7 +180,7 @@ class HostLowering(ABC):
             lambda: self._branch(branch, selector, middle, end),
         )
 
-    def _signature(self, step: Step, names: Sequence[tuple[str, Lineage]]) -> tuple[Signature, list[Tensor]]:
+    def _signature(self, step: PlanStep, names: Sequence[tuple[str, Lineage]]) -> tuple[Signature, list[Tensor]]:
         """With one array for each of its parameters."""
         places, tensors = self.plan.places, [*step.reads, *step.writes]
         written = {places[tensor] for tensor in step.writes}
@@ -200,7 +200,7 @@ class HostLowering(ABC):
         signature, tensors = self._signature(step, names)
 
         def make() -> list[Function]:
-            kernel = Kernel(step.fusion, schedule.scratch, signature, self.machine, self.options, self.spread)
+            kernel = KernelBuilder(step.fusion, schedule.scratch, signature, self.machine, self.options, self.spread)
             schedule.emit(kernel)
             return kernel.functions
 
@@ -234,7 +234,7 @@ class HostLowering(ABC):
                     self.take(function)
         return functions
 
-    def _launch(self, step: Step, kernel: str, functions: Sequence[Function], tensors: Sequence[Tensor]) -> None:
+    def _launch(self, step: PlanStep, kernel: str, functions: Sequence[Function], tensors: Sequence[Tensor]) -> None:
         self.result.launches[step] = [(function, tensors) for function in functions]
         b = self.b
         buffers = [self._buffer(tensor) for tensor in tensors]

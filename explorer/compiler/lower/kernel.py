@@ -12,13 +12,13 @@ from explorer.base.dtypes import S64, DType
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim, Index, Var, bounds, linearise, reshape_index, variables
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, regroup
 from explorer.compiler.lower.generator import Generator
-from explorer.compiler.lower.nests import Nest, Spread
+from explorer.compiler.lower.nests import Nest, NestMaker
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
@@ -59,11 +59,11 @@ def _reach(op: Instruction) -> int:
 
 def start_function(
     name: str, lineage: Lineage, signature: Signature, shapes: Sequence[ArrayShape], machine: Machine, reach: int = 0
-) -> tuple[Builder, list[Buffer]]:
+) -> tuple[LoopBuilder, list[Buffer]]:
     """A builder with the buffers, and the run-time sizes of the shapes, as its parameters."""
     sizes: set[Var] = {var for shape in shapes for dim in shape.dims for var in variables(dim)}
     is_small = not sizes and all(bounds(shape.bytes)[1] + reach < 1 << 30 for shape in shapes)
-    b, buffers = Builder(name, lineage, machine.narrow_index if is_small else S64), []
+    b, buffers = LoopBuilder(name, lineage, machine.narrow_index if is_small else S64), []
     for parameter in signature.parameters:
         with b.at(parameter.lineage, parameter.name):
             buffers.append(b.buffer(parameter.name, parameter.element, parameter.alignment, parameter.readonly))
@@ -72,10 +72,10 @@ def start_function(
     return b, buffers
 
 
-class Launch(Generator):
+class KernelFunction(Generator):
     """One function of a kernel. It can read any instruction of the fusion."""
 
-    def __init__(self, kernel: Kernel, b: Builder, buffers: Sequence[Buffer]) -> None:
+    def __init__(self, kernel: KernelBuilder, b: LoopBuilder, buffers: Sequence[Buffer]) -> None:
         super().__init__(b, kernel.options)
         fusion, signature = kernel.fusion, kernel.signature
         self.fusion, self.splits_borders = fusion, not kernel.machine.is_gpu
@@ -120,7 +120,7 @@ class Launch(Generator):
 
 
 @dataclass
-class Kernel:
+class KernelBuilder:
     """Collects the functions of one kernel."""
 
     fusion: Fusion
@@ -128,11 +128,11 @@ class Kernel:
     signature: Signature
     machine: Machine
     options: Options
-    spread: Spread
+    spread: NestMaker
     functions: list[Function] = field(default_factory=list)
 
     @contextmanager
-    def launch(self, suffix: str = "") -> Iterator[Launch]:
+    def launch(self, suffix: str = "") -> Iterator[KernelFunction]:
         """Launches run in the order in which they are made. Loops belong to the hero, or else the first output."""
         fusion = self.fusion
         owner = fusion.heroes[0] if fusion.heroes and fusion.kind != "rows" else fusion.outputs[0]
@@ -141,14 +141,14 @@ class Kernel:
         shapes = [*(leaf for op in fusion.body.instructions for leaf in leaves(op.shape)), *self.scratch]
         b, buffers = start_function(name, owner.lineage, self.signature, shapes, self.machine, reach)
         b.label = owner.name
-        yield Launch(self, b, buffers)
+        yield KernelFunction(self, b, buffers)
         self.functions.append(b.finish())
 
 
-def over(nest: Nest, visit: Callable[[Launch, Index], None]) -> Callable[[Kernel], None]:
+def over(nest: Nest, visit: Callable[[KernelFunction, Index], None]) -> Callable[[KernelBuilder], None]:
     """The code of a kernel that is one launch, which visits each element of the nest."""
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g:
             nest.each(g.b, partial(visit, g))
 

@@ -10,7 +10,7 @@ import numpy as np
 from explorer.base.dtypes import PRED, S32, S64, unsigned_of
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Index, bounds, linearise
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
@@ -24,17 +24,17 @@ from explorer.hlo.shapes import TupleShape, leaves
 Side = Callable[[], Sequence[Element]]
 
 
-def either(b: Builder, op: Instruction, condition: Value, then: Side, otherwise: Side) -> list[Element]:
+def either(b: LoopBuilder, op: Instruction, condition: Value, then: Side, otherwise: Side) -> list[Element]:
     """A branch that yields one element of each of the op's results."""
     values = b.choose(condition, lambda: flatten(then()), lambda: flatten(otherwise()))
     return regroup(values, [leaf.dtype for leaf in leaves(op.shape)])
 
 
-def all_of(b: Builder, conditions: Sequence[Value]) -> Value:
+def all_of(b: LoopBuilder, conditions: Sequence[Value]) -> Value:
     return reduce(lambda x, y: x & y, conditions, b.const(True, PRED))
 
 
-def lands(b: Builder, position: Dim, size: Dim, dilation: int = 1) -> Value:
+def lands(b: LoopBuilder, position: Dim, size: Dim, dilation: int = 1) -> Value:
     """Whether a position among `size` elements, set `dilation` apart, is that of an element."""
     within = ~b.less(position, 0) & b.less(position, (size - 1) * dilation + 1)
     return within & b.less(position % dilation, 1)

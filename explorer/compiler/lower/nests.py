@@ -9,7 +9,7 @@ from typing import Protocol
 
 from explorer.base.dtypes import DType
 from explorer.base.symbolic import Index
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.machine import Machine
 
 Visit = Callable[[Index], object]
@@ -23,13 +23,13 @@ class Nest(ABC):
     lanes: int = 1
 
     @abstractmethod
-    def each(self, b: Builder, visit: Visit) -> None:
+    def each(self, b: LoopBuilder, visit: Visit) -> None:
         """The whole of a launch: visit every element, in parallel."""
 
     @abstractmethod
     def describe(self) -> str: ...
 
 
-class Spread(Protocol):
+class NestMaker(Protocol):
     def __call__(self, machine: Machine, dims: Index, dtype: DType, registers: int, work: int) -> Nest:
         """A back end's plain nest for elements that take `work` in all, and would fill so many `registers` at once."""

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.plan.facts import Fusion
 from explorer.hlo.shapes import ArrayShape
 
@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
 
     summary: str
     reason: str
-    emit: Callable[[Kernel], None]
+    emit: Callable[[KernelBuilder], None]
     scratch: Sequence[ArrayShape] = ()  # buffers that live only while the kernel runs
 
 

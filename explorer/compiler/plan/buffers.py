@@ -12,7 +12,7 @@ from itertools import accumulate
 from explorer.base.symbolic import Dim, ceil_div, estimate
 from explorer.compiler.plan.liveness import Liveness, Spans, overlap
 from explorer.compiler.plan.overwriting import WORTH_SHARING, overwrites
-from explorer.compiler.plan.sequence import Copy, Loop, Program, Step, Tensor, all_steps, nested
+from explorer.compiler.plan.sequence import Copy, Loop, PlanStep, StepSequence, Tensor, all_steps, nested
 from explorer.record.memory import Home
 from explorer.runtime.cpu.memory import ALIGNMENT
 
@@ -43,9 +43,9 @@ class Allocation:
 
 @dataclass
 class BufferPlan:
-    program: Program
+    program: StepSequence
     places: dict[Tensor, Allocation] = field(default_factory=dict)
-    time: dict[Step, int] = field(default_factory=dict)
+    time: dict[PlanStep, int] = field(default_factory=dict)
     arena_bytes: Dim = 0
     overwritten: dict[Tensor, Tensor] = field(default_factory=dict)  # for an output, the input that it is written over
     lent: dict[Tensor, tuple[Tensor, int]] = field(default_factory=dict)  # whose place it has, and up to which step
@@ -54,13 +54,13 @@ class BufferPlan:
     def allocations(self) -> list[Allocation]:
         return list(dict.fromkeys(self.places.values()))
 
-    def is_needless(self, step: Step) -> bool:
+    def is_needless(self, step: PlanStep) -> bool:
         return isinstance(step, Copy) and (
             self.places[step.reads[0]] is self.places[step.writes[0]] or step.reads[0].shape.bytes == 0
         )
 
 
-def assign_buffers(program: Program) -> BufferPlan:
+def assign_buffers(program: StepSequence) -> BufferPlan:
     liveness = Liveness(program)
     plan = BufferPlan(program, time=liveness.time)
     touched = (tensor for step in all_steps(program.steps) for tensor in (*step.reads, *step.writes))
@@ -77,7 +77,7 @@ def assign_buffers(program: Program) -> BufferPlan:
     return plan
 
 
-def _copies(steps: Sequence[Step], depth: int) -> Iterator[tuple[int, Copy]]:
+def _copies(steps: Sequence[PlanStep], depth: int) -> Iterator[tuple[int, Copy]]:
     """With the number of loops around each: those that run most often get the first chance to go."""
     for step in steps:
         if isinstance(step, Copy):

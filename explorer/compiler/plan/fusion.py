@@ -16,7 +16,7 @@ from typing import NamedTuple
 from explorer.base.symbolic import divisions
 from explorer.compiler.passes.updates import is_made_from
 from explorer.compiler.plan import reductions
-from explorer.compiler.plan.groups import Context, Group, Read, coordinates, counters, operand_reads, repeats
+from explorer.compiler.plan.groups import Group, Read, ReadContext, coordinates, counters, operand_reads, repeats
 from explorer.compiler.plan.heroes import Access, hero_of, is_interleaved
 from explorer.compiler.plan.reductions import Style
 from explorer.compiler.plan.roles import WITH_LOOPS, Role, cost, is_strided, only_moves_ones, role, turns
@@ -354,7 +354,7 @@ class _Planner:
                 continue
             loops = shared or counters(squeezed(operand.dims))
             again = counters([1 << 20]) if access is Access.MANY else ()
-            context = Context(op, k if shared is None else 0, is_loop=access is Access.MANY)
+            context = ReadContext(op, k if shared is None else 0, is_loop=access is Access.MANY)
             self._record(kernel, [(operand, Read(coordinates(loops, operand.dims), (*again, *loops), (context,), 1))])
 
     def _record(self, kernel: Group, reads: Iterable[tuple[Instruction, Read]]) -> None:

@@ -17,7 +17,7 @@ from explorer.hlo.ops import OPS
 Kind = Literal["loop", "rows", "split", "hero"]
 
 
-class Context(NamedTuple):
+class ReadContext(NamedTuple):
     """A branch or an inner loop of one instruction. What is computed inside it cannot be used outside."""
 
     op: Instruction
@@ -30,7 +30,7 @@ class Read(NamedTuple):
 
     at: Index
     loops: tuple[Var, ...]  # around that place, outermost first
-    contexts: tuple[Context, ...] = ()
+    contexts: tuple[ReadContext, ...] = ()
     depth: int = 0  # how many ops that are not elementwise lie between it and an output
 
     def trips(self, may_hoist: bool) -> int:
@@ -126,7 +126,7 @@ class Group:
         rows = self.loops[: self.row_rank] if self.kind == "rows" else self.loops
         inputs = len(op.operands) // 2
         # The partial results of a split reduction are made in a launch of their own.
-        contexts = (Context(self.heroes[0]),) if self.kind == "split" else ()
+        contexts = (ReadContext(self.heroes[0]),) if self.kind == "split" else ()
         for operand in op.operands[:inputs]:
             yield operand, Read(at, (*rows, *columns), contexts, read.depth + 1)
         for operand in op.operands[inputs:]:
@@ -138,7 +138,7 @@ def operand_reads(op: Instruction, read: Read) -> list[tuple[Instruction, Read]]
     found: list[tuple[Instruction, Read]] = []
     opcode, operands, at = op.opcode, op.operands, read.at
 
-    def need(operand: Instruction, index: Index, context: Context | None = None, loops: Sequence[Var] = ()) -> None:
+    def need(operand: Instruction, index: Index, context: ReadContext | None = None, loops: Sequence[Var] = ()) -> None:
         contexts = (*read.contexts, context) if context else read.contexts
         found.append((operand, Read(index, (*read.loops, *loops), contexts, read.depth + 1)))
 
@@ -146,17 +146,17 @@ def operand_reads(op: Instruction, read: Read) -> list[tuple[Instruction, Read]]
         need(indices, index)
         return Var("start", below=limit + 1).expr
 
-    inner = Context(op, is_loop=True)
+    inner = ReadContext(op, is_loop=True)
     if opcode in indexing.REARRANGEMENTS:
         need(operands[0], indexing.rearranged(op, at))
     elif opcode == "pad":
-        need(operands[0], indexing.unpadded(op, at), Context(op))
+        need(operands[0], indexing.unpadded(op, at), ReadContext(op))
         need(operands[1], ())
     elif opcode == "concatenate":
         (d,) = op["dimensions"]
         offset: Dim = 0
         for k, operand in enumerate(operands):
-            need(operand, indexing.replace(at, d, at[d] - offset), Context(op, k))
+            need(operand, indexing.replace(at, d, at[d] - offset), ReadContext(op, k))
             offset += operand.dims[d]
     elif opcode == "dynamic-slice":
         corner = indexing.slice_starts(operands[1:], operands[0].dims, op.dims, start)

@@ -9,14 +9,24 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from explorer.compiler.plan.sequence import Branch, Copy, Loop, Program, RunKernel, Step, Tensor, all_steps, nested
+from explorer.compiler.plan.sequence import (
+    Branch,
+    Copy,
+    Loop,
+    PlanStep,
+    RunKernel,
+    StepSequence,
+    Tensor,
+    all_steps,
+    nested,
+)
 
 Spans = list[tuple[int, int]]  # first and last moment, both included
 _Live = dict[Tensor, int]  # while walking backwards: the last moment of the span that is open
 
 
 class Liveness:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: StepSequence) -> None:
         self.time = {step: t for t, step in enumerate(all_steps(program.steps))}
         self.spans: dict[Tensor, Spans] = defaultdict(list)
         live = dict.fromkeys(program.results, 2 * len(self.time))
@@ -25,7 +35,7 @@ class Liveness:
         for spans in self.spans.values():
             spans.sort()
 
-    def _walk(self, steps: Sequence[Step], live: _Live) -> None:
+    def _walk(self, steps: Sequence[PlanStep], live: _Live) -> None:
         for step in reversed(steps):
             if isinstance(step, Loop):
                 self._loop(step, live)
@@ -70,13 +80,13 @@ class Liveness:
             if last >= moment:
                 self.spans[tensor].append((moment, last))
 
-    def _end(self, step: Step) -> int:
+    def _end(self, step: PlanStep) -> int:
         while inner := [steps for steps in nested(step) if steps]:
             step = inner[-1][-1]
         return 2 * self.time[step] + 1
 
 
-def _overwritable(step: Step) -> set[Tensor]:
+def _overwritable(step: PlanStep) -> set[Tensor]:
     """What the step is done with before it writes: a loop kernel reads an element, and then writes the same one."""
     if isinstance(step, Copy):
         return set(step.reads)

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from explorer.base.symbolic import estimate
 from explorer.compiler.plan.phases import find_phases
-from explorer.compiler.plan.sequence import RunKernel, Step, Tensor, nested
+from explorer.compiler.plan.sequence import PlanStep, RunKernel, Tensor, nested
 from explorer.hlo.shapes import leaves
 
 WORTH_SHARING = 1 << 18  # bytes; smaller arrays keep their own places, which leaves more kernels equal
 
 
-def overwrites(steps: Sequence[Step]) -> Iterator[tuple[RunKernel, Tensor, Tensor]]:
+def overwrites(steps: Sequence[PlanStep]) -> Iterator[tuple[RunKernel, Tensor, Tensor]]:
     """Kernels with an input and an output that can be one array, if the input is not needed afterwards.
 
     The input is made in the same round of any loop, and the kernel is done with each element before it writes there.

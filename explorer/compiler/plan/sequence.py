@@ -37,21 +37,21 @@ Tree: TypeAlias = "Tensor | tuple[Tree, ...]"
 
 
 @dataclass(eq=False)
-class Step:
+class PlanStep:
     op: Instruction
     reads: list[Tensor]
     writes: list[Tensor]
 
 
 @dataclass(eq=False)
-class RunKernel(Step):
+class RunKernel(PlanStep):
     """`reads` has one for each operand, and `writes` the outputs and then the scratch."""
 
     fusion: Fusion
 
 
 @dataclass(eq=False)
-class Copy(Step):
+class Copy(PlanStep):
     why: str
 
     @property
@@ -61,7 +61,7 @@ class Copy(Step):
 
 
 @dataclass(eq=False)
-class HostCall(Step):
+class HostCall(PlanStep):
     def arrays(self, view: Callable[[Tensor, ArrayShape], T]) -> tuple[list[T], list[T]]:
         """What it reads and what it writes, in the op's shapes: an operand may be a reshape of its array."""
         shapes = [leaf for x in self.op.operands for leaf in leaves(x.shape)]
@@ -69,41 +69,41 @@ class HostCall(Step):
 
 
 @dataclass(eq=False)
-class Loop(Step):
+class Loop(PlanStep):
     """`reads` is the predicate that `test` leaves, and `writes` the state."""
 
-    test: list[Step]
-    body: list[Step]
+    test: list[PlanStep]
+    body: list[PlanStep]
     trips: int | None  # where it is known, there is no test and no predicate
 
 
 @dataclass(eq=False)
-class Branch(Step):
+class Branch(PlanStep):
     """`reads` is the selector, and `writes` the result. For a predicate, the first branch is that for true."""
 
-    branches: list[list[Step]]
+    branches: list[list[PlanStep]]
 
 
 @dataclass
-class Program:
+class StepSequence:
     arguments: list[Tensor] = field(default_factory=list)
     constants: list[Tensor] = field(default_factory=list)
     results: list[Tensor] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[PlanStep] = field(default_factory=list)
 
 
-def nested(step: Step) -> list[list[Step]]:
+def nested(step: PlanStep) -> list[list[PlanStep]]:
     return [step.test, step.body] if isinstance(step, Loop) else step.branches if isinstance(step, Branch) else []
 
 
-def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+def all_steps(steps: Sequence[PlanStep]) -> Iterator[PlanStep]:
     for step in steps:
         yield step
         for inner in nested(step):
             yield from all_steps(inner)
 
 
-def sequence(entry: Computation, scratch: Scratch, trips: Mapping[Instruction, int]) -> Program:
+def sequence(entry: Computation, scratch: Scratch, trips: Mapping[Instruction, int]) -> StepSequence:
     sequencer = _Sequencer(scratch, trips)
     program = sequencer.program
     arguments = [_fresh(op, "argument") for op in entry.parameters]
@@ -160,9 +160,9 @@ class _Sequencer:
     def __init__(self, scratch: Scratch, trips: Mapping[Instruction, int]) -> None:
         self.fusions = {fusion.op: fusion for fusion in scratch}
         self.scratch, self.trips = scratch, trips
-        self.program = Program()
+        self.program = StepSequence()
 
-    def run(self, computation: Computation, arguments: Sequence[Tree], steps: list[Step]) -> Tree:
+    def run(self, computation: Computation, arguments: Sequence[Tree], steps: list[PlanStep]) -> Tree:
         known = dict(zip(computation.parameters, arguments, strict=True))
         for op in computation.instructions:
             if op not in known:
@@ -171,7 +171,7 @@ class _Sequencer:
                 known[op] = self._make(op, operands, steps) if regrouped is None else regrouped
         return known[computation.root]
 
-    def _make(self, op: Instruction, operands: list[Tree], steps: list[Step]) -> Tree:
+    def _make(self, op: Instruction, operands: list[Tree], steps: list[PlanStep]) -> Tree:
         if op.opcode == "while":
             return self._loop(op, _leaves(operands[0]), steps)
         result = _fresh(op, "constant" if op.opcode == "constant" else "temporary")
@@ -188,7 +188,7 @@ class _Sequencer:
             steps.append(HostCall(op, reads, writes))
         return result
 
-    def _kernel(self, fusion: Fusion, reads: list[Tensor], writes: list[Tensor], steps: list[Step]) -> None:
+    def _kernel(self, fusion: Fusion, reads: list[Tensor], writes: list[Tensor], steps: list[PlanStep]) -> None:
         made = [op for op in fusion.outputs for _ in leaves(op.shape)]
         for tensor, op in zip(writes, made):
             tensor.name, tensor.lineage = op.name, op.lineage
@@ -201,7 +201,7 @@ class _Sequencer:
         scratch = [Tensor(f"{fusion.name}.scratch", shape, fusion.heroes[0].lineage) for shape in self.scratch[fusion]]
         steps.append(RunKernel(fusion.op, reads, writes + scratch, fusion))
 
-    def _loop(self, op: Instruction, first: list[Tensor], steps: list[Step]) -> Tree:
+    def _loop(self, op: Instruction, first: list[Tensor], steps: list[PlanStep]) -> Tree:
         unchanged = _unchanged_state(op["body"])
         state = [old if same else new for old, new, same in zip(first, _leaves(_fresh(op)), unchanged)]
         changing = [k for k, same in enumerate(unchanged) if not same and state[k].shape.dtype is not TOKEN]
@@ -220,7 +220,7 @@ class _Sequencer:
         steps.append(loop)
         return tree
 
-    def _branch(self, op: Instruction, operands: list[Tree], result: list[Tensor], steps: list[Step]) -> None:
+    def _branch(self, op: Instruction, operands: list[Tree], result: list[Tensor], steps: list[PlanStep]) -> None:
         computations = branches(op)
         branch = Branch(op, _leaves(operands[0]), result, [[] for _ in computations])
         for computation, operand, inside in zip(computations, operands[1:], branch.branches, strict=True):

@@ -14,7 +14,7 @@ from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.outlining import FusedModule
 from explorer.compiler.plan.roles import HOST
-from explorer.compiler.plan.sequence import Branch, Copy, Loop, RunKernel, Step, all_steps
+from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, RunKernel, all_steps
 from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
@@ -26,7 +26,7 @@ _MOST_REASONS = 3  # of one edge, which may carry many values
 
 
 @dataclass(frozen=True, eq=False)
-class _Value:
+class _WrittenArray:
     writer: Instruction
     name: str
     shape: ArrayShape
@@ -68,7 +68,7 @@ def list_copies(plan: BufferPlan, module: Module) -> list[Kernel]:
     return list(found.values())
 
 
-def _reached(steps: Sequence[Step], frequency: Frequency, costs: Costs) -> Iterator[tuple[Step, Frequency]]:
+def _reached(steps: Sequence[PlanStep], frequency: Frequency, costs: Costs) -> Iterator[tuple[PlanStep, Frequency]]:
     for step in steps:
         yield step, frequency
         if isinstance(step, Loop):
@@ -91,13 +91,13 @@ def _runs(op: Instruction, fused: FusedModule) -> bool:
 
 
 def _edges(computation: Computation, fused: FusedModule) -> Iterator[Unfused]:
-    values: dict[Instruction, list[_Value | None]] = {}  # for each leaf of its shape; None if no kernel wrote it
+    values: dict[Instruction, list[_WrittenArray | None]] = {}  # for each leaf of its shape; None if no kernel wrote it
     starts = cache(_starts)
     for op in computation.instructions:
         if not _runs(op, fused):
             values[op] = _renamed(op, values, starts)
             continue
-        reads: dict[Instruction, dict[_Value, int]] = {}
+        reads: dict[Instruction, dict[_WrittenArray, int]] = {}
         for number, operand in enumerate(op.operands):
             for value in values[operand]:
                 if value and value.shape.dtype is not TOKEN:
@@ -108,12 +108,14 @@ def _edges(computation: Computation, fused: FusedModule) -> Iterator[Unfused]:
             yield Unfused(writer.lineage, op.lineage, "", " ".join(islice(meanings, _MOST_REASONS)), cost)
         made = fused.fusions[op].outputs if op in fused.fusions else [op]
         names = [(each.name, leaf) for each in made for leaf in leaves(each.shape)]
-        values[op] = [_Value(op, name, leaf) for name, leaf in names]
+        values[op] = [_WrittenArray(op, name, leaf) for name, leaf in names]
 
 
 def _renamed(
-    op: Instruction, values: Mapping[Instruction, list[_Value | None]], starts: Callable[[Instruction], list[int]]
-) -> list[_Value | None]:
+    op: Instruction,
+    values: Mapping[Instruction, list[_WrittenArray | None]],
+    starts: Callable[[Instruction], list[int]],
+) -> list[_WrittenArray | None]:
     count = len(leaves(op.shape))
     if op.opcode == "get-tuple-element":
         first = starts(op.operands[0])[op["index"]]
@@ -129,7 +131,7 @@ def _starts(whole: Instruction) -> list[int]:
     return list(accumulate((len(leaves(part)) for part in whole.shape.elements), initial=0))
 
 
-def _cost(value: _Value, reader: Instruction, number: int, fused: FusedModule) -> int:
+def _cost(value: _WrittenArray, reader: Instruction, number: int, fused: FusedModule) -> int:
     """A slice or a gather reads back only a part."""
     written = read = estimate(value.shape.bytes)
     if fusion := fused.fusions.get(reader):
@@ -138,7 +140,7 @@ def _cost(value: _Value, reader: Instruction, number: int, fused: FusedModule) -
     return written + read
 
 
-def _why(value: _Value, reader: Instruction, number: int, fused: FusedModule) -> str:
+def _why(value: _WrittenArray, reader: Instruction, number: int, fused: FusedModule) -> str:
     writer = value.writer
     if writer not in fused.fusions:
         return f"{writer.name} is {_CONTROL.get(writer.opcode, 'run by the host')}, and leaves its result in memory."

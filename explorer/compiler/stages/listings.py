@@ -13,7 +13,7 @@ from explorer.compiler.llvm.joining import join_llvm
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.printer import function_lines
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
-from explorer.compiler.plan.sequence import Branch, Copy, Loop, RunKernel, Step
+from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, RunKernel
 from explorer.record.stage import Line
 
 _ATTACHED = re.compile(r" !dbg (![0-9]+)")
@@ -102,7 +102,7 @@ def _describe(place: Allocation) -> str:
     return f"at {place.offset}: {text}, steps {place.steps[0]} to {place.steps[1]}{reuse}"
 
 
-def _step_lines(plan: BufferPlan, steps: Sequence[Step], indent: str) -> Iterator[Line]:
+def _step_lines(plan: BufferPlan, steps: Sequence[PlanStep], indent: str) -> Iterator[Line]:
     for step in steps:
         if plan.is_needless(step):
             continue

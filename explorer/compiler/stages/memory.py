@@ -40,7 +40,7 @@ def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> Memor
     return over_steps(steps, buffers, reserved, sizes.notes())
 
 
-def _step(step: sequence.Step) -> MemoryStep:
+def _step(step: sequence.PlanStep) -> MemoryStep:
     if isinstance(step, Copy):
         return MemoryStep(f"copy of {step.reads[0].name}", step.reads[0].lineage)
     return MemoryStep(step.op.name, step.op.lineage)

@@ -2,7 +2,7 @@
 
 from explorer.base.symbolic import product
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 
@@ -13,7 +13,7 @@ def written_out(fusion: Fusion, machine: Machine) -> Schedule | None:
     if not isinstance(count, int) or count > 4:
         return None  # the next in precedence is asked
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g:
             for position in range(count):
                 g.write_outputs((position,), (count,))

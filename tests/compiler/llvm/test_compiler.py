@@ -21,8 +21,10 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 def watch_sending(monkeypatch):
-    sent, send = [], compiler._Worker.send
-    monkeypatch.setattr(compiler._Worker, "send", lambda worker, job: (sent.append((worker, job)), send(worker, job)))
+    sent, send = [], compiler._LlvmWorker.send
+    monkeypatch.setattr(
+        compiler._LlvmWorker, "send", lambda worker, job: (sent.append((worker, job)), send(worker, job))
+    )
     return sent
 
 

@@ -12,7 +12,7 @@ from explorer.compiler.gpu.grids import each_thread
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.libdevice import slices_for
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.machines import gpu_machine
 
 
@@ -22,7 +22,7 @@ def ptx_of(b, level="short"):
 
 
 def test_a_kernel_may_have_more_buffers_than_fit_in_4_kib():
-    b = Builder("wide")
+    b = LoopBuilder("wide")
     buffers = [b.buffer(f"x{k}", S32) for k in range(600)]
     with each_thread(b, 1, 1):
         b.store(buffers[-1], 0, b.load(buffers[0], 0))
@@ -45,7 +45,7 @@ def test_the_totals_of_a_wide_column_reduction_fit_in_shared_memory():
 @pytest.mark.parametrize("level", ["short", 3])
 @pytest.mark.parametrize("space", ["global", "shared"])
 def test_after_a_barrier_a_thread_sees_what_another_wrote(space, level):
-    b = Builder("rotate")
+    b = LoopBuilder("rotate")
     scratch, out = b.buffer("scratch", S32), b.buffer("out", S32)
     with each_thread(b, 1, 64) as (_, thread):
         row = scratch if space == "global" else b.alloc(S32, 65, "shared")
@@ -88,7 +88,7 @@ def test_a_setting_of_libdevice_that_is_not_known_is_off(tmp_path):
 
 @pytest.mark.parametrize("op", ["add", "max", "swap_if"])
 def test_atomics_hold_between_blocks(op):
-    b = Builder("meet")
+    b = LoopBuilder("meet")
     x = b.buffer("x", S32)
     with each_thread(b, 1, 1):
         b.atomic(op, x, 0, *[b.const(1, S32), b.const(2, S32)][: 1 + (op == "swap_if")])

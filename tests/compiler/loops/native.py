@@ -9,7 +9,7 @@ from explorer.compiler.cpu.threads import runtime_symbols
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.native import Library, host_machine
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.maths import expand
 from explorer.compiler.loops.vectorise import vectorise
 from tests.compiler.loops.verifier import verify
@@ -33,7 +33,7 @@ def native(function, options=None):
 
 def elementwise(compute, given, result, count, lanes=8, options=None):
     """A callable from arrays of `count` elements to the array of `compute(b, *values)`."""
-    b = Builder("f")
+    b = LoopBuilder("f")
     inputs = [b.buffer(f"x{k}", dtype, dtype.bytes, readonly=True) for k, dtype in enumerate(given)]
     out = b.buffer("out", result, result.bytes)
     with b.loop("i", -(-count // lanes)) as i, b.loop("lane", lanes, "vector") as lane:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer.base.dtypes import F32, S32
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.printer import function_lines
 from explorer.compiler.loops.vectorise import vectorise
 from tests.compiler.loops.native import native
@@ -14,7 +14,7 @@ def function_text(function):
 
 
 def copying(offset, count=8):
-    b = Builder("f")
+    b = LoopBuilder("f")
     x, out = b.buffer("x", S32, 4, readonly=True), b.buffer("out", S32, 4)
     b.label = "v"
     with b.loop("i", 2) as i, b.loop("lane", 8, "vector") as lane, b.when(b.less(lane.index, count)):
@@ -44,7 +44,7 @@ def test_the_access_follows_the_offset(offset, access):
 
 
 def test_the_builder_shares_and_hoists_but_keeps_loads_in_their_branch():
-    b = Builder("f")
+    b = LoopBuilder("f")
     x, out = b.buffer("x", F32, readonly=True), b.buffer("out", F32)
     b.label = "v"
     with b.loop("i", 4) as i:
@@ -65,7 +65,7 @@ def test_the_builder_shares_and_hoists_but_keeps_loads_in_their_branch():
 
 
 def test_the_verifier_finds_a_store_of_the_wrong_type():
-    b = Builder("f")
+    b = LoopBuilder("f")
     b.store(b.buffer("out", F32), 0, b.const(1, S32))
     with pytest.raises(InvalidLoops, match="s32 stored among f32"):
         verify(b.finish())

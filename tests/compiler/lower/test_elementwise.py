@@ -10,7 +10,7 @@ import explorer
 from explorer import load
 from explorer.base.dtypes import BY_NAME, RUNNABLE, TOKEN
 from explorer.base.options import Options
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.lower import elements, elementwise
 from explorer.hlo.ops import OPS
 from explorer.reference import evaluate_instruction
@@ -79,7 +79,7 @@ def lowered(lines, arrays, dtype, options=None, constant=None):
     module = load("\n".join([*text, f"ROOT all = tuple({', '.join(f'r{k}' for k in range(len(lines)))})"]))
     assert not module.problems
     ops, given = module.entry.root.operands, dict(zip(module.entry.parameters, arrays))
-    b = Builder("f")
+    b = LoopBuilder("f")
     inputs = {op: b.buffer(op.name, dtype.part, dtype.part.bytes, readonly=True) for op in given}
     outputs = [b.buffer(op.name, op.dtype.part, op.dtype.part.bytes) for op in ops]
     with b.loop("i", count // LANES) as i, b.loop("lane", LANES, "vector") as lane:

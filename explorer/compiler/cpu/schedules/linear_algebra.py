@@ -15,7 +15,7 @@ from explorer.compiler.kernels.linear_algebra import (
     unknowns_and_sides,
 )
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.reductions import product_dtype
@@ -37,7 +37,7 @@ def cholesky(fusion: Fusion, machine: Machine) -> Schedule:
     dims = (matrices, size, size)
     nest = share((matrices,), 1, volume((*dims, size)) // 4)
 
-    def factor(g: Launch, index: Index) -> None:
+    def factor(g: KernelFunction, index: Index) -> None:
         with g.b.loop("row", size) as j, g.b.loop("panel", panels - j.index // width) as panel:  # noqa: SIM117
             with g.b.loop("lane", width, "vector") as lane:
                 factor_element(g, scratch, index[0], j.index, (j.index // width + panel.index) * width + lane.index)

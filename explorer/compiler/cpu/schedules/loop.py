@@ -9,7 +9,7 @@ from explorer.base.symbolic import Index, estimate, linearise, reshape_index, su
 from explorer.compiler.cpu.lanes import registers_for_picks
 from explorer.compiler.cpu.tasks import STREAMED, share, spread
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Launch, over
+from explorer.compiler.lower.kernel import KernelFunction, over
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
@@ -49,7 +49,7 @@ def loop(fusion: Fusion, machine: Machine) -> Schedule:
 def _schedule(nest: Nest, reason: str, ahead: Sequence[Instruction] = ()) -> Schedule:
     """`ahead` has the slices whose next row is fetched into the cache."""
 
-    def visit(g: Launch, index: Index) -> None:
+    def visit(g: KernelFunction, index: Index) -> None:
         for op in ahead:
             x, at = op.operands[0], rearranged(op, reshape_index(index, nest.dims, op.dims))
             g.prefetch(x, linearise(at, x.dims) + x.dims[-1], op)

@@ -10,7 +10,7 @@ from explorer.base.units import counted
 from explorer.compiler.cpu.tasks import TaskNest, spread
 from explorer.compiler.kernels.movement import PlacedBlock, block_nest, concatenate_blocks, launch_each, update_in_place
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel, Launch, over
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.facts import Fusion
@@ -25,7 +25,7 @@ def side_by_side(fusion: Fusion, machine: Machine) -> Schedule | None:
     (d,), dims = op["dimensions"], op.operands[0].dims
     nest = block_nest(fusion, machine, spread, dims, d, len(op.operands))
 
-    def visit(g: Launch, merged: Index) -> None:
+    def visit(g: KernelFunction, merged: Index) -> None:
         index = reshape_index(merged, nest.dims, dims)
         for k, element in enumerate([g.read(block, index) for block in op.operands]):
             g.write(op, indexing.replace(index, d, index[d] + k * dims[d]), [element])
@@ -38,7 +38,7 @@ def side_by_side(fusion: Fusion, machine: Machine) -> Schedule | None:
 def block_by_block(fusion: Fusion, machine: Machine) -> Schedule:
     """Blocks that are worth sharing out get a launch each, and the rest one together."""
 
-    def emit(blocks: Sequence[PlacedBlock], kernel: Kernel) -> None:
+    def emit(blocks: Sequence[PlacedBlock], kernel: KernelBuilder) -> None:
         small = {k: x.nest for k, x in enumerate(blocks) if isinstance(x.nest, TaskNest) and x.nest.parts == 1}
         launch_each([block for k, block in enumerate(blocks) if k not in small], kernel)
         with kernel.launch() as g:

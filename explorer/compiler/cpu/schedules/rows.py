@@ -13,7 +13,7 @@ from explorer.compiler.cpu.tasks import STREAMED, TaskNest, share, spread
 from explorer.compiler.kernels.rows import AlongRow, Row
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
@@ -85,7 +85,7 @@ def along_rows(fusion: Fusion, machine: Machine) -> Schedule:
     )
 
 
-def _each_row(rows: TaskNest, run: Callable[[Row], None], kernel: Kernel) -> None:
+def _each_row(rows: TaskNest, run: Callable[[Row], None], kernel: KernelBuilder) -> None:
     with kernel.launch() as g:
         rows.each(g.b, lambda index: run(Row(g, index[0])), "row")
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from explorer.base.symbolic import Index, ceil_div, delinearise, estimate, minimum
 from explorer.base.units import counted
 from explorer.compiler.cpu.tasks import TaskNest, share
-from explorer.compiler.kernels.scan import Scan, Scanner, Totals, scan_row
+from explorer.compiler.kernels.scan import Scan, ScanLaunch, Totals, scan_row
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
@@ -41,7 +41,7 @@ def across_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
         return None
     rows, steps = share((scan.outer,), lanes, work), range(scan.length)
 
-    def visit(s: Scanner, index: Index) -> None:
+    def visit(s: ScanLaunch, index: Index) -> None:
         _, *totals = accumulate((s.read(index[0], step, 0) for step in steps), s.merge, initial=s.first())
         for step in reversed(steps) if scan.is_reversed else steps:  # in the order of memory
             s.write(index[0], step, 0, totals[step])
@@ -58,7 +58,7 @@ def along_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
     rows = share((scan.outer * scan.parts,), 1, work)
     width = min(machine.lanes(fusion.widest), power_of_two_above(scan.length))
 
-    def visit(s: Scanner, index: Index) -> None:
+    def visit(s: ScanLaunch, index: Index) -> None:
         with s.b.loop("lane", width, "vector") as lane:
             # Lanes lie as memory does, whichever way the scan runs.
             place = width - 1 - lane.index if scan.is_reversed else lane.index
@@ -78,7 +78,7 @@ def down_columns(fusion: Fusion, machine: Machine) -> Schedule:
     strip = -(-min(_STRIP, max(_STRIP // 8, volume(dims) // 16)) // lanes) * lanes
     nest = TaskNest(dims, lanes, 1, strip)
 
-    def in_strips(s: Scanner) -> None:
+    def in_strips(s: ScanLaunch) -> None:
         b = s.b
 
         def load(index: Index) -> Totals:

@@ -12,7 +12,7 @@ from explorer.base.units import counted
 from explorer.compiler.cpu.tasks import TASK_WORK, TaskNest, cut, lanes_for, share
 from explorer.compiler.kernels.scatter import Coordinates, Ownership, Scatter, ScatterAxes, choose_owners, why_ordered
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import volume
@@ -73,7 +73,7 @@ def _runs(axes: ScatterAxes, inner: Sequence[int]) -> Index:
     return tuple(dims) or (1,)
 
 
-def _emit(loops: _ScatterLoops, kernel: Kernel) -> None:
+def _emit(loops: _ScatterLoops, kernel: KernelBuilder) -> None:
     axes, owners = ScatterAxes(kernel.fusion.heroes[0]), loops.owners
 
     def window(at: Coordinates, corner: Coordinates, upcoming: Coordinates | None = None) -> None:

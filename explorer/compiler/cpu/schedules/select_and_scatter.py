@@ -36,7 +36,7 @@ from explorer.compiler.kernels.select_and_scatter import (
     spans,
 )
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.movement import lands
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule, takes
@@ -135,7 +135,7 @@ def _seams(fusion: Fusion, shift: Dim, phases: int) -> tuple[Sequence[int], Sequ
     return interior(replace(w, low=w.low + low), size), (overlaps([w])[0] - 1 - ahead // phases, last)
 
 
-def _emit(bands: _Bands, kernel: Kernel) -> None:
+def _emit(bands: _Bands, kernel: KernelBuilder) -> None:
     fusion, d, k = kernel.fusion, bands.dimension, bands.loop
     op, group = fusion.heroes[0], fusion.group
     w, windows = op["window"][d], op.operands[1].dims

@@ -13,7 +13,7 @@ from explorer.compiler.cpu.tasks import TaskNest, cut, lanes_for, spread
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.folds import serial
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
@@ -35,7 +35,7 @@ def split_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
     nest = cut(dims, fold_lanes(machine, dims, fusion), max(_PART_OF_ROW, volume(dims) // 1024))
     nest = replace(nest, bundle=bundle_for(fusion, fusion.heroes, nest))
 
-    def make_parts(g: Launch) -> None:
+    def make_parts(g: KernelFunction) -> None:
         def one_part(index: Index) -> None:
             output, part = delinearise(index[0], (results, nest.parts))
             reducers, row = Reducers(g, fusion.heroes), delinearise(output, fusion.dims)
@@ -57,7 +57,7 @@ def columns(fusion: Fusion, machine: Machine) -> Schedule:
     chunk = -(-min(4096, max(64, -(-estimate(length) // wanted))) // 8) * 8  # rows in one part
     parts, bands = ceil_div(length, chunk), chunk // _ROWS_AT_ONCE
 
-    def make_parts(g: Launch) -> None:
+    def make_parts(g: KernelFunction) -> None:
         b, reducers = g.b, Reducers(g, fusion.heroes)
 
         def slot(index: Index) -> Dim:
@@ -83,12 +83,17 @@ def columns(fusion: Fusion, machine: Machine) -> Schedule:
 
 
 def _then_folded(
-    fusion: Fusion, machine: Machine, parts: Dim, summary: str, reason: str, make_parts: Callable[[Launch], None]
+    fusion: Fusion,
+    machine: Machine,
+    parts: Dim,
+    summary: str,
+    reason: str,
+    make_parts: Callable[[KernelFunction], None],
 ) -> Schedule:
     dims = fusion.merged(fusion.group.loops)
     nest = spread(machine, dims, fusion.widest, 2, volume([*dims, parts]))
 
-    def fold(g: Launch, index: Index) -> None:
+    def fold(g: KernelFunction, index: Index) -> None:
         reducers, output = Reducers(g, fusion.heroes), linearise(index, nest.dims)
 
         def step(part: Index, totals: list[Value]) -> list[Value]:
@@ -97,7 +102,7 @@ def _then_folded(
         reducers.provide(serial(g.b, [parts], reducers.neutral(), step, "part"))
         g.write_outputs(index, nest.dims)
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch("parts") as g:
             make_parts(g)
         with kernel.launch("fold") as g:

@@ -9,10 +9,10 @@ from explorer.base.symbolic import Dim, bounds, ceil_div, estimate, linearise, m
 from explorer.base.units import counted
 from explorer.compiler.cpu.tasks import TASK_WORK, TaskNest, even_part
 from explorer.compiler.kernels.transposes import TurnedTile, find_turn
-from explorer.compiler.loops.builder import CACHE_LINE, Builder
+from explorer.compiler.loops.builder import CACHE_LINE, LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import or_large, volume
@@ -44,7 +44,7 @@ def transpose(fusion: Fusion, machine: Machine) -> Schedule | None:
     # Hardware does not foresee eight short runs side by side.
     fetches_ahead = is_plain and or_large(source_bytes) >= _STREAMED and columns >= 4 * _SQUARE
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, g.b.loop("task", ceil_div(count, per_task), "task") as task:  # noqa: SIM117
             with g.b.loop("tile", minimum(per_task, count - task.index * per_task)) as number:
                 tile = TurnedTile(g, turn, (rows, columns), task.index * per_task + number.index)
@@ -103,7 +103,7 @@ def _move(tile: TurnedTile, height: int, width: int, lanes: int, fetches_ahead: 
     TaskNest(used, lanes).each_in(b, 0, visit)
 
 
-def _transposed(b: Builder, vectors: list[Value]) -> list[Value]:
+def _transposed(b: LoopBuilder, vectors: list[Value]) -> list[Value]:
     """Interleave single lanes, then pairs, inside each half; then swap halves. Processors have each as one shuffle."""
     for distance, low, high in (
         (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),

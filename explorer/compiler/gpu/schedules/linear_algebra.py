@@ -11,7 +11,7 @@ from explorer.compiler.kernels.linear_algebra import (
     unknowns_and_sides,
 )
 from explorer.compiler.loops.machine import WARP, Machine
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 
@@ -23,7 +23,7 @@ def cholesky(fusion: Fusion, machine: Machine) -> Schedule:
     scratch, width = rows_so_far(op, size, size, BLOCK)
     matrices, panels = scratch.dims[:2]
 
-    def factor(g: Launch) -> None:
+    def factor(g: KernelFunction) -> None:
         with each_thread(g.b, matrices, width) as (matrix, thread), g.b.loop("row", size) as j:
             with g.b.loop("panel", panels - j.index // width) as panel:
                 factor_element(g, scratch, matrix, j.index, (j.index // width + panel.index) * width + thread)

@@ -12,7 +12,7 @@ from explorer.compiler.loops import ir
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.rewriter import Rewriter
-from explorer.compiler.lower.kernel import Kernel, Launch, over
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.accesses import Place, results_at
@@ -45,7 +45,7 @@ def side_by_side(fusion: Fusion, machine: Machine) -> Schedule | None:
             (Place(x, at), Place(op, indexing.replace(at, d, at[d] + k * dims[d]))) for k, x in enumerate(op.operands)
         ]
 
-    def visit(g: Launch, index: Index) -> None:
+    def visit(g: KernelFunction, index: Index) -> None:
         for target, element in [(target, g.read(*source)) for source, target in pairs(index[0])]:
             g.write(*target, [element])
 
@@ -72,7 +72,7 @@ def _grid(
     return ThreadGrid((total,), lanes, threads=block or BLOCK, steps=steps), why
 
 
-def _emit(grid: ThreadGrid, visit: Callable[[Launch, Index], None], kernel: Kernel) -> None:
+def _emit(grid: ThreadGrid, visit: Callable[[KernelFunction, Index], None], kernel: KernelBuilder) -> None:
     over(grid, visit)(kernel)
     if grid.lanes > 1 and any(op.opcode in ("pad", "concatenate") for op in kernel.fusion.body.instructions):
         kernel.functions[-1] = _WholeVectors(kernel.functions[-1], grid.lanes).run()

@@ -12,7 +12,7 @@ from explorer.compiler.gpu.teams import RowSweep, Teams, serial_reductions, swee
 from explorer.compiler.gpu.vectors import streamed_bytes
 from explorer.compiler.kernels.rows import Row
 from explorer.compiler.loops.machine import WARP, Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.accesses import Place, inputs_at, needs, results_at
 from explorer.compiler.plan.facts import Fusion
@@ -77,7 +77,7 @@ def _by_teams(fusion: Fusion, phases: list[Phase], row_outputs: list[Instruction
         memory = f"the row {'is too long' if is_static else 'has no fixed length'} for registers"
         memory += ", so later phases read it again, mostly from the cache"
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, teams.each_row(g.b) as team:
             row = Row(g, team.row)
             for k, (phase, sweep) in enumerate(zip(phases, sweeps)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from explorer.base.symbolic import ceil_div, minimum
 from explorer.base.units import counted
 from explorer.compiler.gpu.grids import BLOCK, ThreadGrid, each_thread, lanes_for, launch_size
-from explorer.compiler.kernels.scan import Scan, Scanner, scan_row
+from explorer.compiler.kernels.scan import Scan, ScanLaunch, scan_row
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
@@ -29,7 +29,7 @@ def scan_in_threads(fusion: Fusion, machine: Machine) -> Schedule:
     width = min(WARP, power_of_two_above(scan.length // neighbours))
     blocks = ceil_div(rows * width, BLOCK)
 
-    def along_rows(s: Scanner) -> None:
+    def along_rows(s: ScanLaunch) -> None:
         with each_thread(s.b, blocks) as (block, thread):
             # Every thread of a warp must join its shuffles, so those beyond the last row repeat it and write nothing.
             row = block * (BLOCK // width) + thread // width

@@ -9,12 +9,12 @@ from explorer.base.dtypes import PRED, U8, U32, U64, DType, unsigned_of
 from explorer.base.symbolic import Dim, Index, bounds, linearise, product
 from explorer.compiler.gpu.grids import ThreadGrid
 from explorer.compiler.kernels.scatter import Coordinates, Scatter, ScatterAxes, choose_owners, why_ordered
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower import elementwise
 from explorer.compiler.lower.elements import flatten, real
-from explorer.compiler.lower.kernel import Kernel, Launch, over
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.reductions import monoids
@@ -37,7 +37,7 @@ def last_wins(fusion: Fusion, machine: Machine) -> Schedule | None:
     dtype = U32 if bounds(product(axes.sizes(axes.batch)))[1] < 2**31 else U64
     claims = ArrayShape(dtype, tuple(axes.dims[d] for d in contested))
 
-    def visit(step: str, dimensions: Sequence[int], g: Launch, index: Index) -> None:
+    def visit(step: str, dimensions: Sequence[int], g: KernelFunction, index: Index) -> None:
         b, scatter, at = g.b, Scatter(g), dict(zip(dimensions, index))
         with scatter.landing(at) as corner:
             place = scatter.place(at, corner)
@@ -51,7 +51,7 @@ def last_wins(fusion: Fusion, machine: Machine) -> Schedule | None:
                 with b.when(b.prim("eq", b.load(g.scratch[0], position), number)):
                     g.write(scatter.op, place, scatter.updates(at))
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         for step, dimensions in ("clear", claiming), ("claim", claiming), ("store", range(len(axes.update_dims))):
             with kernel.launch(step) as g:
                 ThreadGrid(axes.sizes(dimensions)).each(g.b, partial(visit, step, dimensions, g))
@@ -77,7 +77,7 @@ def by_atomics(fusion: Fusion, machine: Machine) -> Schedule | None:
         return None
     grid = ThreadGrid(axes.update_dims or (1,))
 
-    def visit(g: Launch, index: Index) -> None:
+    def visit(g: KernelFunction, index: Index) -> None:
         scatter, (result,), at = Scatter(g), g.outputs[op], dict(enumerate(index))
         with scatter.landing(at) as corner:
             position, updates = linearise(scatter.place(at, corner), axes.dims), scatter.updates(at)
@@ -104,7 +104,7 @@ def _native_atomic(op: Instruction) -> str | None:
     return {"add": "add", **(of_integers if steps[0].dtype.is_integer else {})}.get(steps[0].opcode)
 
 
-def _swap_in(b: Builder, buffer: Buffer, position: Dim, change: Callable[[Value], Value]) -> None:
+def _swap_in(b: LoopBuilder, buffer: Buffer, position: Dim, change: Callable[[Value], Value]) -> None:
     """Change an element, and try again for as long as another thread got to its word in between."""
     dtype: DType = buffer.element
     bits, word = unsigned_of(dtype.bits), unsigned_of(max(32, dtype.bits))
@@ -132,7 +132,7 @@ def plain_stores(fusion: Fusion, machine: Machine) -> Schedule:
     owners = choose_owners(axes, _ENOUGH_THREADS // max(1, volume(axes.sizes(shared)))) if axes.may_collide else None
     grid = ThreadGrid((owners.count if owners else 1, *axes.sizes(shared)))
 
-    def thread(g: Launch, index: Index) -> None:
+    def thread(g: KernelFunction, index: Index) -> None:
         def update(at: Coordinates) -> None:
             with scatter.landing(at, owners, index[0]) as corner:
                 scatter.in_order(inner, "window", at, lambda at: scatter.apply(at, corner))

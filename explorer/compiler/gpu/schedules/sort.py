@@ -11,11 +11,11 @@ from explorer.base.symbolic import Dim, Index, bounds, ceil_div, estimate, minim
 from explorer.base.units import counted
 from explorer.compiler.gpu.grids import BANK_ROW, ThreadGrid, each_thread, launch_size
 from explorer.compiler.kernels.sort.records import Record, Records, RecordTable, Sort
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.elements import pick
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import power_of_two_above, volume
@@ -29,7 +29,7 @@ _MOST_THREADS = 512
 class _SortingBlock:
     """The threads of one block, which share out the steps of a loop."""
 
-    def __init__(self, b: Builder, thread: Dim, threads: int) -> None:
+    def __init__(self, b: LoopBuilder, thread: Dim, threads: int) -> None:
         self.b, self.thread, self.threads = b, thread, threads
 
     @contextmanager
@@ -74,7 +74,7 @@ def in_scratch(fusion: Fusion, machine: Machine) -> Schedule:
     """A block sorts a whole row in global memory."""
     sort = Sort.of(fusion.heroes[0])
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, each_thread(g.b, sort.rows, _MOST_THREADS) as (row, thread):
             b, records, block = g.b, Records(g, sort), _SortingBlock(g.b, thread, _MOST_THREADS)
             table, bits = RecordTable(b, g.scratch, row * sort.length), records.counter.bits
@@ -125,7 +125,7 @@ def in_tiles(fusion: Fusion, machine: Machine) -> Schedule | None:
     )
 
 
-def _emit_tiles(plan: _TileSort, kernel: Kernel) -> None:
+def _emit_tiles(plan: _TileSort, kernel: KernelBuilder) -> None:
     sort, run, tile = plan.sort, plan.run, plan.tile
     runs = ceil_div(sort.length, run) if plan.merges else 1
 
@@ -158,7 +158,7 @@ def _emit_tiles(plan: _TileSort, kernel: Kernel) -> None:
 class _SortedRuns:
     """The sorted runs before one merge. Only as much of each is kept as can reach the result."""
 
-    def __init__(self, g: Launch, plan: _TileSort, level: int) -> None:
+    def __init__(self, g: KernelFunction, plan: _TileSort, level: int) -> None:
         self.g, self.plan, self.level, self.records = g, plan, level, Records(g, plan.sort)
         self.span = plan.run << level
         self.count, self.room = ceil_div(plan.sort.length, self.span), minimum(self.span, plan.sort.kept)
@@ -178,7 +178,7 @@ class _SortedRuns:
             self.table(row, run).store(rank, record)
 
 
-def _merge(g: Launch, given: _SortedRuns, merged: _SortedRuns) -> None:
+def _merge(g: KernelFunction, given: _SortedRuns, merged: _SortedRuns) -> None:
     """A record's new rank is its old one, plus the number of the other run's records that precede it."""
     b, records, room = g.b, given.records, given.room
     assert isinstance(room, int)

@@ -23,7 +23,7 @@ from explorer.compiler.gpu.teams import RowSweep, Teams, serial_reductions, swee
 from explorer.compiler.gpu.vectors import vector_lanes
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP, Machine
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.accesses import Place, inputs_at, reduced_at, results_at
@@ -46,7 +46,7 @@ class _Fold:
     """One launch. It folds the inputs or else the partial results, into the outputs or else partial results."""
 
     def __init__(
-        self, g: Launch, reductions: Sequence[Instruction], place: Callable[[Dim, Dim], Dim], suffix: str
+        self, g: KernelFunction, reductions: Sequence[Instruction], place: Callable[[Dim, Dim], Dim], suffix: str
     ) -> None:
         self._place, self._is_first, self._is_last = place, suffix != "fold", suffix != "parts"
         self.g, self.b, self.reducers = g, g.b, Reducers(g, reductions, in_order=self._is_first)
@@ -71,10 +71,10 @@ def _in_parts(
     place: Callable[[Dim, Dim], Dim],
     first: Callable[[_Fold], None],
     final: Callable[[_Fold], None],
-) -> tuple[Callable[[Kernel], None], list[ArrayShape]]:
+) -> tuple[Callable[[KernelBuilder], None], list[ArrayShape]]:
     """A schedule's code and scratch. `place` gives the position in the scratch of one part of one result."""
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         for suffix, body in [("parts", first), ("fold", final)] if parts > 1 else [("", first)]:
             with kernel.launch(suffix) as g, g.b.at(reductions[0].lineage, reductions[0].name):
                 body(_Fold(g, reductions, place, suffix))

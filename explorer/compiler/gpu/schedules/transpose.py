@@ -10,10 +10,10 @@ from explorer.base.symbolic import Dim, estimate, minimum, product
 from explorer.compiler.gpu.grids import BANK_ROW, BLOCK, each_thread, in_turns, launch_size
 from explorer.compiler.gpu.vectors import streamed_bytes
 from explorer.compiler.kernels.transposes import Turn, TurnedTile, find_turn
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP, Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import or_large, power_of_two_above
@@ -48,7 +48,7 @@ def transpose(fusion: Fusion, machine: Machine) -> Schedule | None:
     )
 
 
-def _emit(turn: Turn, height: int, width: int, threads: int, kernel: Kernel) -> None:
+def _emit(turn: Turn, height: int, width: int, threads: int, kernel: KernelBuilder) -> None:
     size, unroll = height * width, 1 if kernel.fusion.is_heavy() else 16
 
     def slot(row: Dim, column: Dim, dtype: DType) -> Dim:
@@ -95,13 +95,13 @@ def _word(dtype: DType) -> DType:
     return dtype if dtype.bytes >= U32.bytes else U32
 
 
-def _to_word(b: Builder, value: Value) -> Value:
+def _to_word(b: LoopBuilder, value: Value) -> Value:
     if value.dtype.bytes >= U32.bytes:
         return value
     return b.convert(value if value.dtype is PRED else b.bitcast(value, unsigned_of(value.dtype.bits)), U32)
 
 
-def _from_word(b: Builder, word: Value, dtype: DType) -> Value:
+def _from_word(b: LoopBuilder, word: Value, dtype: DType) -> Value:
     if dtype.bytes >= U32.bytes:
         return word
     return b.convert(word, PRED) if dtype is PRED else b.bitcast(b.convert(word, unsigned_of(dtype.bits)), dtype)

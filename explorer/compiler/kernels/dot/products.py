@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from explorer.base.dtypes import PRED, DType
 from explorer.base.symbolic import Dim, Index, linearise, minimum, product, reshape_index
 from explorer.compiler.kernels.dot.contraction import BorderCheck, Contraction, Factor, GuardedIndex, Padded
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Complex, Element, flatten, regroup
 from explorer.compiler.lower.folds import multiply_add, serial
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.movement import all_of, lands
 from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule
@@ -31,12 +31,12 @@ def clamped(position: Dim, size: Dim, together: int) -> Dim:
 class Local:
     """An array of a kernel's own. Real and imaginary parts lie apart, so that vectors of each are contiguous."""
 
-    b: Builder
+    b: LoopBuilder
     dtype: DType
     parts: list[Buffer]
 
     @classmethod
-    def new(cls, b: Builder, name: str, dtype: DType, count: int) -> Local:
+    def new(cls, b: LoopBuilder, name: str, dtype: DType, count: int) -> Local:
         with b.at(b.lineage, name):
             return cls(b, dtype, [b.alloc(dtype.part, count) for _ in range(1 + dtype.is_complex)])
 
@@ -66,7 +66,7 @@ class Local:
 class Products:
     """A contraction inside one launch."""
 
-    def __init__(self, g: Launch, c: Contraction, splits: int) -> None:
+    def __init__(self, g: KernelFunction, c: Contraction, splits: int) -> None:
         self.g, self.b, self.c, self.dtype, self.splits = g, g.b, c, c.dtype, splits
 
     @property
@@ -147,7 +147,7 @@ def contraction_schedule(
         scratch.append(ArrayShape(c.dtype, padded.dims))
         reason += "; a padded copy of the image spares the tests for its border"
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         for operand, padded in copies:
             _pad(kernel, operand, padded, c.dtype)
         with kernel.launch("parts" if splits > 1 else "") as g:
@@ -158,11 +158,11 @@ def contraction_schedule(
     return Schedule(f"{c.op.opcode}, {summary}", reason, emit, scratch)
 
 
-def _nest(kernel: Kernel, dims: Index, dtype: DType, cost: int) -> Nest:
+def _nest(kernel: KernelBuilder, dims: Index, dtype: DType, cost: int) -> Nest:
     return kernel.spread(kernel.machine, dims, dtype, 2, cost * volume(dims))
 
 
-def _pad(kernel: Kernel, operand: Instruction, padded: Padded, dtype: DType) -> None:
+def _pad(kernel: KernelBuilder, operand: Instruction, padded: Padded, dtype: DType) -> None:
     with kernel.launch("clear") as g:
         zero, nest = elements.constant(g.b, 0, dtype), _nest(kernel, (product(padded.dims),), dtype, 1)
         nest.each(g.b, lambda index: elements.store(g.b, g.scratch[-1], index[0], zero))
@@ -179,7 +179,7 @@ def _pad(kernel: Kernel, operand: Instruction, padded: Padded, dtype: DType) -> 
         nest.each(g.b, copy)
 
 
-def _add_parts(kernel: Kernel, c: Contraction, splits: int) -> None:
+def _add_parts(kernel: KernelBuilder, c: Contraction, splits: int) -> None:
     nest = _nest(kernel, squeezed(c.dims), c.dtype, splits)
 
     def visit(merged: Index) -> None:

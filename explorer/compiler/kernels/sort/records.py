@@ -9,12 +9,12 @@ from explorer.base.dtypes import PRED, S32, S64, U32, signed_of, unsigned_of
 from explorer.base.symbolic import Dim, Index, bounds, delinearise, product
 from explorer.base.units import counted
 from explorer.compiler.kernels.sort.keys import Key, RecordLayout, key_dtype, layout_of
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
 from explorer.compiler.lower.generator import Generator
-from explorer.compiler.lower.kernel import Launch
+from explorer.compiler.lower.kernel import KernelFunction
 from explorer.compiler.plan.indexing import interleave
 from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
@@ -50,7 +50,7 @@ class Sort(NamedTuple):
 class RecordTable(NamedTuple):
     """Records in memory, a buffer for each column."""
 
-    b: Builder
+    b: LoopBuilder
     columns: Sequence[Buffer]
     start: Dim = 0
 
@@ -66,7 +66,7 @@ class RecordTable(NamedTuple):
 
 
 class Records:
-    def __init__(self, g: Launch, sort: Sort) -> None:
+    def __init__(self, g: KernelFunction, sort: Sort) -> None:
         self.g, self.b, self.op = g, g.b, sort.op
         self.sort, self.layout = sort, sort.layout
         self.longest = bounds(self.sort.length)[1]
@@ -146,7 +146,7 @@ class Records:
         return interleave(delinearise(row, (*dims[:d], *dims[d + 1 :])), [position], [d])
 
 
-def _ranked(b: Builder, value: Value, key: Key) -> Value:
+def _ranked(b: LoopBuilder, value: Value, key: Key) -> Value:
     """Where the comparison does not order a NaN, it goes to the end that its sign bit points at."""
     top = 1 << key.bits - 1
     if key.dtype is PRED:
@@ -161,7 +161,7 @@ def _ranked(b: Builder, value: Value, key: Key) -> Value:
     return b.convert(b.bitcast(~bits if key.is_descending else bits, unsigned_of(key.bits)), key_dtype(key))
 
 
-def _unranked(b: Builder, rank: Value, key: Key) -> Value:
+def _unranked(b: LoopBuilder, rank: Value, key: Key) -> Value:
     """The inverse of `_ranked`, in the total order."""
     top, bits = 1 << key.bits - 1, b.bitcast(b.convert(rank, unsigned_of(key.bits)), signed_of(key.bits))
     bits = ~bits if key.is_descending else bits

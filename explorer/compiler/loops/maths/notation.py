@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from explorer.base.dtypes import DType, signed_of
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Operand, Value
 
 
-def builder_of(*operands: Operand) -> Builder:
+def builder_of(*operands: Operand) -> LoopBuilder:
     builder = next(x for x in operands if isinstance(x, Value)).block.builder
-    assert isinstance(builder, Builder)
+    assert isinstance(builder, LoopBuilder)
     return builder
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from explorer.base.dtypes import DType
 from explorer.base.options import Options
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element
 from explorer.compiler.lower.elementwise import complex_arithmetic, complex_maths, floats, integers
@@ -30,7 +30,7 @@ _OF_ANY_KIND = ("select", "clamp", "compare", "convert", "bitcast-convert", "red
 OPCODES = frozenset(_OF_ANY_KIND).union(*_BY_KIND.values())
 
 
-def compute(b: Builder, op: Instruction, operands: Sequence[Element], options: Options) -> Element:
+def compute(b: LoopBuilder, op: Instruction, operands: Sequence[Element], options: Options) -> Element:
     given = op.operands[-1].dtype
     match op.opcode:
         case "compare":
@@ -44,7 +44,7 @@ def compute(b: Builder, op: Instruction, operands: Sequence[Element], options: O
     return apply(b, op.opcode, given, operands, options)
 
 
-def apply(b: Builder, opcode: str, dtype: DType, operands: Sequence[Element], options: Options) -> Element:
+def apply(b: LoopBuilder, opcode: str, dtype: DType, operands: Sequence[Element], options: Options) -> Element:
     """An op without attributes, on operands of type `dtype`."""
     if opcode == "select":
         return elements.select(b, elements.real(operands[0]), operands[1], operands[2])

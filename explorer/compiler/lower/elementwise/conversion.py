@@ -7,7 +7,7 @@ import math
 import ml_dtypes
 
 from explorer.base.dtypes import F32, PRED, U8, U32, U64, DType
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.maths import notation
 from explorer.compiler.loops.maths.conversions import round_off
@@ -20,7 +20,7 @@ def widened(x: Value) -> Value:
     return notation.convert(x, F32) if x.dtype.bits < 32 else x
 
 
-def convert(b: Builder, element: Element, given: DType, wanted: DType) -> Element:
+def convert(b: LoopBuilder, element: Element, given: DType, wanted: DType) -> Element:
     """A complex number loses its imaginary part on the way to a real type, except to pred."""
     if given is wanted:
         return element
@@ -30,7 +30,7 @@ def convert(b: Builder, element: Element, given: DType, wanted: DType) -> Elemen
     return parts[0] | parts[1] if given.is_complex and wanted is PRED else parts[0]
 
 
-def bitcast(b: Builder, element: Element, wanted: DType) -> Element:
+def bitcast(b: LoopBuilder, element: Element, wanted: DType) -> Element:
     """The same bits as another type of the same width. A real part lies below its imaginary one."""
     if isinstance(element, Complex):
         if wanted.is_complex:

@@ -8,7 +8,7 @@ from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import emit
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.loops import ir
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.maths import expand
 from explorer.compiler.loops.prims import MATHS
@@ -74,7 +74,7 @@ def test_fast_math_gives_up_only_the_tiniest_results(name, ulps):
 
 
 def scalar_function(names, dtype):
-    b = Builder("f")
+    b = LoopBuilder("f")
     data = b.buffer("data", dtype)
     operands = b.load(data, 0), b.load(data, 1)
     for k, name in enumerate(names):

@@ -17,7 +17,7 @@ from explorer.compiler.kernels.dot.contraction import Contraction, Factor, strid
 from explorer.compiler.kernels.dot.ops import as_contraction
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.facts import Fusion
@@ -84,7 +84,9 @@ def _as_matrix(c: Contraction, factor: Factor) -> _Matrix | None:
     return None
 
 
-def _emit(c: Contraction, left: _Matrix, right: _Matrix, tile_rows: int, tile_columns: int, kernel: Kernel) -> None:
+def _emit(
+    c: Contraction, left: _Matrix, right: _Matrix, tile_rows: int, tile_columns: int, kernel: KernelBuilder
+) -> None:
     """BLAS goes by columns, so it is asked for the transpose: right times left. It takes all by reference."""
     dtype = c.dtype
 

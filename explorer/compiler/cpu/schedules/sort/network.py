@@ -14,7 +14,7 @@ from explorer.compiler.kernels.sort.records import Record, Records, RecordTable,
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.elements import pick
-from explorer.compiler.lower.kernel import Kernel
+from explorer.compiler.lower.kernel import KernelBuilder
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import volume
@@ -48,7 +48,7 @@ def sorting_network(fusion: Fusion, machine: Machine) -> Schedule | None:
     may_lose = keys_alone and not key.is_element
     groups = share((ceil_div(sort.rows, lanes),), 1, RECORD_WORK // 4 * volume([sort.rows, sort.length]))
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, g.b.loop("task", groups.parts, "task") as task:
             fallback = RowSorter(g, by_row, task.index) if may_lose else None
             network = _Network(Records(g, sort), lanes, keys_alone, fallback)

@@ -14,7 +14,7 @@ from explorer.compiler.kernels.sort.records import Record, Records, RecordTable,
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.elements import pick
-from explorer.compiler.lower.kernel import Kernel, Launch
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import volume
@@ -59,7 +59,7 @@ def row_by_row(fusion: Fusion, machine: Machine) -> Schedule:
         method = f"sieve in {plan.sieve} groups, then sort"
         reason += f"; no result is worse than the best of {sort.kept} groups, which rules most elements out"
 
-    def emit(kernel: Kernel) -> None:
+    def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, g.b.loop("task", plan.tasks.parts, "task") as task:
             sorter = RowSorter(g, plan, task.index)
             plan.tasks.each_in(g.b, task.index, lambda index: sorter.sort(index[0]), "row")
@@ -71,7 +71,7 @@ def row_by_row(fusion: Fusion, machine: Machine) -> Schedule:
 class RowSorter:
     """Each method of sorting takes `count` records from the first half, and gives the slot at which they end up."""
 
-    def __init__(self, g: Launch, plan: RowSort, task: Dim) -> None:
+    def __init__(self, g: KernelFunction, plan: RowSort, task: Dim) -> None:
         self.b = b = g.b
         self.plan, self.records = plan, Records(g, plan.sort)
         self.length, self.counter = plan.sort.length, self.records.counter

@@ -14,7 +14,7 @@ from explorer.compiler.gpu.schedules.dot.multipliers import FactorTile, Multipli
 from explorer.compiler.kernels.dot.contraction import Contraction, Factor, GuardedIndex
 from explorer.compiler.kernels.dot.ops import as_contraction
 from explorer.compiler.kernels.dot.products import Local, Products, clamped, contraction_schedule
-from explorer.compiler.loops.builder import Builder
+from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.elements import Element, flatten
@@ -84,7 +84,7 @@ def _multiply(s: Tiling, p: Products) -> None:
         _TiledBlock(p, s, delinearise(block, grid), thread).multiply()
 
 
-def _inside(b: Builder, position: Dim, size: Dim, together: int) -> Value:
+def _inside(b: LoopBuilder, position: Dim, size: Dim, together: int) -> Value:
     return b.const(True, PRED) if size % together == 0 else b.less(position, size)
 
 
