@@ -28,6 +28,7 @@ from explorer.compiler.llvm.compiler import usable_cores
 from explorer.compiler.llvm.native import host_machine
 from explorer.compiler.pipeline import run_passes
 from explorer.hlo.costs import Costs
+from explorer.record.measurements import bandwidth, floors
 
 CALLS_A_TURN = 5
 PAUSE = 0.002  # seconds between turns, in which the other side's threads stop spinning
@@ -85,7 +86,7 @@ def measure(workload, seconds):
     results = ours(*arguments)
     # Each argument read once and each result written once, or the products at the peak rate.
     traffic = sum(array.nbytes for array in arrays_of((results, *arguments)))
-    floor = cpu_peak().floor(product_flops(text), traffic)
+    floor = max(floors(cpu_peak(), product_flops(text), traffic))
     agreement = compare_values(results, theirs(*arguments))
     del results
     times = race([lambda: ours(*arguments), theirs.bind(*arguments)], seconds)
@@ -96,7 +97,7 @@ def print_machine():
     machine, peak = host_machine(), cpu_peak()
     print(f"{usable_cores()} cores of {machine.processor} ({machine.vector_bytes * 8}-bit vectors), ", end="")
     print(f"Python {platform.python_version()}, jax {jax.__version__}")
-    print(f"Measured peak: {peak.flops / 1e9:.0f} GFLOP/s, {peak.bandwidth(1 << 25) / 1e9:.0f} GB/s for 32 MiB\n")
+    print(f"Measured peak: {peak['flops'] / 1e9:.0f} GFLOP/s, {bandwidth(peak, 1 << 25) / 1e9:.0f} GB/s for 32 MiB\n")
 
 
 def print_summary(groups):

@@ -17,7 +17,9 @@ if hasattr(os, "sched_setaffinity"):  # XLA takes its number of threads from thi
 import jax  # noqa: E402
 
 from explorer import explore  # noqa: E402
+from explorer.answers.running.execution import run_and_time  # noqa: E402
 from explorer.api.trace import exploration_of  # noqa: E402
+from explorer.base.targets import CPU  # noqa: E402
 from explorer.jupyter.widget import view_of  # noqa: E402
 from explorer.view.documents import documents_of  # noqa: E402
 from explorer.xla import compilation as xla_compilation  # noqa: E402
@@ -34,11 +36,11 @@ def block_and_gradient():
             share, fusions = share_that_reaches_python(trace)
             print(f"{name}: {share:.1%} of {fusions} fusions reach a Python line")
         if "times" in PARTS:
-            times = trace._compilation.profile()
+            times = trace._compilation.kernel_times(run_and_time(trace._compilation, CPU))
             total = sum(times.seconds.values())
             print(
                 f"{name}: {len(times.seconds)} of {len(trace.kernels)} kernels take {total * 1e3:.2f} ms, "
-                f"{total / times.total:.1%} of the profiled run's {times.total * 1e3:.2f} ms"
+                f"{total / times.whole_run:.1%} of the profiled run's {times.whole_run * 1e3:.2f} ms"
             )
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from explorer import reference
 from explorer.answers.agreement import Ruling, Verdict, compare_values, mismatches, unchecked
-from explorer.answers.timing import Run
 from explorer.answers.values.bound_module import BoundModule, bind_module
 from explorer.answers.values.referee import ReferenceRuns, against_another, against_reference, pick
 from explorer.base.arrays import Value, arrays_of, describe, map_arrays
@@ -18,13 +17,14 @@ from explorer.base.dtypes import RUNNABLE, Array
 from explorer.base.errors import HloError
 from explorer.compiler.passes.effects import is_random
 from explorer.runtime.compilation import Compilation
+from explorer.runtime.runs import Run
 
 _FLUSHING = ". That is because XLA flushes subnormal numbers to zero"
 _FLOATS = {dtype.numpy for dtype in RUNNABLE if dtype.is_float}
 
 
 def check(compilation: Compilation, run: Run) -> Verdict:
-    if run.target == "interpreter":
+    if not run.target.is_compiled:
         return unchecked("the interpreter is the reference")
     return check_results(compilation, run.arguments, [run.result], bool(run.made_up))[0]
 

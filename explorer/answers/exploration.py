@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from explorer.base.errors import HloError
 from explorer.hlo.ir import count_instructions
+from explorer.record.measurements import Measurements
 from explorer.record.record import Unfused
 from explorer.runtime.compilation import Compilation
+from explorer.runtime.cuda.counting import Simulated
 from explorer.sources import readers
 from explorer.sources.arguments import bind, lasting
 from explorer.sources.keywords import Keywords
@@ -33,9 +35,8 @@ class Exploration:
     original: Exploration | None = None  # the one of which this is a variant
     variants: list[Exploration] = field(default_factory=list)  # the latest of its own, so that going back costs nothing
     tab: str | None = None  # the one that the view opens on
-    measurements: dict[str, Any] = field(
-        default_factory=dict
-    )  # measurements by name, as JSON holds them; saved with a trace
+    measurements: Measurements = field(default_factory=Measurements)  # saved with a trace
+    simulated: Simulated | None = field(default=None, init=False)
     comparison: Pair | None = None  # what the Compare tab shows
     module_name: str | None = None  # its name in `record.choices`, if it was chosen by that
     observers: set[Callable[[], None]] = field(default_factory=set, init=False)  # of the measurements

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from dataclasses import replace
 from typing import Any
 
 from explorer.answers.compare.pair import Pair
 from explorer.answers.compare.results import ComparedMemory, ComparedResults, KernelGroup
+from explorer.answers.compare.times import ComparedTimes
 from explorer.answers.exploration import Exploration
 from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of, notebook_output
@@ -40,7 +42,7 @@ class Comparison:
 
     def __init__(self, a: Exploration, b: Exploration, runs_at_once: bool) -> None:
         self._pair, self._runs_at_once = Pair(a, b), runs_at_once
-        self._view = Trace(replace(b, comparison=self._pair, tab="Compare", measurements=dict(b.measurements)))
+        self._view = Trace(replace(b, comparison=self._pair, tab="Compare", measurements=b.measurements.copy()))
 
     @property
     def stages(self) -> list[str]:
@@ -69,9 +71,9 @@ class Comparison:
         return ComparedResults(self._pair.verdict.agrees, self._pair.verdict.summary)
 
     @public_call
-    def times(self) -> dict[str, Any]:
-        """Times both, turn about. "ratio" is a's median over b's."""
-        return dict(self._pair.times)
+    def times(self) -> ComparedTimes:
+        """Times the two sides in alternation, and says whether one is faster."""
+        return copy.copy(self._pair.times)
 
     @public_call
     def save(self, path: str | os.PathLike[str], **keywords: Any) -> None:

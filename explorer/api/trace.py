@@ -10,6 +10,7 @@ from explorer.answers import decisions, launches, memory, search, unfused
 from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes import diff, history, remarks, timeline
+from explorer.answers.running import profile, run, sweep
 from explorer.answers.table import answer
 from explorer.answers.values import errors, first_nan, value
 from explorer.answers.values.departure import first_departure
@@ -20,14 +21,13 @@ from explorer.record.record import Kernel
 from explorer.record.sharing import shared_message
 from explorer.record.stage import Stage
 from explorer.view.first_look import first_look
-from explorer.view.tabs.cost import CostCalls
 from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
     from explorer.runtime.compilation import Compilation
 
 
-class Trace(CostCalls, WhatIfCalls):
+class Trace(WhatIfCalls):
     """Every stage of one compilation. In a notebook it displays as the explorer."""
 
     @property
@@ -49,6 +49,9 @@ class Trace(CostCalls, WhatIfCalls):
         return list(self._record.problems)
 
     # The table of answers. Each row is also a question of the viewer, a command and an entry in the reference.
+    run = answer(run.run, command=False)  # the command `run` also writes the results and sets the exit status
+    profile = answer(profile.profile)
+    sweep = answer(sweep.sweep, command=False)
     decisions = answer(decisions.decisions)
     unfused = answer(unfused.unfused)
     launches = answer(launches.launches)

@@ -6,12 +6,16 @@ import copy
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from explorer import reference
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.base.symbolic import Dim
+from explorer.base.targets import Target
 from explorer.compiler.controls import controls_for
+from explorer.compiler.cpu.kernel_times import time_kernels
 from explorer.compiler.llvm.compiler import start_worker
 from explorer.compiler.machines import check_target, why_no_gpu
 from explorer.compiler.passes.driver import Outcome
@@ -33,7 +37,9 @@ from explorer.record.stage import Stage, hlo_stage
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.runtime.controls import Controls
+from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Executable, Interpreter
+from explorer.runtime.runs import KernelTimes, Run
 
 _MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
 _PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."
@@ -41,6 +47,8 @@ _PREVIEW = "This is the input alone. Passes, kernels and code follow once the mo
 
 class ExplorerCompilation:
     """Nothing is compiled until it is asked for. `source_stages` are those before HLO, such as the Python."""
+
+    has_device_program = True
 
     def __init__(
         self, module: Module, targets: Sequence[str], options: Options, source_stages: Sequence[Stage] = ()
@@ -85,9 +93,28 @@ class ExplorerCompilation:
                 self._check()
                 check_support(self.module, reference.supports)
             runner = Interpreter(self.module) if target == "interpreter" else self.codegen(target).runner()
-            made_up = partial(self._with_made_up_constants, target)
-            self._executables[target] = Executable(self.module, runner, self.options, made_up)
+            self._executables[target] = Executable(
+                self.module, runner, self.options, lambda: self._with_data.executable(target)
+            )
         return self._executables[target]
+
+    def device_program(self, target: Target) -> DeviceProgram:
+        return self.codegen(str(target)).device_program
+
+    def kernel_times(self, run: Run) -> KernelTimes:
+        if not run.target.is_compiled:
+            raise HloError("the interpreter has none")
+        whole = self._with_data if self.needs_made_up_constants else self
+        if whole._flops_by_kernel() != self._flops_by_kernel():  # made-up constants may have been folded
+            raise HloError("with data in the constants that the text leaves out, the program has other kernels")
+        if run.gpu:
+            times, executable = run.gpu.kernel_times, whole.executable(str(run.target))
+        else:
+            options = replace(self.options, profile=True)
+            executable = Executable(whole.module, Codegen(whole.fused, str(run.target), options).runner(), options)
+            launches = {kernel.name: kernel.frequency.if_it_ran for kernel in self.record.kernels}
+            times = time_kernels(executable, run.arguments, launches)
+        return times._replace(sizes={var.name: int(size) for var, size in executable.sizes_of(run.arguments).items()})
 
     @cached_property
     def record(self) -> Record:
@@ -165,8 +192,13 @@ class ExplorerCompilation:
             if codegen.code.can_assemble:
                 record.resources[codegen.target] = codegen.code.resources
 
-    def _with_made_up_constants(self, target: str) -> Executable:
-        return ExplorerCompilation(fill_constants(self.module), [target], self.options).executable(target)
+    @cached_property
+    def _with_data(self) -> ExplorerCompilation:
+        """With made-up data in the constants that the text leaves out."""
+        return ExplorerCompilation(fill_constants(self.module), self.targets, self.options)
+
+    def _flops_by_kernel(self) -> dict[str, Dim]:
+        return {fusion.name: fusion.flops for fusion in self.fused.fusions.values()}
 
     def _check(self) -> None:
         if self.module.problems:

@@ -89,5 +89,5 @@ def _progress(documents: Documents) -> tuple[object, ...]:
     """Changes when there is more to store."""
     opened = sum("lines" in vars(stage) for stage in documents.record.stages) if stored.is_large(documents) else None
     pair = documents.exploration.comparison
-    measured = documents.simulated, json.dumps(documents.exploration.measurements), pair and pair.has_run
+    measured = documents.exploration.simulated, json.dumps(documents.exploration.measurements), pair and pair.has_run
     return documents, measured, documents.exploration.reasons_wait, opened

@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 
-from explorer.answers.timing import CpuTiming
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.runtime.runs import GpuKernelTime, GpuTiming
+from explorer.runtime.runs import GpuKernelTime, GpuTiming, KernelTimes
 
 MUTED = "color:var(--jp-ui-font-color2,#6b7480)"
 _MOST_KERNELS = 40
 _CELL = "padding:2px 8px;white-space:nowrap;border-bottom:1px solid var(--jp-border-color3,#8882)"
 
 
-def gpu_table(gpu: GpuTiming, median: float, cpu: CpuTiming | HloError) -> str:
+def gpu_table(gpu: GpuTiming, median: float, cpu: KernelTimes | HloError) -> str:
     """`cpu` may be the reason that there are no such times."""
-    on_cpu = cpu.kernels if isinstance(cpu, CpuTiming) else {}
+    on_cpu = cpu.seconds if isinstance(cpu, KernelTimes) else {}
     slowest = set(sorted(gpu.kernels, key=lambda kernel: -kernel.median * kernel.launches)[:_MOST_KERNELS])
-    whole = units.duration(cpu.call) if isinstance(cpu, CpuTiming) else ""
+    whole = units.duration(cpu.whole_run) if isinstance(cpu, KernelTimes) else ""
     rows = [
         _row(
             ["Kernel", "Launches", "GPU", "Bandwidth", "Share of peak", "CPU"],

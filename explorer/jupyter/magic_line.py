@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from explorer.answers.sweep import check_values
+from explorer.answers.running.sweep import check_values
 from explorer.base.errors import HloError, Span
 from explorer.base.options import Options
 from explorer.jupyter.variables import Variables, blaming, pointing_at, text_of, without_dollars

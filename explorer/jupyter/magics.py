@@ -14,7 +14,7 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMa
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from explorer.answers.sweep import has_size
+from explorer.answers.running.sweep import has_size, take_sweep
 from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of
 from explorer.base.errors import HloError, Source, Span
@@ -108,7 +108,7 @@ class _Magics:
                 return exploration.compilation, exploration.arguments
 
             with pointing_at(sweep.span):
-                trace._sweep(name, sweep.values, variant, shown=largest)
+                take_sweep(exploration_of(trace), name, sweep.values, variant, shown=largest)
         else:
             trace, flags = explored(notebook)
             if sweep:
@@ -138,7 +138,7 @@ def _sweep_size(trace: Trace, sweep: SweepFlag) -> None:
         if not has_size(trace.module, name):
             hint = f"Write ${name} where the size belongs, as in f32[${name},1024], or use {name} in the expression."
             raise HloError(f"nothing here depends on {name}", hint=hint)
-        trace._sweep(name, sweep.values, None)
+        take_sweep(exploration_of(trace), name, sweep.values, None)
 
 
 def _cell(header: Span, flags: Flags, body: str, variables: Variables) -> Trace:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from typing import Any
@@ -13,40 +15,38 @@ import traitlets
 
 from explorer.answers.checking import check
 from explorer.answers.exploration import Exploration
-from explorer.answers.profile import take_profile
-from explorer.answers.timing import CpuTiming, Run, places_to_run, time_on_cpu, timed_run
-from explorer.base import units
+from explorer.answers.running.execution import has_events, or_simulator, places_to_run
+from explorer.answers.running.run import MARKS, headline, made_up_line, measure, method_of
 from explorer.base.errors import HloError
-from explorer.compiler.compilation import ExplorerCompilation
-from explorer.compiler.machines import why_no_gpu
+from explorer.base.targets import CPU, SIM, Target
 from explorer.jupyter.gpu_table import MUTED, gpu_table
-from explorer.jupyter.simulation import Simulation
+from explorer.jupyter.simulation import SimulatorStatus
 from explorer.jupyter.spread_plot import spread_plot
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.unsaved import UnsavedHTML
 from explorer.record.sharing import shared_message
-from explorer.view.documents import documents_of
-from explorer.xla.compilation import XlaCompilation
+from explorer.runtime.compilation import Compilation
+from explorer.runtime.runs import KernelTimes, Run
 
 _MOST_RESULTS = 6
 _GOOD = "color:var(--jp-success-color1,#2e8b45)"
 _BAD = "color:var(--jp-error-color1,#d32f2f)"
 _CODE = "margin:0;font:11.5px/1.45 var(--jp-code-font-family,monospace);white-space:pre;overflow-x:auto"
-_VERDICTS = {True: ("✓ ", _GOOD), False: ("✗ ", _BAD), None: ("", MUTED)}
+_STYLES = {True: _GOOD, False: _BAD, None: MUTED}
 
 
 class _Parts:
-    def __init__(self, places: Sequence[str], has_cold: bool) -> None:
+    def __init__(self, compilation: Compilation) -> None:
+        self._compilation, self._places = compilation, {str(place): place for place in places_to_run(compilation)}
         self.summary = ipywidgets.HTML()
         self.plot = ipywidgets.HTML()
         self.kernels = ipywidgets.HTML(layout={"min_width": "0"})
         self.result = UnsavedHTML(layout={"min_width": "0"})
-        self.target = ipywidgets.Dropdown(options=places, tooltip="Where to run", layout={"width": "130px"})
+        self.target = ipywidgets.Dropdown(options=list(self._places), tooltip="Where to run", layout={"width": "130px"})
         self.cold = ipywidgets.Checkbox(
             description="Cold L2", tooltip="Empty the GPU's L2 cache before each timing", indent=False
         )
         self.cold.layout.width = "130px"
-        self._has_cold = has_cold
         self.target.observe(lambda _: self._offer_cold(), "value")
         self._offer_cold()
         self.again = ipywidgets.Button(description="Run again", layout={"width": "130px"})
@@ -60,8 +60,12 @@ class _Parts:
         self.box = ipywidgets.VBox([row, self.kernels, self.result], layout=frame)
         self.box.add_class("hlo-explorer-timing")
 
+    @property
+    def chosen(self) -> Target:
+        return self._places[self.target.value]
+
     def _offer_cold(self) -> None:
-        self.cold.layout.display = "flex" if _is_gpu(self.target.value) and self._has_cold else "none"
+        self.cold.layout.display = "flex" if has_events(self._compilation, self.chosen) else "none"
 
 
 class TimingPanel(traitlets.HasTraits):
@@ -74,52 +78,43 @@ class TimingPanel(traitlets.HasTraits):
 
     def __init__(self, exploration: Exploration) -> None:
         super().__init__()
-        self._documents, self._compilation, self._arguments = (
-            documents_of(exploration),
-            exploration.compilation,
-            exploration.arguments,
-        )
-        self._taken = exploration.measurements
+        self._exploration, self._compilation = exploration, exploration.compilation
         self.measured = int("timing" in exploration.measurements)
-        self.simulation = Simulation(self._documents, self._compilation, self._arguments)
-        self._is_xla = isinstance(self._compilation, XlaCompilation)
+        self.simulation = SimulatorStatus(exploration)
 
     @cached_property
     def parts(self) -> _Parts:
-        parts = _Parts(places_to_run(self._compilation), has_cold=not self._is_xla)
+        parts = _Parts(self._compilation)
         parts.again.on_click(lambda _: stoppably(self.run))
         parts.offer.on_click(lambda _: stoppably(self._run_on_simulator))
         return parts
 
     def run(self) -> None:
-        target = self.parts.target.value
+        target = self.parts.chosen
         self.running = self.parts.again.disabled = True
         self.parts.summary.value = self.parts.summary.value or f'<span style="{MUTED}">Compiling and running…</span>'
         self.children, self.parts.offer.layout.display = (self.parts.box,), "none"
         try:
-            if target == "sim":
-                self._show(self.simulation.run())
-            elif _is_gpu(target) and not self._is_xla and (missing := why_no_gpu(self._compilation.options)):
-                self._fail(str(missing))
-                self.parts.offer.layout.display = "block"
-            else:
-                self._measure(target)
+            self._show(self._measure(target))
         except HloError as error:
             self._fail(str(error))
+            if or_simulator(self._compilation, target) != target:
+                self.parts.offer.layout.display = "block"
         except BaseException as error:
             self._fail(f"The run stopped: {error!r}")
             raise
         finally:
             self.running = self.parts.again.disabled = False
 
-    def _measure(self, target: str) -> None:
-        run = timed_run(self._compilation, target, self._arguments, self.parts.cold.value)
-        self._taken["timing"] = take_profile(self._compilation, run)
-        self.measured += 1
-        self._show(run)
+    def _measure(self, target: Target) -> Run:
+        exploration, cold = self._exploration, self.parts.cold.value
+        with self.simulation.running() if target == SIM else nullcontext():
+            run = measure(exploration, target, exploration.arguments, self.simulation.report, cold)
+        self.measured += bool(run.seconds)
+        return run
 
     def _run_on_simulator(self) -> None:
-        self.parts.target.value = "sim"
+        self.parts.target.value = str(SIM)
         self.parts.summary.value = ""
         self.run()
 
@@ -130,16 +125,15 @@ class TimingPanel(traitlets.HasTraits):
         self.parts.summary.value = _summary(run, "Checking against the reference…", MUTED)
         self.parts.kernels.value = gpu_table(run.gpu, run.median, self._on_cpu(run)) if run.gpu else ""
         verdict = check(self._compilation, run)
-        mark, style = _VERDICTS[verdict.agrees]
+        mark, style = MARKS[verdict.agrees], _STYLES[verdict.agrees]
         self.parts.summary.value = _summary(run, f"{mark}{verdict.without_elements}", style)
         if verdict.summary != verdict.without_elements:  # a notebook may save the summary, but not the result
             self.parts.result.value = f"<div>{escape(verdict.summary)}</div>{self.parts.result.value}"
-        self.outcome = f"{_headline(run)}{' on made-up data' if run.made_up else ''} · {mark}{verdict.word}"
+        self.outcome = f"{headline(run.seconds)}{' on made-up data' if run.made_up else ''} · {mark}{verdict.word}"
 
-    def _on_cpu(self, run: Run) -> CpuTiming | HloError:
-        assert isinstance(self._compilation, ExplorerCompilation)
+    def _on_cpu(self, run: Run) -> KernelTimes | HloError:
         try:
-            return time_on_cpu(self._compilation, run.arguments)
+            return self._compilation.kernel_times(replace(run, target=CPU, gpu=None))
         except HloError as error:  # as for arguments that lie on the GPU
             return error
 
@@ -150,31 +144,12 @@ class TimingPanel(traitlets.HasTraits):
         self.outcome = f"Not run: {message.splitlines()[0]}"
 
 
-def _is_gpu(target: str) -> bool:
-    return target.startswith("cuda")
-
-
-def _headline(run: Run) -> str:
-    return units.duration(run.median) if run.seconds else "Simulated"
-
-
-def _method(run: Run) -> str:
-    count = len(run.seconds)
-    if not count:
-        return "in full. The simulator gives no time."
-    runs = "one measured run" if count == 1 else f"median of {count:,} measured runs"
-    if not run.gpu:
-        return f"{runs} on {run.target}"
-    return f"{runs} on {run.gpu.device}, with a {'cold' if run.gpu.cold else 'warm'} L2 cache and without transfers"
-
-
 def _summary(run: Run, verdict: str, style: str) -> str:
-    data = f"Made-up data (seed {run.seed}): {run.made_up}." if run.made_up else ""
     return (
-        f'<div style="line-height:1.5"><b style="font-size:19px">{_headline(run)}</b>'
-        f' <span style="{MUTED}">{escape(_method(run))}</span>'
+        f'<div style="line-height:1.5"><b style="font-size:19px">{headline(run.seconds)}</b>'
+        f' <span style="{MUTED}">{escape(method_of(run))}</span>'
         f'<div style="{style};font-weight:600">{escape(verdict)}</div>'
-        f'<div style="{MUTED}">{escape(data)}</div></div>'
+        f'<div style="{MUTED}">{escape(made_up_line(run.made_up))}</div></div>'
     )
 
 

@@ -15,11 +15,11 @@ import traitlets
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
-from explorer.jupyter import progress
 from explorer.jupyter.messages import Envelope, KernelReply, Message, RunnerState, SentAhead
-from explorer.jupyter.simulation import Simulation
+from explorer.jupyter.simulation import SimulatorStatus
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.timing_panel import TimingPanel
+from explorer.system import progress
 from explorer.view import assets, report, stored
 from explorer.view.documents import Documents, documents_of
 from explorer.view.encoding import pack
@@ -71,7 +71,7 @@ class LiveView(Listener):
         self._show(exploration)
 
     @property
-    def simulation(self) -> Simulation:
+    def simulation(self) -> SimulatorStatus:
         return self.panel.simulation
 
     @property
@@ -104,6 +104,7 @@ class LiveView(Listener):
 
     def _measured(self) -> None:
         self.panel.measured += 1
+        self.simulation.show_counters()
 
     def _show(self, exploration: Exploration) -> None:
         if exploration not in self._panels:

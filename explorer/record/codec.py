@@ -7,6 +7,7 @@ from functools import reduce
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
+from cattrs.gen import make_dict_structure_fn
 from cattrs.preconf.json import make_converter
 
 from explorer.base.provenance import Lineage
@@ -16,6 +17,7 @@ from explorer.base.symbolic.substitution import OPERATIONS
 from explorer.hlo.ir import Module
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
+from explorer.record.measurements import SweepPoint
 from explorer.record.stage import Line, SourcePlace
 
 _MOST_TERMS = 64
@@ -32,6 +34,7 @@ class Codec:
         self._sizes: dict[str, Var] = {}
         self.converter = converter = make_converter(omit_if_default=True)
         converter.register_structure_hook(str, lambda text, _: _text(text))
+        converter.register_structure_hook(SweepPoint, make_dict_structure_fn(SweepPoint, converter))  # by its fields
         converter.register_unstructure_hook(Lineage, self._number)
         converter.register_structure_hook(Lineage, lambda number, _: self._lineages[number])
         converter.register_unstructure_hook_func(lambda kind: kind is Line, self._line_row)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import accumulate
@@ -33,6 +33,7 @@ from explorer.record.circumstances import Circumstances
 from explorer.record.codec import Codec
 from explorer.record.kernels import with_frequencies
 from explorer.record.llvm_passes import LlvmPasses
+from explorer.record.measurements import Measurements
 from explorer.record.memory import MemoryTimeline
 from explorer.record.python_source import mark_files, with_places
 from explorer.record.record import Decision, Kernel, LaunchSize, PassRun, Record, Resources, Unfused
@@ -97,7 +98,7 @@ class _Body:
 
 def save(
     record: Record,
-    taken: Mapping[str, Any],
+    taken: Measurements,
     path: Path,
     with_reasons: bool,
     source: bool | None = None,
@@ -143,7 +144,7 @@ def _version_for(record: Record) -> int:
 
 
 @collector_paused()
-def read(path: Path) -> tuple[Record, dict[str, Any]]:
+def read(path: Path) -> tuple[Record, Measurements]:
     whole = _read_json(path)
     try:
         codec = Codec(whole["lineages"])
@@ -153,14 +154,14 @@ def read(path: Path) -> tuple[Record, dict[str, Any]]:
         module.read_from = path.absolute()
         codec.use_sizes_of(module)
         record = _record(codec.converter.structure(whole, _Body), module, path)
-        taken = codec.converter.structure(whole["taken"], soundness.Taken)
+        taken = codec.converter.structure(whole["taken"], Measurements)
         costs = [cost for kernel in record.kernels for cost in (kernel.flops, kernel.bytes) if cost is not None]
         soundness.require(all(k.note or None not in (k.flops, k.bytes) for k in record.kernels), "a kernel has no cost")
         fused = record.fused
         if fused and not fused.problems and not any("frequency" in kernel for kernel in whole["kernels"]):
             record.kernels = with_frequencies(record.kernels, fused)
-        soundness.check_taken(taken, {size.name for cost in costs for size in variables(cost)})
-        return record, dict(taken)
+        soundness.check_measurements(taken, {size.name for cost in costs for size in variables(cost)})
+        return record, taken
     except _DAMAGE as error:
         hint = cattrs.transform_error(error)[0] if isinstance(error, cattrs.BaseValidationError) else _why(error)
         raise HloError(f"the trace in {path.name} is damaged", hint=hint) from None

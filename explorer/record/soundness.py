@@ -1,50 +1,13 @@
 """What a saved trace must meet beyond the types of its fields: each number in it is used as a place or a divisor."""
 
-# Annotations are not postponed here: a TypedDict would then take its NotRequired keys to be required.
 from collections.abc import Iterable
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 from explorer.record.llvm_passes import LlvmPasses
+from explorer.record.measurements import Measurements, Peak
 from explorer.record.memory import MemoryTimeline
 
 _DEEPEST_FINDING = 32
-
-
-class _Peak(TypedDict):
-    flops: float | None
-    copies: list[list[float]]
-    measured: NotRequired[bool]
-    disturbed: NotRequired[bool]
-
-
-class _Timing(TypedDict):
-    target: str
-    machine: str
-    seconds: list[float]
-    kernels: dict[str, float]
-    launches: dict[str, int | None]
-    sizes: dict[str, int]
-    peak: _Peak | None
-    method: str
-    notes: list[str]
-    is_inflated: NotRequired[bool]
-
-
-class _Sweep(TypedDict):
-    variable: str
-    target: str
-    machine: str
-    made_up: bool
-    points: list[dict[str, int | float | str]]
-
-
-class Taken(TypedDict, total=False):
-    """Other keys are kept as they are."""
-
-    timing: _Timing
-    sweep: _Sweep
-    llvm_passes: list[list[str]]
-    values: dict[str, Any]
 
 
 def require(holds: object, what: str) -> None:
@@ -67,16 +30,18 @@ def check_llvm_passes(passes: LlvmPasses) -> None:
     _within((remark.run for remark in passes.remarks), len(passes.runs), "a remark's pass")
 
 
-def check_taken(taken: Taken, sizes: set[str]) -> None:
+def check_measurements(measured: Measurements, sizes: set[str]) -> None:
     """`sizes` are those that the kernels' costs depend on."""
-    require(all(len(pair) == 2 for pair in taken.get("llvm_passes", ())), "an opened kernel needs a target and a name")
-    _check_finding(taken.get("values"), 0)
-    if timing := taken.get("timing"):
+    require(
+        all(len(pair) == 2 for pair in measured.get("llvm_passes", ())), "an opened kernel needs a target and a name"
+    )
+    _check_finding(measured.get("values"), 0)
+    if timing := measured.get("timing"):
         require(timing["seconds"], "the timing has no runs")
         require(min([*timing["seconds"], *timing["kernels"].values()]) >= 0, "a time is negative")
         require(sizes <= timing["sizes"].keys() or not timing["kernels"], "the timing lacks a run-time size")
         if peak := timing["peak"]:
-            require(peak.keys() <= _Peak.__annotations__.keys(), "the peak has an unknown field")
+            require(peak.keys() <= Peak.__annotations__.keys(), "the peak has an unknown field")
             require(
                 peak["copies"] and all(len(c) == 2 and min(c) > 0 for c in peak["copies"]), "the peak has no bandwidth"
             )

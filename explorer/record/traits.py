@@ -21,11 +21,13 @@ class Traits:
     """Of a sharded module it compiles one device's part."""
     has_own_arithmetic: bool = False
     """It may flush subnormal numbers and keep excess precision, which the reference interpreter does not."""
+    is_timed_with_events: bool = False
+    """On a GPU. If not, its times there are by the wall clock, and the two cannot be compared."""
     is_read_from_dumps: bool = False
     """Its stages are parsed from files. That takes time, and they have no log of rewrites, loops or LLVM's passes."""
 
 
-_EXPLORER = Traits("hlo-explorer", stores_densely=True, leaves_ops_to_host=True)
+_EXPLORER = Traits("hlo-explorer", stores_densely=True, leaves_ops_to_host=True, is_timed_with_events=True)
 _XLA = Traits(
     "jaxlib",
     embeds_constants=True,

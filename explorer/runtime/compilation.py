@@ -7,16 +7,20 @@ from typing import Any, NoReturn, Protocol
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.record.record import Record
 from explorer.runtime.controls import Controls
+from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Executable
+from explorer.runtime.runs import KernelTimes, Run
 
 CompilerSettings = Mapping[str, Any]
 """A compiler's options by name, as users give them to `explore`."""
 
 NO_INPUT = HloError("this trace holds no input to compile again", hint="Explore the program itself.")
+NO_DEVICE_PROGRAM = HloError("the simulator runs only the PTX of our own compiler")
 
 
 class Compilation(Protocol):
@@ -30,6 +34,8 @@ class Compilation(Protocol):
     """The compiler's own options that differ from their defaults."""
     why_no_run: HloError | None
     """Set where there is no program that could run here, whatever the target."""
+    has_device_program: bool
+    """Whether we can launch its GPU code ourselves, as the simulator and timing by events need."""
 
     @property
     def record(self) -> Record:
@@ -45,6 +51,12 @@ class Compilation(Protocol):
     def executable(self, target: str) -> Executable:
         """Raises HloError if it cannot run there, saying why."""
 
+    def device_program(self, target: Target) -> DeviceProgram:
+        """For a GPU or the simulator. Raises HloError unless `has_device_program`."""
+
+    def kernel_times(self, run: Run) -> KernelTimes:
+        """For a run of its executable, which it may repeat. Raises HloError if they cannot be timed, saying why."""
+
     def controls(self) -> Controls:
         """What can be changed. This and the next raise HloError if it cannot be compiled again, saying why."""
 
@@ -57,6 +69,8 @@ class Compilation(Protocol):
 
 class RecordedCompilation:
     """A saved trace, a dump, or a view's snapshot: there is no program to run and no input to compile again."""
+
+    has_device_program = False
 
     def __init__(
         self, record: Record, why_no_run: HloError, why_fixed: HloError = NO_INPUT, original: Module | None = None
@@ -76,6 +90,12 @@ class RecordedCompilation:
         return self
 
     def executable(self, target: str) -> NoReturn:
+        raise self._why_no_run
+
+    def device_program(self, target: Target) -> NoReturn:
+        raise NO_DEVICE_PROGRAM
+
+    def kernel_times(self, run: Run) -> NoReturn:
         raise self._why_no_run
 
     def controls(self) -> NoReturn:

@@ -18,7 +18,8 @@ from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.hlo.sizes import bind_sizes
-from explorer.reference.host_io import HostIO, run_replicas
+from explorer.reference.host_io import HostIO
+from explorer.reference.replicas import run_replicas
 from explorer.runtime.timer import MEASUREMENT, Budget, Timer, seconds_of
 from explorer.runtime.values import conform, nest
 
@@ -104,9 +105,6 @@ class Executable:
             raise HloError("replicas take turns on one device, so they are neither timed nor counted there")
         arrays, sizes = self._flatten(conform(self.module, arguments, self._adopt))
         return RunnerInputs(arrays, sizes, HostIO(None, discard, self.options.custom_calls))
-
-    def prepare(self, arguments: Sequence[Any]) -> tuple[list[Array], dict[Var, int]]:
-        return self._flatten(conform(self.module, arguments, self._adopt))
 
     def sizes_of(self, arguments: Sequence[Any]) -> Mapping[Var, int]:
         """The run-time sizes of a call with these arguments."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from explorer.base.targets import Target
 
 
 class KernelTimes(NamedTuple):
@@ -14,6 +16,7 @@ class KernelTimes(NamedTuple):
     method: str  # how they were timed, as a sentence
     whole_run: float = 0  # the seconds of a run while its kernels were timed
     has_overhead: bool = False  # the method adds a cost of its own to each launch
+    sizes: Mapping[str, int] = {}  # the run-time sizes that they ran at, by name
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +63,17 @@ class GpuTiming:
             {kernel.name: kernel.launches for kernel in self.kernels},
             f"Kernels were timed with events, a launch at a time, with {self.cache}.",
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    target: Target
+    arguments: list[Any] = field(repr=False)  # one for each parameter
+    made_up: str  # what the user did not give, in words; empty if nothing
+    result: Any = field(repr=False)  # of the first call, which is never timed
+    seconds: list[float] = field(default_factory=list, repr=False)  # of each further call, without transfers to a GPU
+    gpu: GpuTiming | None = None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)

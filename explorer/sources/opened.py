@@ -10,6 +10,7 @@ from typing import Any
 
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module
+from explorer.record.measurements import Measurements
 from explorer.record.stage import Stage
 from explorer.runtime.compilation import Compilation
 from explorer.sources.arguments import for_text, lasting
@@ -29,7 +30,7 @@ class Opened:
     """Compiles the same input with the other compiler."""
     function: StagedFunction | None = None
     """For a module that JAX made: how the function's arguments and results correspond to the module's."""
-    measurements: dict[str, Any] = field(default_factory=dict)
+    measurements: Measurements = field(default_factory=Measurements)
     """Those that came with the source."""
     has_other_modules: bool = False
     """Whether `module=` can open those that the record lists as `choices`."""

@@ -42,7 +42,7 @@ def _resources(request: Request) -> dict[str, list[Resources]]:
 
 def _simulated(request: Request) -> heat.SimulatorHeat | None:
     """Of the last run on the simulator. None before the first."""
-    simulated = documents_of(request.exploration).simulated
+    simulated = request.exploration.simulated
     return heat.describe(request, simulated) if simulated else None
 
 
@@ -65,7 +65,6 @@ def documents_of(exploration: Exploration) -> Documents:
 class Documents:
     def __init__(self, exploration: Exploration) -> None:
         self.exploration, self.record = exploration, (record := exploration.compilation.record)
-        self.simulated: heat.Simulated | None = None
         # A kernel may answer a widget from one thread while a cell saves a report from another.
         self._lock = threading.RLock()
         self._lineages = LineageTable(user_lines(record))

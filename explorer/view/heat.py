@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.record.stage import Stage
-from explorer.runtime.cuda.counting import Counts
+from explorer.runtime.cuda.counting import Simulated
 from explorer.simulator import LineCounters, SimulationError
 from explorer.view.questions import Request
 
 _OTHER_CODE = 'The simulator ran the PTX for sm_90. To see its lines, add the target "sim".'
-
-
-class Simulated(NamedTuple):
-    outcome: Counts | HloError
-    ptx: Stage | None  # what ran; None if it did not come to that
-    notes: list[str]
 
 
 class CounterFigures(NamedTuple):
@@ -51,16 +44,16 @@ class SimulatorHeat(TypedDict):
 
 
 def describe(request: Request, simulated: Simulated) -> SimulatorHeat:
-    record, (outcome, ptx, notes) = request.record, simulated
-    stages = [n for n, stage in enumerate(record.stages) if ptx and stage.kind == "ptx" and stage.text == ptx.text]
-    if ptx and not stages:
+    record, (outcome, program, targets, notes) = request.record, simulated
+    stages = [n for n, stage in enumerate(record.stages) if stage.kind == "ptx" and stage.target in targets]
+    if program and not stages:
         notes = [*notes, _OTHER_CODE]
     if isinstance(outcome, HloError):
         line = outcome.line if isinstance(outcome, SimulationError) else None
         return {"stages": stages, "notes": notes, "fault": {"message": str(outcome), "line": line}}
-    assert ptx
+    assert program
     # A back end makes some lineages of its own, and the viewer knows those of the stage that it shows.
-    shown = record.stages[stages[0]] if stages else ptx
+    shown = [line.lineage for line in record.stages[stages[0]].lines] if stages else program.lineages
     ops = roll_up(outcome.lines, shown, {kernel.lineage for kernel in record.kernels})
     ops |= {k.lineage: outcome.kernels[k.name].total for k in record.kernels if k.name in outcome.kernels}
     return {
@@ -75,11 +68,13 @@ def describe(request: Request, simulated: Simulated) -> SimulatorHeat:
     }
 
 
-def roll_up(lines: Mapping[int, LineCounters], ptx: Stage, kernels: set[Lineage]) -> dict[Lineage, LineCounters]:
+def roll_up(
+    lines: Mapping[int, LineCounters], lineages: Sequence[Lineage | None], kernels: set[Lineage]
+) -> dict[Lineage, LineCounters]:
     """A line counts for its op and for all that this was made from. A kernel's own lines count for none of its ops."""
     own: defaultdict[Lineage, LineCounters] = defaultdict(LineCounters)
     for number, counters in lines.items():
-        if (lineage := ptx.lines[number - 1].lineage) and lineage not in kernels:
+        if (lineage := lineages[number - 1]) and lineage not in kernels:
             own[lineage] += counters
     totals: defaultdict[Lineage, LineCounters] = defaultdict(LineCounters)
     for lineage, counters in own.items():

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
 
-from explorer.answers.profile import Timing
 from explorer.base import units
 from explorer.base.provenance import Lineage
 from explorer.view.questions import Request
@@ -30,7 +29,7 @@ class Measured(TypedDict):
 def measured(request: Request) -> Measured | None:
     """Of the last run. None before the first."""
     record = request.record
-    timing: Timing | None = request.exploration.measurements.get("timing")
+    timing = request.exploration.measurements.get("timing")
     if not (timing and timing["kernels"]):
         return None
     seconds = {k.lineage: timing["kernels"][k.name] for k in record.kernels if k.name in timing["kernels"]}

@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.answers.agreement import Verdict
 from explorer.answers.compare.pair import Pair
+from explorer.answers.compare.times import ComparedTimes
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.hlo.left_out import left_out_constants
@@ -18,7 +19,6 @@ from explorer.record.sharing import Gate
 from explorer.record.stage import Stage
 from explorer.runtime.compilation import RecordedCompilation
 from explorer.view.documents import Documents, documents_of
-from explorer.view.heat import Simulated
 
 # SASS and resources take a run of the assembler over every kernel.
 _MOST_KERNELS_FOR_SASS = 20
@@ -77,7 +77,7 @@ class _RecordedPair(Pair):
         return self._live.verdict
 
     @property
-    def times(self) -> dict[str, Any]:
+    def times(self) -> ComparedTimes:
         return self._live.times
 
 
@@ -104,7 +104,7 @@ class Snapshot:
             a, b = (shared if side is own else self._shared(side, self._gate(side)) for side in pair.sides)
             shared.comparison = _RecordedPair(a, b, pair)
         self.record, self.documents = shared.compilation.record, documents_of(shared)
-        self.documents.simulated = live.simulated and self._simulated(live.simulated)
+        shared.simulated = live.exploration.simulated
 
     def _gate(self, live: Exploration) -> Gate:
         return Gate(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
@@ -114,16 +114,9 @@ class Snapshot:
             RecordedCompilation(gate.record, HloError("there is no kernel"), original=live.compilation.module),
             live.arguments if self._values else _blank(list(live.arguments)),
             tab=live.tab,
-            measurements=dict(live.measurements) if self._values else gate.measurements(live.measurements),
+            measurements=live.measurements.copy() if self._values else gate.measurements(live.measurements),
             module_name=live.module_name,
         )
-
-    def _simulated(self, live: Simulated) -> Simulated:
-        """The counters find their stage by its text."""
-        stages = (stage for stage in self._live.record.stages if stage.kind == "ptx")
-        ran = next((stage.target for stage in stages if live.ptx and stage.text == live.ptx.text), None)
-        shown = (stage for stage in self.record.stages if stage.kind == "ptx" and stage.target == ran)
-        return live._replace(ptx=next(shown, live.ptx))
 
     def was_opened(self, stage: Stage) -> bool:
         return (stage.name, stage.target) in self._opened

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 from explorer.base.arrays import token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
+from explorer.base.targets import Target
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.record import Record
 from explorer.reference.host_io import HostIO
-from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
-from explorer.runtime.compilation import Compilation, CompilerSettings
+from explorer.runtime.compilation import NO_DEVICE_PROGRAM, Compilation, CompilerSettings
 from explorer.runtime.controls import Controls
-from explorer.runtime.executable import Executable
-from explorer.runtime.timer import MEASUREMENT, Budget
+from explorer.runtime.executable import Executable, RunnerInputs
+from explorer.runtime.runs import KernelTimes, Run
+from explorer.runtime.timer import Budget
 from explorer.xla import options as xla_options
 from explorer.xla.controls import controls_for
 from explorer.xla.options import XlaOptions
-from explorer.xla.profiler import KernelTimes as KernelTimes
 from explorer.xla.running import XlaProgram
 
 _T = TypeVar("_T")
@@ -37,6 +37,8 @@ class Recompiler(NamedTuple):
 
 class XlaCompilation:
     """It has one target. Where `runs` or `recompiler` is an error, that says why there is none."""
+
+    has_device_program = False
 
     def __init__(
         self, record: Record, runs: XlaProgram | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
@@ -56,18 +58,24 @@ class XlaCompilation:
         return self
 
     def executable(self, target: str) -> Executable:
-        """A call includes the transfers to the device, and to the worker if there is one. For times, use `time`."""
+        """A call includes the transfers to the device, and to the worker if there is one."""
         if target not in self.targets and not (target == "cuda" and self.targets[0].startswith("cuda")):
             raise HloError(f"XLA compiled this for {self.targets[0]}, not for {target}")
         return Executable(self.module, self._complete.runner, self.options, lambda: self._complete)
 
-    def time(self, arguments: Sequence[Any] = (), budget: Budget = MEASUREMENT) -> list[float]:
-        """The seconds of each of several runs, without transfers. Arguments that are left out are made up."""
-        return _or_raise(self._runs).time(self._arrays(arguments), budget)
+    def device_program(self, target: Target) -> NoReturn:
+        raise NO_DEVICE_PROGRAM
 
-    def profile(self, arguments: Sequence[Any] = ()) -> KernelTimes:
-        """From XLA's profiler. Arguments that are left out are made up."""
-        return _or_raise(self._runs).profile(self._arrays(arguments), [kernel.name for kernel in self.record.kernels])
+    def kernel_times(self, run: Run) -> KernelTimes:
+        arrays = _without_tokens(self._complete.bind(run.arguments).arguments)
+        times = _or_raise(self._runs).profile(arrays, [kernel.name for kernel in self.record.kernels])
+        if (devices := self.record.partitions) == 1:
+            return times
+        return times._replace(  # the profile has the launches of them all
+            seconds={name: total / devices for name, total in times.seconds.items()},
+            launches={name: max(round((total or 0) / devices), 1) for name, total in times.launches.items()},
+            method=f"{times.method.removesuffix('.')}, and are for one device: the mean of {devices}.",
+        )
 
     def controls(self) -> Controls:
         return controls_for(self.settings, [*self._first_passes, *self.record.passes], self._other_targets)
@@ -95,10 +103,7 @@ class XlaCompilation:
     @cached_property
     def _complete(self) -> Executable:
         runner = _Runner(_or_raise(self._runs), self.module.entry.root.shape)
-        return Executable(fill_constants(self.module), runner, self.options, lambda: self._complete)
-
-    def _arrays(self, given: Sequence[Any]) -> list[Array]:
-        return _without_tokens(self._complete.prepare(complete_arguments(self.module, given))[0])
+        return Executable(fill_constants(self.module), runner, self.options)
 
 
 def _or_raise(value: _T | HloError) -> _T:
@@ -118,6 +123,9 @@ class _Runner:
             raise HloError("XLA's run gives no result for a jax.Ref that the function changes", hint=hint)
         results = iter(arrays)
         return [token() if leaf.dtype is TOKEN else _unpadded(next(results), leaf) for leaf in self._results]
+
+    def time(self, inputs: RunnerInputs, budget: Budget) -> list[float]:
+        return self._runs.time(_without_tokens(inputs.arguments), budget)
 
 
 def _unpadded(array: Array, shape: ArrayShape) -> Array:

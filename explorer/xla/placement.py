@@ -15,12 +15,12 @@ from explorer.base.arrays import as_array
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Module
 from explorer.reference.host_io import ANNOTATION_TARGETS
+from explorer.runtime.runs import KernelTimes
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.interrupts import interruptibly
 from explorer.xla import compiling, jaxlib_api
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.options import XlaOptions
-from explorer.xla.profiler import KernelTimes
 from explorer.xla.remote import build_in_worker, rehearse
 from explorer.xla.running import XlaProgram
 

@@ -8,8 +8,9 @@ import statistics
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from explorer.runtime.runs import KernelTimes
 
 RUN = "hlo-explorer run"
 """The annotation around each profiled run."""
@@ -17,18 +18,8 @@ RUN = "hlo-explorer run"
 _END = "end: "
 
 
-@dataclass(frozen=True)
-class KernelTimes:
-    """Measured, and averaged over the middle half of the profiled runs."""
-
-    seconds: dict[str, float]  # for each kernel that ran, all its launches in one run
-    total: float  # one whole run under the profiler. Kernels that run side by side can add up to more
-    runs: int = 1
-    launches: dict[str, int] = field(default_factory=dict)  # of each kernel, in one run
-
-
 def kernel_times(profile: Any, kernels: Collection[str], counted: int = 0) -> KernelTimes:
-    """`counted` is how many of the last runs count, if those before them only warmed up."""
+    """Averaged over the middle half of the runs. Only the last `counted` count, if those before them warmed up."""
     events = [event for plane in profile.planes for line in plane.lines for event in line.events]
     runs = sorted((event.start_ns, event.duration_ns) for event in events if event.name == RUN)
     devices = [plane for plane in profile.planes if plane.name.startswith("/device:")]
@@ -43,7 +34,8 @@ def kernel_times(profile: Any, kernels: Collection[str], counted: int = 0) -> Ke
             seconds[name] += duration / 1e9 / len(typical)
             counts[name] += 1
     each = {name: max(1, round(count / len(typical))) for name, count in counts.items()}
-    return KernelTimes(dict(seconds), statistics.fmean(runs[k][1] for k in typical) / 1e9, len(by_length), each)
+    whole_run = statistics.fmean(runs[k][1] for k in typical) / 1e9
+    return KernelTimes(dict(seconds), each, "Kernels were timed by XLA's profiler.", whole_run, has_overhead=True)
 
 
 def _on_host(events: list[Any], kernels: Collection[str]) -> Iterator[tuple[str, float, float]]:

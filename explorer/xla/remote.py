@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.runtime.runs import KernelTimes
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.forking import new_lock
 from explorer.system.scratch import Scratch
@@ -20,7 +21,6 @@ from explorer.system.workers import Died, Worker
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.pass_times import PassTime
-from explorer.xla.profiler import KernelTimes
 
 _FATAL = re.compile(r"^F[0-9]{4} [^\]]*\] (.*)", re.MULTILINE)
 _DOING = {"build": "compiled this module", "dump": "compiled this module", "convert": "converted this StableHLO"}

@@ -11,10 +11,10 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.runtime.runs import KernelTimes
 from explorer.runtime.timer import MEASUREMENT, Budget, Sample, Timer, seconds_of
 from explorer.system.free_memory import check_memory
 from explorer.xla import jaxlib_api, profiler
-from explorer.xla.profiler import KernelTimes
 
 _PROFILED = Budget(fewest_runs=1, most_runs=20)
 

@@ -14,6 +14,7 @@ from explorer.reference.made_up import made_up_arguments
 from explorer.system import free_memory
 from tests.alive.processes import alone, only_linux
 from tests.programs import module
+from tests.runs import kernel_times
 
 MIB = 1 << 20
 FILL = module("x = f32[] parameter(0)", "ROOT y = f32[25,1024,1024] broadcast(x)")
@@ -88,8 +89,9 @@ def test_a_run_of_xlas(calls_back):
     def function(x):
         return jnp.full((1 << 20, 1 << 20), jax.pure_callback(np.abs, x, x) if calls_back else x)
 
-    compilation = explorer.explore(function, np.float32(1))._compilation
-    for run in (lambda: compilation.executable("cpu")(1), compilation.time, compilation.profile):
+    trace = explorer.explore(function, np.float32(1))
+    executable = trace._compilation.executable("cpu")
+    for run in (lambda: executable(1), lambda: executable.time([1]), lambda: kernel_times(trace)):
         assert "XLA's run needs 8192 GiB of memory" in refusal(run)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 import explorer
 from explorer.answers import racing
-from explorer.compiler.cpu.peak import Peak, PeakKeeper
+from explorer.compiler.cpu.peak import PeakKeeper
+from explorer.record.measurements import Peak
 from explorer.runtime.timer import Timer
 from explorer.xla.running import Loaded
 from tests.runtime.cuda.stand_in import run_on_stand_in
@@ -69,6 +70,10 @@ def test_a_difference_that_outlasts_a_change_of_pace_is_no_noise():
     assert racing.verdict([3, 3], [2, 2]).is_noise is None
 
 
+def peak_of(flops, copies, disturbed=False):
+    return Peak(flops=flops, copies=copies, measured=True, disturbed=disturbed)
+
+
 class Machine:
     """Its figures are at `pace` of the best, and `is_busy` is whether a measurement notices the load."""
 
@@ -76,7 +81,7 @@ class Machine:
 
     def measure(self):
         self.measurements += 1
-        return Peak(100 * self.pace, [(1, 10 * self.pace)], disturbed=self.is_busy)
+        return peak_of(100 * self.pace, [(1, 10 * self.pace)], disturbed=self.is_busy)
 
     def probe(self):
         return 100 * self.pace, self.is_busy
@@ -87,19 +92,19 @@ def test_a_peak_from_a_busy_machine_is_replaced_once_it_is_quiet(pace, is_notice
     machine = Machine()
     peak = PeakKeeper(machine.measure, machine.probe)
     machine.pace, machine.is_busy = pace, is_noticed
-    assert (peak().flops, peak().disturbed, machine.measurements) == (100 * pace, is_noticed, 1)
+    assert (peak()["flops"], peak()["disturbed"], machine.measurements) == (100 * pace, is_noticed, 1)
     machine.pace, machine.is_busy = 1.0, False
-    assert peak() == peak() == Peak(100, [(1, 10)]) and machine.measurements == 2
+    assert peak() == peak() == peak_of(100, [(1, 10)]) and machine.measurements == 2
     machine.pace, machine.is_busy = pace, is_noticed
-    assert peak() == Peak(100, [(1, 10)]) and machine.measurements == 2
+    assert peak() == peak_of(100, [(1, 10)]) and machine.measurements == 2
 
 
 def test_an_old_peak_is_measured_again_and_never_lowered(monkeypatch):
-    figures = iter([Peak(100, [(1, 5), (2, 4)]), Peak(90, [(1, 10), (2, 3)])])
+    figures = iter([peak_of(100, [(1, 5), (2, 4)]), peak_of(90, [(1, 10), (2, 3)])])
     peak, now = PeakKeeper(lambda: next(figures), lambda: (100, False)), time.monotonic()
     peak()
     monkeypatch.setattr(time, "monotonic", lambda: now + 3600)
-    assert peak() == Peak(100, [(1, 10), (2, 4)])
+    assert peak() == peak_of(100, [(1, 10), (2, 4)])
 
 
 def test_on_a_gpu_both_sides_are_timed_in_one_way():
@@ -108,8 +113,10 @@ def test_on_a_gpu_both_sides_are_timed_in_one_way():
         import explorer
         from explorer.answers import racing
         from explorer.runtime.cuda.timing import Stopwatch
-        from explorer.answers.paired_times import Contestant, compare_times
-        from explorer.answers.timing import first_run
+        from explorer.answers.compare.times import Contestant, compare_times
+        from explorer.answers.running.arguments import complete
+        from explorer.answers.running.execution import first_run
+        from explorer.base.targets import CPU, CUDA
         from explorer.base.errors import HloError
 
         racing._BUDGET_SECONDS = racing._TURN_SECONDS = 0
@@ -117,8 +124,8 @@ def test_on_a_gpu_both_sides_are_timed_in_one_way():
         text = "x = f32[64] parameter(0)  y = negate(x)"
         ours = explorer.explore(text, target="cuda")._compilation
         xla = explorer.explore(text, target="cpu", compiler="xla")._compilation
-        a, b = (Contestant(name, ours, first_run(ours, "cuda"), None) for name in "ab")
-        theirs = Contestant("b", xla, first_run(xla, "cpu"), None)
+        a, b = (Contestant(name, ours, first_run(ours, CUDA, complete(ours)), None) for name in "ab")
+        theirs = Contestant("b", xla, first_run(xla, CPU, complete(xla)), None)
 
         times = compare_times([a, b])
         assert times["a"]["median"] == times["b"]["median"] == 3600 and "both with the GPU's events" in times["summary"]

@@ -5,12 +5,15 @@ import pytest
 
 import explorer
 from explorer.answers.checking import check
-from explorer.answers.timing import Run, time_on_cpu, timed_run
+from explorer.answers.running import simulation
+from explorer.answers.running.execution import run_and_time
 from explorer.base import units
 from explorer.base.options import Options
+from explorer.base.targets import CPU, INTERPRETER
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.machines import why_no_gpu
-from explorer.jupyter import simulation
+from explorer.runtime.runs import Run
+from tests.runs import kernel_times
 from tests.runtime.cuda.stand_in import run_on_stand_in
 from tests.views import documents_of, view_of
 
@@ -29,12 +32,12 @@ def run_panel(text, target):
 
 def test_a_wrong_result_is_not_ticked():
     x = np.ones(4, np.float32)
-    assert check(compiled(DOUBLE), Run("cpu", [x], x * 2, [1.0], "")).agrees is True
-    assert check(compiled(DOUBLE), Run("cpu", [x], x * 3, [1.0], "")).agrees is False
+    assert check(compiled(DOUBLE), Run(CPU, [x], "", x * 2)).agrees is True
+    assert check(compiled(DOUBLE), Run(CPU, [x], "", x * 3)).agrees is False
 
 
 def test_made_up_arguments_differ_between_replicas():
-    run = timed_run(compiled(DOUBLE, replicas=2), "interpreter")
+    run = run_and_time(compiled(DOUBLE, replicas=2), INTERPRETER)
     assert run.result.shape == (2, 4) and not np.array_equal(*run.result)
 
 
@@ -59,7 +62,7 @@ def test_the_outcome_claims_no_more_than_was_done(text, target, outcome):
 
 def test_the_simulator_is_never_timed():
     with pytest.raises(explorer.HloError, match="no times"):
-        timed_run(compiled(DOUBLE, ["sim"]), "sim")
+        explorer.explore(DOUBLE, target="sim").profile()
     panel = run_panel(DOUBLE, "sim")
     assert not re.search(r"\d (ns|µs|ms|s)\b|measured", panel.outcome + panel.parts.summary.value)
     assert not panel.parts.plot.value and "float32[4]" in panel.parts.result.value
@@ -91,10 +94,10 @@ def test_with_no_gpu_the_panel_says_what_is_missing_and_offers_the_simulator(tar
 
 def test_each_kernel_is_timed_on_the_cpu_even_beside_a_call_of_python():
     x = np.ones(4096, np.float32)
-    timing = time_on_cpu(compiled("x = f32[4096] parameter(0)\ny = tanh(x)\nz = negate(y)", fusion=False), [x])
-    assert timing.launches == {"fusion.1": 1, "fusion.2": 1} and min(timing.kernels.values()) > 0
+    timing = kernel_times(explorer.explore("x = f32[4096] parameter(0)\ny = tanh(x)\nz = negate(y)", fusion=False), [x])
+    assert timing.launches == {"fusion.1": 1, "fusion.2": 1} and min(timing.seconds.values()) > 0
     through_scipy = "x = c64[8] parameter(0)\ny = negate(x)\nz = c64[8] fft(y), fft_type=FFT, fft_length={8}"
-    assert list(time_on_cpu(compiled(through_scipy), [np.ones(8, np.complex64)]).kernels) == ["fusion.1"]
+    assert list(kernel_times(explorer.explore(through_scipy), [np.ones(8, np.complex64)]).seconds) == ["fusion.1"]
 
 
 def test_on_a_gpu_each_kernel_stands_beside_the_cpu_and_apart_from_the_transfers():

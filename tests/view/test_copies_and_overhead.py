@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.profile import summary, take_profile
-from explorer.answers.timing import timed_run
+from explorer.answers.running.execution import run_and_time
+from explorer.answers.running.profile import profile_of, take_profile
+from explorer.base.targets import CPU
 from explorer.compiler.stages.kernels import of_whole_run
+from explorer.runtime.runs import KernelTimes
 from explorer.xla.compilation import XlaCompilation
-from explorer.xla.profiler import KernelTimes
 
 jax = pytest.importorskip("jax")
 
@@ -67,9 +68,9 @@ def test_our_memory_says_that_it_does_not_use_donations(donated):
 def test_times_that_the_profiler_inflates_give_no_share_of_the_peak(monkeypatch, kernels, profiled_run, is_inflated):
     trace = explorer.explore(lambda x: x * 2, CACHE, target="cpu")
     (kernel,), compilation = trace.kernels, trace._exploration.compilation
-    times = KernelTimes({kernel.name: kernels}, profiled_run, launches={kernel.name: 1})
-    monkeypatch.setattr(XlaCompilation, "profile", lambda *_: times)
-    run = replace(timed_run(compilation, "cpu", trace._exploration.arguments), seconds=[1.0])
-    profile = summary(take_profile(compilation, run), trace._record)
+    times = KernelTimes({kernel.name: kernels}, {kernel.name: 1}, "", profiled_run, has_overhead=True)
+    monkeypatch.setattr(XlaCompilation, "kernel_times", lambda *_: times)
+    run = replace(run_and_time(compilation, CPU, trace._exploration.arguments), seconds=[1.0])
+    profile = profile_of(take_profile(compilation, run), trace._record)
     assert any("40 times the run" in note for note in profile["notes"]) == is_inflated
     assert (profile["kernels"][0]["share_of_peak"] is None) == is_inflated

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.profile import kernel_figures
-from explorer.compiler.cpu.peak import Peak, cpu_peak
+from explorer.answers.running.profile import kernel_figures
+from explorer.answers.running.sweep import _compiled_alike
+from explorer.compiler.cpu.peak import cpu_peak
+from explorer.record.measurements import Peak, bandwidth, floors
 from tests.cost_programs import BLOCKED, FFT, MENDED, looping, tanh_of
 from tests.views import documents_of
 
@@ -80,15 +82,15 @@ def test_decisions_are_plain_data_and_mark_what_goes_by_way_of_the_host():
 
 def test_the_peak_has_a_bandwidth_for_each_size():
     peak = cpu_peak()
-    sizes, rates = zip(*peak.copies)
-    assert peak.flops > 0 and rates[-1] > 0
+    sizes, rates = zip(*peak["copies"])
+    assert peak["flops"] > 0 and rates[-1] > 0
     assert list(sizes) == sorted(sizes) and list(rates) == sorted(rates, reverse=True)
 
 
 def test_a_floor_is_the_longer_of_arithmetic_and_a_copy_of_that_size():
-    peak = Peak(100.0, [(10, 40.0), (1000, 10.0)])
-    assert [peak.bandwidth(size) for size in (0, 100, 1e6)] == pytest.approx([40, 25, 10])
-    assert (peak.floor(1000, 10), peak.floor(1, 2000)) == (10, 200)
+    peak = Peak(flops=100.0, copies=[[10, 40.0], [1000, 10.0]])
+    assert [bandwidth(peak, size) for size in (0, 100, 1e6)] == pytest.approx([40, 25, 10])
+    assert (max(floors(peak, 1000, 10)), max(floors(peak, 1, 2000))) == (10, 200)
 
 
 def test_a_share_of_the_peak_counts_every_launch():
@@ -145,7 +147,7 @@ def test_a_sweep_compiles_each_value_like_the_trace_and_keeps_a_failure_in_its_p
     points = trace.sweep(lambda n: tanh_of(n if n != 32 else "-"), n=np.array([64, 16, 32, 16]))
     assert [point["value"] for point in json.loads(json.dumps(points))] == [16, 32, 64]
     assert "error" in points[1] and all(0 < p["low"] <= p["median"] <= p["high"] for p in points[::2])
-    assert trace._like(tanh_of(4))[0].options.fusion is False
+    assert _compiled_alike(trace._exploration, tanh_of(4))[0].options.fusion is False
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.timing import timed_run
+from explorer.answers.running import run
+from explorer.answers.running.execution import run_and_time
 from explorer.cli import main
-from explorer.jupyter import timing_panel
 from explorer.view import assets, stored
 from explorer.view.snapshot import Snapshot
 from tests.views import documents_of, view_of
@@ -248,7 +248,7 @@ def test_the_simulators_counters_still_find_their_ptx(tmp_path):
 
 def test_no_widgets_state_holds_a_verdicts_element(monkeypatch):
     wrong = explorer.explore("x = f32[4] parameter(0)\ny = negate(x)", target="cpu")._compilation
-    monkeypatch.setattr(timing_panel, "timed_run", lambda _, *rest: timed_run(wrong, *rest))
+    monkeypatch.setattr(run, "run_and_time", lambda _, *rest: run_and_time(wrong, *rest))
     x = marked(4, seed=3)
     view = view_of(explorer.explore("x = f32[4] parameter(0)\ny = abs(x)", x, target="cpu"))
     view.panel.run()

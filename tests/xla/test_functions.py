@@ -16,6 +16,7 @@ import pytest
 from jax.experimental import layout
 
 from explorer import HloError, explore
+from tests.runs import kernel_times
 from tests.xla.transformer import forward_and_gradient, share_that_reaches_python
 
 X = np.linspace(-1, 1, 64 * 32, dtype=np.float32).reshape(64, 32)
@@ -97,9 +98,9 @@ def test_the_switch_keeps_the_python_lines_and_the_arguments(trace):
 
 
 def test_the_profiler_times_each_kernel(trace):
-    times = trace._compilation.profile(trace._exploration.arguments)
+    times = kernel_times(trace)
     assert set(times.seconds) == {kernel.name for kernel in trace.kernels}
-    assert all(seconds > 0 for seconds in (*times.seconds.values(), times.total))
+    assert all(seconds > 0 for seconds in (*times.seconds.values(), times.whole_run))
 
 
 def calling_back(x):
@@ -109,11 +110,11 @@ def calling_back(x):
 
 def test_a_users_profiler_is_left_running(trace, tmp_path):
     with jax.profiler.trace(tmp_path):
-        assert trace._compilation.profile(trace._exploration.arguments).seconds
+        assert kernel_times(trace).seconds
         here = explore(calling_back, X)
         assert here.kernels
         with pytest.raises(HloError, match="running already"):
-            here._compilation.profile(here._exploration.arguments)
+            kernel_times(here)
     assert list(tmp_path.rglob("*.xplane.pb"))
 
 
@@ -158,7 +159,7 @@ def test_keys_and_arrays_that_are_closed_over(compiler):
 def test_a_donated_argument_stays_the_users():
     x = jnp.asarray(X)
     trace = explore(jax.jit(lambda x: x + 1, donate_argnums=0), x)
-    assert len(trace._compilation.time(trace._exploration.arguments)) > 1
+    assert len(trace._compilation.executable("cpu").time(trace._exploration.arguments)) > 1
     np.testing.assert_array_equal(result(trace), X + 1)
     np.testing.assert_array_equal(x, X)
 
@@ -176,7 +177,7 @@ def test_an_ordered_effect_runs(capfd):
 def test_arguments_with_only_a_shape_are_made_up():
     trace = explore(layer, X, jax.ShapeDtypeStruct(W.shape, W.dtype))
     assert len(trace._exploration.arguments) == 1
-    assert trace._compilation.profile(trace._exploration.arguments).seconds
+    assert kernel_times(trace).seconds
 
 
 def test_the_weights_of_a_flax_module_are_parameters():
@@ -225,7 +226,7 @@ def test_a_lowered_and_a_compiled():
         trace = explore(source, X, W)
         assert ".lower(" not in stage(trace, "python").text
         assert any(kernel.origins & origins_of(stage(trace, "python"), "jnp.tanh") for kernel in trace.kernels)
-        assert trace._compilation.profile(trace._exploration.arguments).seconds
+        assert kernel_times(trace).seconds
         np.testing.assert_allclose(result(trace), layer(X, W), rtol=1e-5)
     with pytest.raises(HloError, match="XLA has finished"):
         explore(lowered.compile(), xla_cpu_enable_fast_math=True)

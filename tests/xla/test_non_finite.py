@@ -3,7 +3,8 @@ import pytest
 
 import explorer
 from explorer.answers.checking import check
-from explorer.answers.timing import timed_run
+from explorer.answers.running.execution import run_and_time
+from explorer.base.targets import CPU
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -23,7 +24,7 @@ def test_a_nan_that_only_xla_makes_by_flushing():
     assert np.isneginf(trace.value(found["inf"]["name"])["array"][0])
     assert trace.first_departure()["departure"]["opcode"] == "log"
     compilation = trace._exploration.compilation
-    assert "flushes subnormal" in check(compilation, timed_run(compilation, "cpu", [logits])).summary
+    assert "flushes subnormal" in check(compilation, run_and_time(compilation, CPU, [logits])).summary
     assert explorer.explore(entropy, logits, compiler="explorer").first_nan()["nan"] is None
 
 

@@ -24,14 +24,14 @@ def test_a_kernel_lasts_until_its_end_on_another_thread():
     main = [event(RUN, 0, 100), event("while", 1, 90), event("a", 10, 2), event("a", 50, 5), event("b", 70, 10)]
     times = kernel_times(profile({"/host:CPU": {"main": main, "pool": [event("end: a", 40, 1)]}}), {"a", "b"})
     assert times.seconds == pytest.approx({"a": 35e-9, "b": 10e-9})
-    assert times.total == pytest.approx(100e-9)
+    assert times.whole_run == pytest.approx(100e-9)
 
 
 def test_the_slowest_and_the_fastest_runs_are_left_out():
     lengths = [500, 20, 10, 20]
     events = [each for k, n in enumerate(lengths) for each in (event(RUN, 1000 * k, n), event("a", 1000 * k, n / 2))]
     times = kernel_times(profile({"/host:CPU": {"main": events}}), {"a"})
-    assert (times.seconds["a"], times.total) == pytest.approx((10e-9, 20e-9))
+    assert (times.seconds["a"], times.whole_run) == pytest.approx((10e-9, 20e-9))
 
 
 def test_a_gpus_kernels_are_timed_on_the_device():

@@ -10,6 +10,7 @@ import explorer
 from benchmarks.xla_peer import compile_hlo
 from explorer import HloError, explore
 from explorer.xla import remote
+from tests.runs import kernel_times
 
 TEXT = "x = f32[64] parameter(0)\ny = tanh(x)\nROOT z = add(y, x)"
 DONATING = """HloModule m, input_output_alias={ {}: (0, {}, may-alias) }
@@ -25,7 +26,7 @@ def test_text_compiles_runs_and_is_profiled():
     trace = explore(TEXT, X, compiler="xla")
     assert [kernel.origins >= {"y", "z"} for kernel in trace.kernels] == [True]
     np.testing.assert_allclose(trace._compilation.executable("cpu")(X), np.tanh(X) + X, atol=1e-6)
-    assert list(trace._compilation.profile([X]).seconds) == [trace.kernels[0].name]
+    assert list(kernel_times(trace, [X]).seconds) == [trace.kernels[0].name]
 
 
 def test_text_never_opens_the_files_that_it_names(tmp_path):
@@ -45,7 +46,7 @@ def test_a_crash_ends_only_the_worker(monkeypatch):
     assert "xla_no_such_flag" in repr(trace)
     assert [stage.name for stage in trace.stages] == ["input"]
     np.testing.assert_array_equal(earlier.executable("cpu")(X), -X)
-    assert len(earlier.time([X])) > 1
+    assert len(earlier.executable("cpu").time([X])) > 1
 
 
 def test_a_result_has_its_size_and_not_its_bound():
@@ -97,4 +98,4 @@ def test_ptx_with_no_gpu(architecture):
         assert f".target {architecture}" in ptx.text
         assert {line.kernel for line in ptx.lines} >= {kernel.name for kernel in trace.kernels} != set()
         with pytest.raises(HloError, match="cannot run"):
-            trace._compilation.profile([X])
+            kernel_times(trace, [X])

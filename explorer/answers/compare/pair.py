@@ -13,23 +13,24 @@ from explorer.answers.checking import compare_runs
 from explorer.answers.compare import pairing
 from explorer.answers.compare.matching import match_kernels
 from explorer.answers.compare.results import ComparedMemory, KernelGroup, KernelTotals, PeakMemory
+from explorer.answers.compare.times import ComparedTimes, Contestant, compare_times
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import find_memory
-from explorer.answers.paired_times import Contestant, compare_times
-from explorer.answers.timing import Run, first_run, simulated_run, what_is_made_up
+from explorer.answers.running.arguments import complete, what_is_made_up
+from explorer.answers.running.execution import first_run, or_simulator
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
+from explorer.base.targets import Target
 from explorer.base.units import counted
-from explorer.compiler.compilation import ExplorerCompilation
-from explorer.compiler.machines import why_no_gpu
 from explorer.hlo.left_out import left_out_constants
 from explorer.record.diff import hidden_constants
 from explorer.record.diff_text import Row, diff_rows
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
-from explorer.reference.made_up import SEED, MadeUpData, Partner, complete_arguments
+from explorer.reference.made_up import SEED, MadeUpData, Partner
 from explorer.reference.made_up.constants import made_up_constants
+from explorer.runtime.runs import Run
 from explorer.sources.arguments import same_values
 
 NAMES = ("a", "b")
@@ -111,7 +112,7 @@ class Pair:
             lines.append(note)
         if self.has_run:
             verdict = self.verdict.summary if with_elements else self.verdict.without_elements
-            lines += [f"Results: {verdict}.", f"Times: {self.times['summary']}."]
+            lines += [f"Results: {verdict}.", f"Times: {self.times.summary}."]
         return "\n".join(lines)
 
     @property
@@ -123,7 +124,7 @@ class Pair:
         return "_runs" in vars(self)
 
     @cached_property
-    def times(self) -> dict[str, Any]:
+    def times(self) -> ComparedTimes:
         """A side that cannot run stands on the times that were saved with it."""
         sides = zip(NAMES, self.sides, self._runs)
         return compare_times(
@@ -199,12 +200,8 @@ class Pair:
         if why := self._why_no_run(k):
             return why
         try:
-            arguments = complete_arguments(compilation.module, given, compilation.options.replicas, partner)
-            if isinstance(compilation, ExplorerCompilation) and _needs_simulator(compilation, target):
-                run = simulated_run(compilation, arguments, lambda *_: None)
-            else:
-                run = first_run(compilation, target, arguments)
-            return replace(run, made_up=what_is_made_up(compilation, given))
+            arguments = complete(compilation, given, partner)
+            return first_run(compilation, or_simulator(compilation, Target.recorded(target)), arguments)
         except HloError as error:
             return error
 
@@ -220,10 +217,6 @@ def _filled(side: Exploration, sources: Mapping[int, int], others: Sequence[Any]
 
 def _not_compared(why: str) -> Verdict:
     return Verdict.of("unchecked", f"not compared, since {why}")
-
-
-def _needs_simulator(compilation: ExplorerCompilation, target: str) -> bool:
-    return target == "sim" or (target.startswith("cuda") and why_no_gpu(compilation.options) is not None)
 
 
 def _traits(record: Record) -> dict[str, str]:

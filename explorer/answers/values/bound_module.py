@@ -9,7 +9,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
-from explorer.answers.timing import what_is_made_up
+from explorer.answers.running.arguments import what_is_made_up
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN

@@ -6,7 +6,6 @@ import ctypes
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +15,7 @@ import numpy as np
 from explorer.compiler.cpu.threads import parallel_address, thread_count
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.native import Library, host_machine
+from explorer.record.measurements import Peak
 from explorer.runtime.cpu.memory import address_of, aligned
 from explorer.runtime.timer import Budget, Timer, seconds_of
 
@@ -31,26 +31,6 @@ _LINE = 256  # bytes of one step of the copy
 
 T = TypeVar("T")
 _Parallel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-
-
-@dataclass(frozen=True)
-class Peak:
-    flops: float | None  # a second, in f32
-    copies: list[tuple[int, float]]  # by rising traffic: the bytes that a copy reads and writes, and its bytes a second
-    measured: bool = True  # or else calculated from the maker's figures
-    disturbed: bool = False  # other work took the cores for much of the measurement
-
-    def bandwidth(self, traffic: float) -> float:
-        """That of a copy which moves as many bytes, and so may stay in the same cache."""
-        sizes, rates = zip(*self.copies)
-        return float(np.interp(np.log(max(traffic, 1)), np.log(sizes), rates))
-
-    def floors(self, flops: float, traffic: float) -> tuple[float, float]:
-        """The seconds that the arithmetic alone would take, and the traffic alone."""
-        return flops / self.flops if self.flops else 0.0, traffic / self.bandwidth(traffic)
-
-    def floor(self, flops: float, traffic: float) -> float:
-        return max(self.floors(flops, traffic))
 
 
 class PeakKeeper:
@@ -73,14 +53,14 @@ class PeakKeeper:
     def _may_be_beaten(self, best: Peak) -> bool:
         flops, is_disturbed = self._probe()
         is_old = time.monotonic() - self._measured_at > _LIFETIME
-        return flops > _FASTER * (best.flops or 0) or (not is_disturbed and (best.disturbed or is_old))
+        return flops > _FASTER * (best["flops"] or 0) or (not is_disturbed and (best["disturbed"] or is_old))
 
 
 def _better(new: Peak, old: Peak | None) -> Peak:
     if old is None:
         return new
-    copies = [max(pair) for pair in zip(new.copies, old.copies)]
-    return Peak(max(new.flops or 0, old.flops or 0), copies, disturbed=new.disturbed and old.disturbed)
+    flops, copies = max(new["flops"] or 0, old["flops"] or 0), list(map(max, new["copies"], old["copies"]))
+    return Peak(flops=flops, copies=copies, measured=True, disturbed=new["disturbed"] and old["disturbed"])
 
 
 def _measure() -> Peak:
@@ -92,8 +72,8 @@ def _measure() -> Peak:
     flops, while_multiplying = _multiply_rate()
     rates, while_copying = _watched(lambda: [_copy_rate(traffic, *addresses, thread_count()) for traffic in _TRAFFIC])
     # What a large copy can do, a smaller one can.
-    copies = [(traffic, max(rates[k:])) for k, traffic in enumerate(_TRAFFIC)]
-    return Peak(flops, copies, disturbed=while_multiplying or while_copying)
+    copies = [[traffic, max(rates[k:])] for k, traffic in enumerate(_TRAFFIC)]
+    return Peak(flops=flops, copies=copies, measured=True, disturbed=while_multiplying or while_copying)
 
 
 def _multiply_rate() -> tuple[float, bool]:

@@ -7,7 +7,7 @@ Each is made from `Gate.record`, whose modules and listings no longer hold what 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any
@@ -17,6 +17,7 @@ from explorer.hlo import metadata
 from explorer.hlo.ir import TABLES, Instruction, Module
 from explorer.hlo.scanner import quote, unquote
 from explorer.record.llvm_passes import LlvmPasses
+from explorer.record.measurements import Measurements
 from explorer.record.python_files import without_folder
 from explorer.record.python_source import python_stage
 from explorer.record.record import Record
@@ -120,11 +121,12 @@ class Gate:
         """For whatever JSON can hold. A "summary" that quotes elements has its twin, "without_elements", beside it."""
         return _with_texts(document, cache(partial(_shared_text, paths=self._paths, values=self._values)), self._values)
 
-    def measurements(self, taken: Mapping[str, Any]) -> dict[str, Any]:
+    def measurements(self, taken: Measurements) -> Measurements:
         """They were made of the whole module, and may hold a piece of it."""
         if not self._values:
             taken = _with_texts(taken, partial(without_literals, is_code=self._constants.is_code), self._values)
-        return dict(self.document(taken))
+        shared: Measurements = self.document(taken)
+        return shared.copy()
 
     def _module(self, module: Module) -> Module:
         if module not in self._modules:

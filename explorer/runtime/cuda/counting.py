@@ -10,8 +10,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
 from explorer.base.symbolic import evaluate
 from explorer.runtime.cuda.drivers import SimulatedDevice
 from explorer.runtime.cuda.program import BufferView, DeviceFunction, DeviceProgram, HostStep
@@ -60,6 +62,15 @@ class Counts:
     @property
     def sampled(self) -> bool:
         return any(kernel.sampled for kernel in self.kernels.values())
+
+
+class Simulated(NamedTuple):
+    """The last run of a trace on the simulator."""
+
+    outcome: Counts | HloError
+    program: DeviceProgram | None  # None if it did not come to a run
+    targets: Sequence[str | None]  # of the trace's stages whose text is the PTX that ran
+    notes: list[str]
 
 
 def count(

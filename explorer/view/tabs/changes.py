@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from explorer.answers.agreement import Kind
 from explorer.answers.compare.pair import NAMES, Pair
 from explorer.answers.compare.results import KernelTotals
+from explorer.answers.compare.times import SideTimes
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.compiler.stages.kernels import of_whole_run
@@ -122,7 +123,7 @@ def _summary(request: Request, switch: bool = False, run: bool = False) -> Shown
         ],
         "stages": [(name, stage.kind) for name, (stage, _) in pair.stages.items()],
         "results": cast(ShownVerdict, pair.verdict._asdict()) if is_timed else None,
-        "times": pair.times["summary"] if is_timed else None,
+        "times": pair.times.summary if is_timed else None,
     }
 
 
@@ -132,12 +133,12 @@ def _kernels(side: KernelTotals) -> ShownKernels:
     return {"names": side.names, "flops": flops, "bytes": moved, "note": side.note, "seconds": seconds}
 
 
-def _time(spread: Mapping[str, Any] | None) -> ShownTime | None:
-    if not spread:
+def _time(times: SideTimes | None) -> ShownTime | None:
+    if not times:
         return None
-    low, median, high = (spread[name] for name in ("low", "median", "high"))
+    low, median, high = times.low, times.median, times.high
     text, between = units.duration(median), f"{units.duration(low)} to {units.duration(high)}"
-    return {"low": low, "median": median, "high": high, "runs": spread["runs"], "text": text, "range": between}
+    return {"low": low, "median": median, "high": high, "runs": times.runs, "text": text, "range": between}
 
 
 def _diff(request: Request, stage: str, group: int | None) -> list[DiffLine | DiffGap | DiffNote]:

@@ -14,12 +14,13 @@ import numpy as np
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.base.units import show_bytes
 from explorer.runtime.cuda.device import Argument, Size
 from explorer.runtime.cuda.drivers.context import Context, Driver, LaunchSize, wait_until
 from explorer.runtime.cuda.drivers.libcuda import Libcuda
 from explorer.runtime.cuda.drivers.recording import Command, Recorder, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.simulator.program import MAX_BLOCK, MAX_GRID, dimensions
-from explorer.system.free_memory import keepers, show_bytes
+from explorer.system.free_memory import keepers
 
 _LAUNCHES_AHEAD = 512
 _OTHERS_HOLD_MEMORY = (

@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
 
+Progress = Callable[[str, float | None], None]
+"""Reports a step, and the fraction done if that is known."""
+
 
 @contextmanager
-def in_the_cell() -> Iterator[Callable[[str, float | None], None]]:
-    """Gives what reports a step and the fraction done, if that is known. Outside a notebook it shows nothing."""
+def in_the_cell() -> Iterator[Progress]:
+    """Outside a notebook it shows nothing."""
     ipython = sys.modules.get("IPython")
     if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
         yield lambda doing, fraction: None

@@ -1,0 +1,96 @@
+"""Where a program can run, and its runs there: simulated, or timed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import Arguments, complete
+from explorer.base.errors import HloError
+from explorer.base.targets import SIM, Target
+from explorer.runtime.compilation import Compilation
+from explorer.runtime.cuda.discovery import is_simulated
+from explorer.runtime.cuda.drivers import SimulatedDevice
+from explorer.runtime.cuda.runner import DeviceRunner
+from explorer.runtime.cuda.timing import time_on_gpu
+from explorer.runtime.executable import Executable, discard
+from explorer.runtime.runs import Run
+from explorer.simulator import Settings
+
+BlockProgress = Callable[[int, int], None]
+"""Gets the blocks that the simulator has run of the launch at hand, and how many that has."""
+
+
+def places_to_run(compilation: Compilation) -> list[Target]:
+    """A named architecture comes late, since its code can be shown where it cannot be run."""
+    places = sorted(map(Target.recorded, compilation.targets), key=lambda target: bool(target.architecture))
+    can_simulate = any(has_events(compilation, target) for target in places)
+    return [*places, SIM] if can_simulate and SIM not in places else places
+
+
+def target_to_run(exploration: Exploration, name: str | None) -> Target:
+    """For a user's `target=`. By default, the one that Run offers first."""
+    if exploration.compilation.why_no_run:
+        raise exploration.compilation.why_no_run
+    places = {str(place): place for place in places_to_run(exploration.compilation)}
+    if name not in (None, *places):
+        raise HloError(f"this trace was not made for {name!r}", hint=f"Its targets are {', '.join(places)}.")
+    return places[name or next(iter(places))]
+
+
+def has_events(compilation: Compilation, target: Target) -> bool:
+    """Whether we launch its kernels on a GPU ourselves, and so can put them between the GPU's events."""
+    return target.on_cuda and compilation.has_device_program
+
+
+def or_simulator(compilation: Compilation, target: Target) -> Target:
+    """The simulator stands in for a GPU that is not there."""
+    return SIM if compilation.has_device_program and is_simulated(target, compilation.options) else target
+
+
+def first_run(
+    compilation: Compilation, target: Target, arguments: Arguments, progress: BlockProgress | None = None
+) -> Run:
+    """One call, for its result. A first call has no time worth telling."""
+    executable = compilation.executable(str(target)).with_data()
+    if target == SIM:
+        with _without_counting(executable, progress):
+            return Run(target, *arguments, executable(*arguments.values))
+    return Run(target, *arguments, executable(*arguments.values, outfeed=discard if target.on_cuda else None))
+
+
+def run_and_time(
+    compilation: Compilation,
+    target: Target,
+    given: Sequence[Any] = (),
+    cold: bool = False,
+    progress: BlockProgress | None = None,
+) -> Run:
+    """A first call's result and, except on the simulator, the times of further calls. `cold` is for a GPU's L2."""
+    executable, arguments = compilation.executable(str(target)), complete(compilation, given)
+    if has_events(compilation, target):
+        result, seconds, gpu = time_on_gpu(executable, arguments.values, cold)
+        return Run(target, *arguments, result, seconds, gpu)
+    run = first_run(compilation, target, arguments, progress)
+    return run if target == SIM else replace(run, seconds=executable.time(run.arguments))
+
+
+def check_gives_times(target: Target, hint: str) -> None:
+    if target == SIM:
+        raise HloError("the simulator gives no times", hint=hint)
+
+
+@contextmanager
+def _without_counting(executable: Executable, progress: BlockProgress | None) -> Iterator[None]:
+    """The simulator runs every block, and is faster for not counting their accesses."""
+    assert isinstance(executable.runner, DeviceRunner)
+    device = executable.runner.device
+    assert isinstance(device, SimulatedDevice)
+    before, device.settings = device.settings, Settings(count_memory=False, progress=progress)
+    try:
+        yield
+    finally:
+        device.settings = before

@@ -1,0 +1,195 @@
+"""Where does the time go? One measurement of a program and its kernels, and what follows from the counted costs."""
+
+from __future__ import annotations
+
+import copy
+import statistics
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import made_up_notes
+from explorer.answers.running.execution import check_gives_times, run_and_time, target_to_run
+from explorer.base import units
+from explorer.base.errors import HloError
+from explorer.base.results import Bytes, Result, Rows, Seconds, Share
+from explorer.base.symbolic import Dim, evaluate, variables
+from explorer.base.tables import Section
+from explorer.compiler.cpu.peak import cpu_peak
+from explorer.compiler.cpu.threads import thread_count
+from explorer.compiler.llvm.native import host_machine
+from explorer.record.measurements import Peak, StoredTiming, floors
+from explorer.record.record import Kernel, Record
+from explorer.runtime.compilation import Compilation
+from explorer.runtime.runs import KernelTimes, Run
+
+_MOST_INFLATION = 2
+_INFLATED = "its time includes the profiler's own cost for each launch"
+
+
+class KernelProfile(Result):
+    """One kernel's part of a call. Its time and its counts cover all its launches."""
+
+    name: str
+    """As in `trace.kernels`, or that of a copy which the compiler put in."""
+    seconds: Seconds
+    """Measured."""
+    launches: int | None
+    """In one call. None where the data decide, and the measurement could not tell."""
+    flops: Annotated[int, units.flops] | None = None
+    """Counted from the shapes."""
+    bytes: Bytes | None = None
+    """Read and written, counted from the shapes."""
+    share_of_peak: Share | None = None
+    """The least time that the machine's peak allows for that work and traffic, over the time taken."""
+    bound: Literal["compute", "memory"] | None = None
+    """Which of the two sets that least time."""
+    note: str = ""
+    """Why a figure is None, or else empty."""
+
+
+class MachinePeak(Result):
+    """How fast the machine can be at best."""
+
+    bandwidth: Annotated[float, units.bandwidth]
+    """Bytes a second, of memory past all caches."""
+    flops: float | None
+    """A second, in f32. None for a GPU."""
+    copies: list[list[float]]
+    """By rising size: the bytes that a copy reads and writes, and its bytes a second."""
+    measured: bool = True
+    """False for a GPU, whose bandwidth is calculated from the memory's clock and width."""
+    disturbed: bool = False
+    """Other work took the cores for much of the measurement, so the figures may be too low."""
+
+
+class TimeProfile(Result):
+    """The measured time of a program and of each of its kernels."""
+
+    target: str
+    """Where it ran."""
+    machine: str
+    """The processor and its number of threads, or the GPU."""
+    median: Seconds
+    """The median of `seconds`."""
+    seconds: list[Seconds]
+    """The time of each call after the first. On a GPU the transfers are left out."""
+    kernels: Rows[KernelProfile]
+    """Those that ran, the slowest first. They are timed in other calls than the whole."""
+    peak: MachinePeak | None
+    """None where it is not known, as for the interpreter."""
+    method: str
+    """How the kernels were timed, or why they were not."""
+    notes: list[str]
+    """Sentences on what limits the figures, such as made-up data."""
+
+    def sections(self) -> list[Section]:
+        runs = f"the median of {len(self.seconds):,} measured runs" if len(self.seconds) > 1 else "one measured run"
+        head = f"{units.duration(self.median)} on {self.target} ({self.machine}), {runs}."
+        disturbed = ["Other work disturbed the measurement of the peak."] * bool(self.peak and self.peak.disturbed)
+        table = self.kernels.sections() if self.kernels else []
+        return [head, *table, " ".join([self.method, *self.notes, *disturbed])]
+
+
+def profile(exploration: Exploration, target: str | None = None) -> TimeProfile:
+    """Times the program and its kernels, on the arguments that Run uses, and gives what the Timing tab then shows.
+
+    `target` is one of the trace's targets; by default it is the first that Run offers. The result is not checked.
+    A saved trace gives the measurement that it holds.
+    """
+    compilation = exploration.compilation
+    if not (compilation.why_no_run and "timing" in exploration.measurements and target is None):
+        place = target_to_run(exploration, target)
+        check_gives_times(place, 'To time a program on the GPU, use target="cuda".')
+        run = run_and_time(compilation, place, exploration.arguments)
+        exploration.measurements["timing"] = take_profile(compilation, run)
+        exploration.measurements_changed()
+    return profile_of(exploration.measurements["timing"], compilation.record)
+
+
+def take_profile(compilation: Compilation, run: Run) -> StoredTiming:
+    notes = made_up_notes(run.made_up)
+    try:
+        times = compilation.kernel_times(run)
+    except HloError as error:
+        times = KernelTimes({}, {}, f"The kernels were not timed: {error.cause}.")
+    # Kernels that run side by side also add up to more than the run, but do not make the profiled run longer.
+    total = sum(times.seconds.values())
+    if is_inflated := times.has_overhead and min(total, times.whole_run) > _MOST_INFLATION * run.median:
+        notes.append(
+            f"The kernels' times add up to {total / run.median:.0f} times the run, since XLA's profiler adds a cost of "
+            "its own to each launch. They are too long, so no share of the peak is given."
+        )
+    return StoredTiming(
+        target=str(run.target),
+        machine=machine_of(run),
+        seconds=run.seconds,
+        kernels=dict(times.seconds),
+        launches=dict(times.launches),
+        sizes=dict(times.sizes),
+        peak=_peak_of(run),
+        method=times.method,
+        notes=notes,
+        is_inflated=is_inflated,
+    )
+
+
+def machine_of(run: Run) -> str:
+    if run.target.on_cuda:
+        return run.gpu.device if run.gpu else "the GPU"
+    if not run.target.is_compiled:
+        return "NumPy"
+    return f"{host_machine().processor}, {units.counted(thread_count(), 'thread')}"
+
+
+def _peak_of(run: Run) -> Peak | None:
+    if run.gpu and run.gpu.peak_bandwidth:
+        return Peak(flops=None, copies=[[1, run.gpu.peak_bandwidth]], measured=False, disturbed=False)
+    return cpu_peak() if run.target.on_cpu else None
+
+
+def profile_of(timing: StoredTiming, record: Record) -> TimeProfile:
+    peak, seconds = timing["peak"], list(timing["seconds"])
+    return TimeProfile(
+        timing["target"],
+        timing["machine"],
+        statistics.median(seconds),
+        seconds,
+        kernel_figures(timing, record),
+        MachinePeak(peak["copies"][-1][1], **copy.deepcopy(peak)) if peak else None,
+        timing["method"],
+        list(timing["notes"]),
+    )
+
+
+def kernel_figures(timing: StoredTiming, record: Record) -> Rows[KernelProfile]:
+    known = {kernel.name: kernel for kernel in record.launched}
+    slowest_first = sorted(timing["kernels"], key=lambda name: -timing["kernels"][name])
+    return Rows(_figures(name, known.get(name), timing) for name in slowest_first)
+
+
+def _figures(name: str, kernel: Kernel | None, timing: StoredTiming) -> KernelProfile:
+    seconds, peak = timing["kernels"][name], timing["peak"]
+    launches = timing["launches"].get(name) or (kernel.frequency.if_it_ran if kernel else None)
+    if not kernel:
+        note = "it is no kernel of the module, but a step that the compiler put in"
+        return KernelProfile(name, seconds, launches, note=note)
+    inflated = _INFLATED if timing.get("is_inflated") else ""
+    if not launches:
+        return KernelProfile(name, seconds, launches, note=kernel.frequency.reason or inflated)
+    flops, traffic, footprint = (_count(x, timing["sizes"]) for x in (kernel.flops, kernel.bytes, kernel.footprint))
+    row = KernelProfile(name, seconds, launches, flops and launches * flops, traffic and launches * traffic)
+    row.note = kernel.note or inflated
+    if peak and seconds and flops is not None and traffic is not None and not row.note:
+        rounds = max(1, traffic / footprint) if footprint else 1  # a loop comes back to what is in the cache
+        computing, moving = (rounds * floor for floor in floors(peak, flops / rounds, traffic / rounds))
+        row.share_of_peak = launches * max(computing, moving) / seconds
+        row.bound = "compute" if computing > moving else "memory"
+    return row
+
+
+def _count(amount: Dim | None, sizes: Mapping[str, int]) -> int | None:
+    """None too for a size that XLA only bounds."""
+    if amount is None or any(var.name not in sizes for var in variables(amount)):
+        return None
+    return evaluate(amount, {var: sizes[var.name] for var in variables(amount)})

@@ -1,0 +1,76 @@
+"""What has been measured of a compilation, as a trace keeps it and a saved trace stores it."""
+
+# Annotations are not postponed here: a TypedDict would then take its NotRequired keys to be required.
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from explorer.base.results import Result, Seconds, optional
+
+
+class Peak(TypedDict):
+    """How fast a machine can multiply and copy at best."""
+
+    flops: float | None  # a second, in f32
+    copies: list[list[float]]  # by rising traffic: the bytes that a copy reads and writes, and its bytes a second
+    measured: NotRequired[bool]  # or else calculated from the maker's figures
+    disturbed: NotRequired[bool]  # other work took the cores for much of the measurement
+
+
+class StoredTiming(TypedDict):
+    target: str
+    machine: str
+    seconds: list[float]  # of each whole call
+    kernels: dict[str, float]  # the seconds of all of a kernel's launches in one call
+    launches: dict[str, int | None]
+    sizes: dict[str, int]  # the run-time sizes that the kernels ran at
+    peak: Peak | None
+    method: str
+    notes: list[str]
+    is_inflated: NotRequired[bool]  # the kernels' times are mostly the profiler's own
+
+
+class SweepPoint(Result):
+    """The measured time at one value. It has either `error` or all the other keys."""
+
+    value: int | float
+    """Of the variable."""
+    median: Seconds | None = optional()
+    """The median time of a call."""
+    low: Seconds | None = optional()
+    """The lower quartile."""
+    high: Seconds | None = optional()
+    """The upper quartile."""
+    runs: int | None = optional()
+    """How many calls were timed."""
+    error: str | None = optional()
+    """Why the program did not compile or run at this value."""
+
+
+class StoredSweep(TypedDict):
+    variable: str
+    target: str
+    machine: str
+    made_up: bool
+    points: list[SweepPoint]
+    shown: NotRequired[int | float | None]  # the value at which the rest of the view was made
+
+
+class Measurements(TypedDict, total=False):
+    """A saved trace keeps other keys as they are."""
+
+    timing: StoredTiming
+    sweep: StoredSweep
+    llvm_passes: list[list[str]]  # the target and the kernel of each that the user has opened
+    values: dict[Any, Any]  # what the Values tab found, by topic
+
+
+def bandwidth(peak: Peak, traffic: float) -> float:
+    """That of a copy which moves as many bytes, and so may stay in the same cache."""
+    sizes, rates = zip(*peak["copies"])
+    return float(np.interp(np.log(max(traffic, 1)), np.log(sizes), rates))
+
+
+def floors(peak: Peak, flops: float, traffic: float) -> tuple[float, float]:
+    """The seconds that the arithmetic alone would take, and the traffic alone."""
+    return flops / peak["flops"] if peak["flops"] else 0.0, traffic / bandwidth(peak, traffic)
