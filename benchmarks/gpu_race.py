@@ -27,12 +27,12 @@ from benchmarks.workloads import WORKLOADS  # noqa: E402
 from benchmarks.xla_peer import compile_for, compile_hlo, put_on  # noqa: E402
 from explorer import HloError, load  # noqa: E402
 from explorer.answers.agreement import compare_values  # noqa: E402
+from explorer.base.arrays import arrays_of  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
 from explorer.base.targets import CUDA  # noqa: E402
 from explorer.compiler.compilation import ExplorerCompilation  # noqa: E402
 from explorer.compiler.machines import why_no_gpu  # noqa: E402
 from explorer.compiler.pipeline import backend_for  # noqa: E402
-from explorer.reference.host_io import arrays_of  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.cuda.timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.xla import jaxlib_api  # noqa: E402
