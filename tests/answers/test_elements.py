@@ -8,9 +8,10 @@ import pytest
 
 import explorer
 from explorer import reference
-from explorer.answers.elements.owners import owner, store_sites
 from explorer.base.symbolic import evaluate
 from explorer.compiler.loops import ir
+from explorer.compiler.stages.stores import store_sites
+from explorer.record.stores import owner
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }\n"
 LESS = "less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = compare(a, b), direction=LT }\n"

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 from explorer.answers.elements.indices import IndexValues
 from explorer.answers.elements.maps import ElementMap
-from explorer.answers.elements.owners import StoreSite, store_sites
 from explorer.answers.elements.picture import Picture
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import sizes_from
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
-from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
+from explorer.record.stores import StoreSite
 from explorer.reference.made_up import made_up_sizes
 
 _ORIGINS = {
@@ -31,8 +30,8 @@ class OpLookup:
     """A record's instructions. Of those with one name or one lineage, the one of the earliest stage counts."""
 
     def __init__(self, exploration: Exploration) -> None:
-        self.compilation, self._arguments = exploration.compilation, exploration.arguments
-        self.record = record = self.compilation.record
+        self.record = record = exploration.compilation.record
+        self._arguments = exploration.arguments
         self.told_sizes = sizes_from(record.module, self._arguments, {})
         self._indices: dict[Module, IndexValues] = {}
         modules = [record.module, *(stage.module for stage in record.stages if not stage.is_lazy and stage.module)]
@@ -124,7 +123,7 @@ class ElementAnalysis:
             yield f"Run-time sizes are {'' if self._lookup.told_sizes else 'assumed to be '}{', '.join(sizes)}."
 
     def owners(self) -> StoredBy:
-        record, compilation = self._lookup.record, self._lookup.compilation
+        record = self._lookup.record
         targets = [target for target in record.targets if target != "interpreter"]
         kernel, member = self._lookup.in_kernel(self.op) or (None, None)
         try:
@@ -134,7 +133,7 @@ class ElementAnalysis:
                 raise HloError("no kernel computes it")
             if record.traits.is_read_from_dumps:
                 raise HloError("XLA's dump does not say how a kernel shares out its elements")
-            if not isinstance(compilation, ExplorerCompilation):
+            if not record.stores:
                 raise HloError("a saved trace has its loops only as text")
             output = self._output_of(kernel, member)
         except HloError as why:
@@ -142,7 +141,7 @@ class ElementAnalysis:
         sites: dict[str, list[StoreSite] | str] = {}
         for target in targets:
             try:
-                sites[target] = store_sites(compilation.codegen(target).loops, kernel.name, output, self.sizes)
+                sites[target] = record.stores[target](kernel.name, output, self.sizes)
             except HloError as why:
                 sites[target] = why.cause
         return StoredBy(kernel, sites)

@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from explorer.answers.elements.maps import ArrayRead, ElementMap, IndexTable, array_name, extent_of, outermost
-from explorer.answers.elements.terms import Term, encode, evaluate
 from explorer.base import symbolic
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.results import Result
 from explorer.base.symbolic import Dim, Expr, Index, Var, linearise, variables
+from explorer.base.symbolic.terms import Term, encode, evaluate
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
 

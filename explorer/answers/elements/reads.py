@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from explorer.answers.elements.analysis import OpLookup
-from explorer.answers.elements.owners import owner
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.base.results import Result
 from explorer.base.tables import Section, Table
 from explorer.base.units import counted
+from explorer.record.stores import owner
 
 _MOST_LISTED = 4
 

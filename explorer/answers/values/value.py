@@ -153,4 +153,4 @@ def _searched(record: Record, name: str | None) -> Iterator[list[OpInStage]]:
     for stage in sorted(stages, key=lambda stage: stage.is_lazy):
         if name in (None, stage.name):
             assert stage.module
-            yield [OpInStage(stage, each, op) for each in stage.module.computations for op in each.instructions]
+            yield [OpInStage(stage, home, op) for op, home in stage.module.homes().items()]

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from explorer.answers.elements.analysis import ElementAnalysis, OpLookup
-from explorer.answers.elements.owners import StoreSite
 from explorer.answers.elements.picture import ArrayGrid, ReadFormula
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
+from explorer.record.stores import StoreSite
 from explorer.view.questions import Question, Request
 
 _PAGE = 1 << 14  # of a table, as extension/src/tabs/elements/terms.ts has it

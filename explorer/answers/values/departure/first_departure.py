@@ -30,6 +30,7 @@ from explorer.answers.values.referee import ReferenceRuns
 from explorer.answers.values.statistics import shown
 from explorer.answers.values.walk import Progress, silent
 from explorer.answers.values.words import made_up_note
+from explorer.base.arrays import arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.files import check_output, replacing
@@ -273,7 +274,7 @@ def _search(
 
 
 def _departing_op(departure: DepartingPiece, record: Record, kernels: Sequence[Kernel]) -> DepartingOp:
-    ops = {op.lineage: (op, each) for each in record.module.computations for op in each.instructions}
+    ops = {op.lineage: (op, home) for op, home in record.module.homes().items()}
     op, computation = next(ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops)
     source = user_lines(record).of(departure.op.lineage).source or ""
     return DepartingOp(
@@ -290,7 +291,7 @@ def _departing_op(departure: DepartingPiece, record: Record, kernels: Sequence[K
 
 
 def _reproducer(piece: BoundModule) -> Reproducer:
-    return Reproducer(text_of(piece.module), list(piece.arguments))
+    return Reproducer(text_of(piece.module), arrays_of(tuple(piece.arguments)))
 
 
 def _described(found: Discrepancy) -> ArrayDifference:

@@ -1,4 +1,4 @@
-"""Which thread or lane stores an element: the offset of each store in a kernel's loops, solved for their counters.
+"""The offset of each store in a kernel's loops, solved for the loops' counters.
 
 A solution is only a candidate. It counts for an element if, put back into the loops, it passes their bounds and
 conditions and gives that element's offset.
@@ -10,30 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from explorer.answers.elements.terms import Term, encode, evaluate
 from explorer.base.errors import HloError
-from explorer.base.results import Result
 from explorer.base.symbolic import Atom, Binary, Dim, Expr, Var, substitute, variables
+from explorer.base.symbolic.terms import Term, encode
 from explorer.compiler.loops import ir
 from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.sequence import RunKernel, all_steps
-
-_PARALLEL = ("block", "thread", "task", "vector")
-
-
-class LoopCounter(Result):
-    name: str
-    kind: str
-    value: Term  # of variable 0, the element's position
-    extent: Term  # these and the rest have the counters as their variables
-
-
-class StoreSite(Result):
-    """One store to the array."""
-
-    counters: list[LoopCounter]
-    offset: Term
-    conditions: list[Term]  # each is above 0 where the store runs
+from explorer.record.stores import PARALLEL, LoopCounter, StoreSite
 
 
 class _StoreInLoops(NamedTuple):
@@ -115,7 +98,7 @@ def _solved(place: _StoreInLoops, sizes: Mapping[Var, int], parts: int) -> Itera
     position = Var("position")
     solution = _solve(offset // parts, position.expr)
     # A serial loop that the offset does not depend on stores again in each step, or only in its first or its last.
-    free = [loop for loop in loops if loop.var not in solution and loop.kind not in _PARALLEL]
+    free = [loop for loop in loops if loop.var not in solution and loop.kind not in PARALLEL]
     for is_last in (False, True)[: 1 + bool(free and conditions)]:
         values: dict[Var, Dim] = {}
         for loop in loops:
@@ -179,22 +162,3 @@ def _part_of(atom: Atom) -> tuple[Dim, int]:
         whole, weight = _part_of(inner) if inner else (atom.left, 1)
         return whole, weight * (atom.right if atom.op == "//" else 1)
     return atom.expr, 1
-
-
-def owner(sites: Sequence[StoreSite], position: int) -> dict[str, int] | None:
-    """The block and thread, or the task, and the lane, that store the element at a row-major position."""
-    for site in sites:
-        values = [int(evaluate(counter.value, [position])) for counter in site.counters]
-        in_loops = all(0 <= value < evaluate(c.extent, values) for c, value in zip(site.counters, values))
-        if (
-            in_loops
-            and evaluate(site.offset, values) == position
-            and all(evaluate(c, values) > 0 for c in site.conditions)
-        ):
-            found = {
-                "lane" if c.kind == "vector" else c.kind: v
-                for c, v in zip(site.counters, values)
-                if c.kind in _PARALLEL
-            }
-            return found if "block" in found else {"task": 0, **found}
-    return None

@@ -10,8 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.base.symbolic import Atom, Dim, Var
-from explorer.base.symbolic.expr import terms_of
+from explorer.base.symbolic.expr import Atom, Dim, Var, terms_of
 
 Operation = Literal["+", "*", "//", "%", "min", "max"]
 Term: TypeAlias = (
