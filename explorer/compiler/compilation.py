@@ -25,6 +25,7 @@ from explorer.compiler.plan.outlining import FusedModule, fuse
 from explorer.compiler.plan.support import check_support
 from explorer.compiler.stages.kernels import list_copies, list_kernels, unfused_edges
 from explorer.compiler.stages.memory import memory_of
+from explorer.compiler.stages.stores import store_sites
 from explorer.hlo import devices
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
@@ -188,6 +189,7 @@ class ExplorerCompilation:
             record.launches[codegen.target] = cache(codegen.launches)
             record.memory[codegen.target] = cache(partial(memory_of, codegen.buffers))
             record.memory_at[codegen.target] = partial(memory_of, codegen.buffers)
+            record.stores[codegen.target] = partial(store_sites, partial(getattr, codegen, "loops"))
             record.decisions += codegen.decisions()
             if codegen.code.can_assemble:
                 record.resources[codegen.target] = codegen.code.resources

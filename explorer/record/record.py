@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.base.symbolic import Dim
+from explorer.base.symbolic import Dim, Var
 from explorer.hlo.costs import ONCE, Cost, Frequency
 from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Module
@@ -16,6 +16,7 @@ from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.memory import MemoryTimeline
 from explorer.record.stage import Stage
+from explorer.record.stores import StoreSite
 from explorer.record.traits import Traits, traits_of
 
 
@@ -139,6 +140,8 @@ class Record:
     memory: dict[str, Callable[[], MemoryTimeline]] = field(default_factory=dict)  # by target
     memory_at: dict[str, Callable[[Mapping[str, int]], MemoryTimeline]] = field(default_factory=dict)
     """The same at given run-time sizes, where the compiler has planned for all sizes. It is not saved."""
+    stores: dict[str, Callable[[str, int, Mapping[Var, int]], list[StoreSite]]] = field(default_factory=dict)
+    """By target: where a kernel stores one of its results, at given run-time sizes. It is not saved."""
     launches: dict[str, Callable[[], list[LaunchSize]]] = field(default_factory=dict)  # by target
     options: dict[str, str] = field(default_factory=dict)  # those that differ from their defaults
     uses_jax: bool = False  # the jax that is installed had a part in it

@@ -12,6 +12,7 @@ from explorer.base.symbolic import evaluate
 from explorer.compiler.loops import ir
 from explorer.compiler.stages.stores import store_sites
 from explorer.record.stores import owner
+from tests.view.test_leaks import unpacked
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }\n"
 LESS = "less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = compare(a, b), direction=LT }\n"
@@ -221,7 +222,7 @@ def test_the_owner_is_the_one_that_stores(text, target):
     loops, dims = trace._compilation.codegen(target).loops, trace.module.entry.root.dims
     function = list(loops.kernels)[-1]
     writers = last_writers(function, next(p for p in function.parameters if p.name == "y.out"))
-    sites = store_sites(loops, trace.kernels[0].name, 0, {})
+    sites = store_sites(lambda: loops, trace.kernels[0].name, 0, {})
     assert len(writers) == math.prod(dims)
     for position, who in writers.items():
         assert owner(sites, position) == (who if "block" in who else {"task": 0, **who})
@@ -235,3 +236,9 @@ def test_an_owner_that_cannot_be_told_is_not_guessed():
         ADD + "x = f32[8,64] parameter(0)\ne = tanh(x)\ny = reduce(e, f32[] constant(0)), dimensions={1}, to_apply=add"
     )
     assert "never stored" in explorer.explore(text, target="cpu").reads("e", (0, 0)).computed_by["cpu"]
+
+
+def test_a_report_knows_the_owners_too(tmp_path):
+    explorer.explore("x = f32[37,59] parameter(0)\ny = tanh(x)", target="cpu").save(tmp_path / "report.html")
+    texts = unpacked(tmp_path / "report.html").splitlines()
+    assert "vector" in texts and "a saved trace has its loops only as text" not in texts

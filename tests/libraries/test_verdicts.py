@@ -7,7 +7,7 @@ import pytest
 
 import explorer
 from explorer.answers.checking import check_results
-from explorer.answers.values.bound_module import instructions, rebuilt
+from explorer.answers.values.bound_module import rebuilt
 from explorer.base.arrays import arrays_of, map_arrays
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,7 @@ def test_our_result_is_right_and_that_of_a_wrong_op_is_not(program):
         return not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(other), arrays_of(unharmed)))
 
     unharmed = with_wrong(None)
-    victims = [op for op in instructions(compilation.module) if op.opcode in MISTAKES and op.dims and op.dtype.is_float]
+    victims = [op for op in compilation.module.instructions if op.opcode in MISTAKES and op.dims and op.dtype.is_float]
     planted = next(filter(bears_on_it, map(with_wrong, victims)))
     right, wrong = check_results(compilation, arguments, [result, planted], is_made_up=False)
     assert right.agrees is True, right.summary

@@ -77,7 +77,7 @@ class BoundModule:
             raise HloError(f"this stage takes {wanted} arrays and the input {len(arrays)}, so only the input can run")
         waiting = iter(arrays)
         arguments = nest(shape, (token() if leaf.dtype is TOKEN else next(waiting) for leaf in leaves(shape)))
-        known = {op.lineage: op for op in instructions(self.module) if op.opcode == "constant"}
+        known = {op.lineage: op for op in self.module.instructions if op.opcode == "constant"}
         literals = {}
         for op in left_out_constants(later):
             if op.lineage not in known or known[op.lineage].shape != op.shape:
@@ -93,7 +93,7 @@ def check_runnable(module: Module, options: Options) -> None:
         raise module.problems[0]
     if is_partitioned(module):
         raise HloError(f"this module is {_A_PART}", hint="Explore the function or its Lowered.")
-    if any(op.attributes.get("custom_call_target") in _ENTERS_A_SHARD_MAP for op in instructions(module)):
+    if any(op.attributes.get("custom_call_target") in _ENTERS_A_SHARD_MAP for op in module.instructions):
         raise HloError("the reference does not run the body of a shard_map or a pmap, which is written for one device")
     check_support(module, reference.supports)
     known = {*options.custom_calls, *ANNOTATION_TARGETS, EXCHANGE_TARGET}
@@ -102,7 +102,7 @@ def check_runnable(module: Module, options: Options) -> None:
             raise HloError(
                 f"no function was given for the custom call {target!r}, so the reference cannot run", op.span
             )
-    check_memory(max(_bytes(op.shape) for op in instructions(module)))
+    check_memory(max(_bytes(op.shape) for op in module.instructions))
 
 
 def bind_module(compilation: Compilation, given: Sequence[Any]) -> BoundModule:
@@ -131,10 +131,6 @@ def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module |
 def run_compiled(compilation: Compilation, target: str, arguments: Sequence[Value]) -> Value:
     """The trace's own code, with the constants that `bind_module` makes up."""
     return compilation.executable(target)(*arguments, outfeed=lambda _: None, made_up_constants=True)
-
-
-def instructions(module: Module) -> list[Instruction]:
-    return module.instructions
 
 
 def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from explorer.answers.values.bound_module import BoundModule, instructions
+from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.walk import Progress, Walk, silent
 from explorer.base.arrays import Value
 from explorer.base.errors import HloError
@@ -65,12 +65,12 @@ def up_to(module: Module, home: Computation, wanted: Instruction) -> Module:
         if any(_enters(op, holders) for op in computation.instructions):
             holders.add(computation)
     if entry not in holders:
-        user = next((op for op in instructions(module) if holders.intersection(op.called)), None)
+        user = next((op for op in module.instructions if holders.intersection(op.called)), None)
         if not user:
             raise HloError(f"{wanted.name} never runs, since nothing calls {home.name}")
         cause = f"{wanted.name} has no array of its own: {user.name} applies it to single elements"
         raise HloError(cause, hint=f"Look at {user.name}.")
-    if any(op.opcode in RANDOM for op in instructions(module)):  # each draw depends on those before it
+    if any(op.opcode in RANDOM for op in module.instructions):  # each draw depends on those before it
         return module
     ends = [op for op in entry.instructions if op is wanted or _enters(op, holders)]
     needed = set(needs_first([*entry.parameters, *ends], lambda op: op.operands))

@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer import reference
 from explorer.answers.agreement import Ruling, as_f64, looks_like_cancellation
-from explorer.answers.values.bound_module import BoundModule, check_runnable, instructions
+from explorer.answers.values.bound_module import BoundModule, check_runnable
 from explorer.answers.values.shaking import ShakenMachine
 from explorer.answers.values.widening import widen
 from explorer.base.arrays import Value, arrays_of
@@ -61,7 +61,7 @@ class ReferenceRuns:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        arrays = (leaf for op in instructions(self.bound.module) for leaf in leaves(op.shape))
+        arrays = (leaf for op in self.bound.module.instructions for leaf in leaves(op.shape))
         return [
             0,
             *(

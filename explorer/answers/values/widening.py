@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.answers.agreement import as_f64
-from explorer.answers.values.bound_module import BoundModule, instructions, rebuilt
+from explorer.answers.values.bound_module import BoundModule, rebuilt
 from explorer.answers.values.walk import each
 from explorer.base.arrays import Value
 from explorer.base.dtypes import C128, F64, Array, DType
@@ -38,7 +38,7 @@ class WideMachine(Evaluator):
             bound.module, lambda op: replace(op, shape=map_leaves(op.shape, lambda x: replace(x, dtype=_wide(x.dtype))))
         )
         narrow = [op for each in needs_first([bound.module.entry], callees) for op in each.instructions]
-        self.wide = dict(zip(narrow, instructions(self.module), strict=True))
+        self.wide = dict(zip(narrow, self.module.instructions, strict=True))
         self._narrow = {wide: op for op, wide in self.wide.items() if self.keeps_its_type(op)}
 
     def keeps_its_type(self, op: Instruction) -> bool:

@@ -7,7 +7,7 @@ conditions and gives that element's offset.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from explorer.base.errors import HloError
@@ -26,8 +26,9 @@ class _StoreInLoops(NamedTuple):
     is_in_while: bool
 
 
-def store_sites(lowered: Lowered, kernel: str, output: int, sizes: Mapping[Var, int]) -> list[StoreSite]:
+def store_sites(lower: Callable[[], Lowered], kernel: str, output: int, sizes: Mapping[Var, int]) -> list[StoreSite]:
     """The last comes first, since it has the last word. Raises HloError with the reason where it cannot be told."""
+    lowered = lower()
     steps = (step for step in all_steps(lowered.plan.program.steps) if isinstance(step, RunKernel))
     if not (step := next((step for step in steps if step.fusion.name == kernel), None)):
         raise HloError("its kernel never runs")

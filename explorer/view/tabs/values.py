@@ -9,7 +9,6 @@ from typing import Any, TypedDict, cast
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.timing import what_is_made_up
-from explorer.answers.values.bound_module import instructions
 from explorer.answers.values.departure.first_departure import FirstDeparture, find_departure, targets_to_check
 from explorer.answers.values.errors import Errors, find_errors
 from explorer.answers.values.findings import Topic, findings_of
@@ -60,7 +59,7 @@ class ValueSlice(TypedDict):
 
 
 def _is_quick(module: Module) -> bool:
-    ops = instructions(module)
+    ops = module.instructions
     if module.problems or len(ops) > _FEW_INSTRUCTIONS or any(op.opcode == "while" for op in ops):
         return False
     size, work = (
