@@ -169,7 +169,7 @@ def test_llvm():
     compile_all([job._replace(text="define void @started() { ret void }")])  # or the interrupt would find it starting
     with interrupted():
         compile_all([job])
-    assert all(worker in compiler._idle for worker in _running if isinstance(worker, compiler._Worker))
+    assert all(worker in compiler._idle for worker in _running if isinstance(worker, compiler._LlvmWorker))
     assert explorer.compile("x = s8[3,3,3] parameter(0)\ny = not(x)")(np.zeros((3, 3, 3), "b")).all()
 
 
