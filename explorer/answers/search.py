@@ -9,11 +9,10 @@ from typing import Annotated
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.facts import Facts, scope_of
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, did_you_mean
 from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
-from explorer.hlo.scanner import did_you_mean
 from explorer.record.record import Record
 from explorer.record.user_lines import user_lines
 

@@ -214,7 +214,7 @@ class ExplorerCompilation:
             return True
         try:
             check_support(self.module)
-            for op in (op for computation in self.module.computations for op in computation.instructions):
+            for op in self.module.instructions:
                 if "replica_groups" in op.attributes:
                     replica_groups(op, self.options.replicas)
         except HloError:

@@ -45,7 +45,7 @@ def build_compiled(compiled: Any, folder: str) -> Built:
 
 
 def _calls_only_xla(module: Module) -> bool:
-    ops = (op for computation in module.computations for op in computation.instructions)
+    ops = module.instructions
     targets = {op["custom_call_target"] for op in ops if op.opcode == "custom-call"}
     return all(target.startswith(("lapack_", "xla.sdy.")) for target in targets - _XLAS_OWN)
 
