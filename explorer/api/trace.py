@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.answers import decisions, launches, memory, search, unfused
+from explorer.answers.editing import edit
 from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes import diff, history, remarks, timeline
@@ -14,21 +16,26 @@ from explorer.answers.running import profile, run, sweep
 from explorer.answers.table import answer
 from explorer.answers.values import errors, first_nan, value
 from explorer.answers.values.departure import first_departure
+from explorer.answers.variants import variant
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
+from explorer.compiler.machines import parse_targets
 from explorer.hlo.ir import Module
-from explorer.record.record import Kernel
+from explorer.record.record import Kernel, Record
 from explorer.record.sharing import shared_message
 from explorer.record.stage import Stage
+from explorer.system.interrupts import public_call
 from explorer.view.first_look import first_look
-from explorer.view.tabs.what_if import WhatIfCalls
 
 if TYPE_CHECKING:
     from explorer.runtime.compilation import Compilation
 
 
-class Trace(WhatIfCalls):
+class Trace:
     """Every stage of one compilation. In a notebook it displays as the explorer."""
+
+    def __init__(self, exploration: Exploration) -> None:
+        self._exploration = exploration
 
     @property
     def module(self) -> Module:
@@ -67,6 +74,16 @@ class Trace(WhatIfCalls):
     first_nan = answer(first_nan.first_nan)
     errors = answer(errors.errors)
     first_departure = answer(first_departure.first_departure)
+    kernel_code = answer(edit.kernel_code, command=False)
+    edit = answer(edit.edit, command=False)
+
+    @public_call
+    def what_if(self, *, target: str | Sequence[str] | None = None, **options: Any) -> Trace:
+        """A new trace of the same input through the same compiler, with these options on top of this trace's own.
+
+        Without `target`, the targets stay. None puts one of XLA's options back to its default.
+        """
+        return Trace(variant(self._exploration, parse_targets(target), options))
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False
@@ -102,6 +119,10 @@ class Trace(WhatIfCalls):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return notebook_output(self, self._exploration, repr(self))
+
+    @property
+    def _record(self) -> Record:
+        return self._compilation.record
 
     @property
     def _compilation(self) -> Compilation:

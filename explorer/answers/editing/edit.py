@@ -14,13 +14,12 @@ from explorer.answers.editing.messages import OVERRUN, EditReply, EditRequest, E
 from explorer.answers.editing.results import Edit, EditTimes
 from explorer.answers.exploration import Exploration
 from explorer.answers.racing import spread, verdict
-from explorer.answers.timing import what_is_made_up
+from explorer.answers.running.arguments import complete
 from explorer.base.errors import HloError
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import why_foreign
 from explorer.compiler.machines import is_cpu
 from explorer.record.record import Kernel
-from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.values import conform
 from explorer.system.workers import Died, Worker
@@ -71,7 +70,7 @@ def try_edit(
     time_limit: float = TIME_LIMIT,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Edit:
-    compilation, given = _editable_compilation(exploration), exploration.arguments
+    compilation = _editable_compilation(exploration)
     target, options = _target(compilation, language, target), compilation.options
     if not isinstance(text, str):
         raise HloError(f"the edit must be a string, not {type(text).__name__}")
@@ -84,12 +83,12 @@ def try_edit(
     if is_cpu(target) and (refusal := why_foreign(codegen.machine)):
         raise refusal
     module = fill_constants(compilation.module)
-    arguments = conform(module, complete_arguments(compilation.module, given))
+    values, made_up = complete(compilation, exploration.arguments)
+    arguments = conform(module, values)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     request = EditRequest(str(module), target, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
-    made_up = what_is_made_up(compilation, given)
     judged, result = _check(ExplorerCompilation(module, [], options), arguments, before, after, made_up)
     return Edit(
         kernel,

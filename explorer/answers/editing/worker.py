@@ -14,11 +14,13 @@ from explorer.answers.editing.exposed_code import ExposedCode
 from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
 from explorer.answers.editing.messages import EditReply, EditRequest, EditSide, EditStep, same_bits
 from explorer.base.errors import HloError, Source
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.llvm.emit import plain_symbol
-from explorer.compiler.machines import is_cpu, why_no_gpu
+from explorer.compiler.machines import is_cpu
 from explorer.compiler.pipeline import Codegen
+from explorer.runtime.cuda.discovery import is_simulated
 from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
 from explorer.runtime.cuda.runner import DeviceRunner
 from explorer.runtime.cuda.timing import time_with_events
@@ -40,7 +42,7 @@ class Trial:
         self._codegen = Codegen(fused, request.target, options)
         self._code = KernelCode(self._codegen, request.kernel)
         self._apart = KernelCode(ApartCodegen(fused, request.target, options), request.kernel)
-        self._is_simulated = request.target == "sim" or (not is_cpu(request.target) and bool(why_no_gpu(options)))
+        self._is_simulated = is_simulated(Target.parse(request.target), options)
 
     def run(self) -> Iterator[EditStep | EditReply]:
         request = self._request

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypedDict, cast
+from typing import TypedDict, cast
 
 from explorer.answers import variants
 from explorer.answers.editing.code import EDITED
-from explorer.answers.editing.edit import Language, edit, editable, kernel_code, try_edit
+from explorer.answers.editing.edit import Language, editable, kernel_code, try_edit
 from explorer.answers.exploration import Exploration
-from explorer.answers.table import answer
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.compiler.machines import is_cpu, parse_targets
@@ -17,16 +16,6 @@ from explorer.record.kernels import in_one_run
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.controls import Setting
 from explorer.view.questions import Question, Request
-from explorer.view.tabs.calls import Calls
-
-
-class WhatIfCalls(Calls):
-    kernel_code = answer(kernel_code, command=False)
-    edit = answer(edit, command=False)
-
-    def what_if(self, *, target: str | Sequence[str] | None = None, **options: Any) -> Self:
-        """The same input through the same compiler, with these options on top of this trace's own."""
-        return self._of(variants.variant(self._exploration, parse_targets(target), options))
 
 
 class OptionSwitch(TypedDict):
