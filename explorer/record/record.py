@@ -77,7 +77,7 @@ class LaunchSize(TypedDict):
 
 
 @dataclass(frozen=True, slots=True)
-class Resources:
+class KernelResources:
     """What ptxas reports for a kernel's function. Sizes are bytes: `shared` for a block, the others for a thread."""
 
     kernel: str
@@ -129,7 +129,7 @@ class Record:
     """Those that our planner puts in. They run and move data, but are no instructions of the fused module."""
     decisions: list[Decision] = field(default_factory=list)
     problems: list[HloError] = field(default_factory=list)
-    resources: dict[str, Callable[[], list[Resources]]] = field(default_factory=dict)
+    resources: dict[str, Callable[[], list[KernelResources]]] = field(default_factory=dict)
     """For each GPU target, where ptxas is installed. The first call runs it, and may raise HloError."""
     compiler: str = "explorer"
     notes: list[str] = field(default_factory=list)  # what the view should say: stages left out, how far links reach

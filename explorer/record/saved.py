@@ -36,7 +36,7 @@ from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.measurements import Measurements
 from explorer.record.memory import MemoryTimeline
 from explorer.record.python_source import mark_files, with_places
-from explorer.record.record import Decision, Kernel, LaunchSize, PassRun, Record, Resources, Unfused
+from explorer.record.record import Decision, Kernel, KernelResources, LaunchSize, PassRun, Record, Unfused
 from explorer.record.sharing import Gate
 from explorer.record.stage import Line, Stage, StageKind, hlo_stage
 
@@ -92,7 +92,7 @@ class _Body:
     llvm_passes: dict[str, dict[str, _Part[LlvmPasses]]]
     memory: dict[str, _Part[MemoryTimeline]]
     launches: dict[str, _Part[list[LaunchSize]]]
-    resources: dict[str, _Part[list[Resources]]]
+    resources: dict[str, _Part[list[KernelResources]]]
     copies: list[Kernel] = field(default_factory=list)
 
 

@@ -12,7 +12,7 @@ from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import count_instructions
-from explorer.record.record import Resources
+from explorer.record.record import KernelResources
 from explorer.record.stage import Stage
 from explorer.record.user_lines import user_lines
 from explorer.view import assets, heat
@@ -34,10 +34,10 @@ class Answered(TypedDict):
     lineages: list[LineageInfo]
 
 
-def _resources(request: Request) -> dict[str, list[Resources]]:
+def _resources(request: Request) -> dict[str, list[KernelResources]]:
     """By GPU target. The dicts have the fields of the class."""
     found = request.record.resources
-    return {target: [cast(Resources, asdict(used)) for used in find()] for target, find in found.items()}
+    return {target: [cast(KernelResources, asdict(used)) for used in find()] for target, find in found.items()}
 
 
 def _simulated(request: Request) -> heat.SimulatorHeat | None:

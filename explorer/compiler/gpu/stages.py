@@ -12,7 +12,7 @@ from explorer.compiler.llvm.joining import join_ptx
 from explorer.compiler.stages.callers import credit_callers
 from explorer.compiler.stages.code import CodeStages
 from explorer.compiler.stages.sass import sass_lines
-from explorer.record.record import Resources
+from explorer.record.record import KernelResources
 from explorer.record.stage import Line, Stage
 from explorer.runtime.cuda import toolkit
 
@@ -24,13 +24,13 @@ class GpuStages(CodeStages):
     def can_assemble(self) -> bool:
         return toolkit.find_program("ptxas") is not None
 
-    def resources(self) -> list[Resources]:
+    def resources(self) -> list[KernelResources]:
         found = []
         for function, kernel in self.code.loops.kernels.items():
             used, threads = self._assembled.kernels[plain_symbol(function)], estimate(function.extent("thread") or 1)
             room = toolkit.occupancy(self.code.machine.processor, used.registers, used.shared, threads)
             sizes = used.registers, used.shared, used.stack, used.spill_stores, used.spill_loads
-            found.append(Resources(kernel, function.name, threads, *sizes, room.fraction, room.limited_by))
+            found.append(KernelResources(kernel, function.name, threads, *sizes, room.fraction, room.limited_by))
         return found
 
     def _from_llvm(self) -> Iterator[Stage]:

@@ -17,7 +17,7 @@ from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.stages import listings
 from explorer.compiler.stages.llvm_log import LogReader
 from explorer.record.llvm_passes import LlvmPasses
-from explorer.record.record import Resources
+from explorer.record.record import KernelResources
 from explorer.record.stage import Line, Stage, StageKind
 from explorer.runtime.cuda.program import DeviceProgram
 
@@ -69,7 +69,7 @@ class CodeStages:
         """Whether a tool is at hand that tells the `resources` of each kernel."""
         return False
 
-    def resources(self) -> list[Resources]:
+    def resources(self) -> list[KernelResources]:
         return []
 
     def llvm_passes(self, kernel: str) -> LlvmPasses:
