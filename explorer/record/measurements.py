@@ -62,7 +62,7 @@ class Measurements(TypedDict, total=False):
     timing: StoredTiming
     sweep: StoredSweep
     llvm_passes: list[list[str]]  # the target and the kernel of each that the user has opened
-    values: dict[Any, Any]  # what the Values tab found, by topic
+    values: dict[str, Any]  # what the Values tab found, by topic
 
 
 def bandwidth(peak: Peak, traffic: float) -> float:

@@ -28,15 +28,15 @@ from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.parser import parse
 from explorer.hlo.verifier import verify
-from explorer.record import soundness
 from explorer.record.circumstances import Circumstances
-from explorer.record.codec import Codec
 from explorer.record.kernels import with_frequencies
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.measurements import Measurements
 from explorer.record.memory import MemoryTimeline
 from explorer.record.python_source import mark_files, with_places
 from explorer.record.record import Decision, Kernel, KernelResources, LaunchSize, PassRun, Record, Unfused
+from explorer.record.saved import soundness
+from explorer.record.saved.codec import Codec
 from explorer.record.sharing import Gate
 from explorer.record.stage import Line, Stage, StageKind, hlo_stage
 
