@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NoReturn
 
-from explorer.base.errors import HloError, Source, Span
+from explorer.base.errors import HloError, Source, Span, did_you_mean
 from explorer.compiler.cpu.linking import Linker
 from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.llvm import libdevice
@@ -18,7 +18,6 @@ from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
 from explorer.compiler.pipeline import Codegen
-from explorer.hlo.scanner import did_you_mean
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.cuda.device import Device
 from explorer.runtime.cuda.runner import DeviceRunner
