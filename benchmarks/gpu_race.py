@@ -3,7 +3,8 @@
 python benchmarks/gpu_race.py [NAME or GROUP ...] [--no-tests]
 
 It runs from the source tree, with numpy, ml_dtypes, llvmlite, cuda-bindings and jax with its CUDA plugin; the tests
-need pytest too. Both sides have their arguments on the GPU and leave their results there. docs/gpu.md has the method.
+need pytest too. Both sides have their arguments on the GPU and leave their results there.
+docs/internals/testing.md has the method.
 """
 
 import argparse

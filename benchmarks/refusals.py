@@ -1,4 +1,4 @@
-"""How long it takes to refuse an input past each stated limit. docs/input.md has the figures.
+"""How long it takes to refuse an input past each stated limit. docs/reference/input.md has the limits.
 
 python benchmarks/refusals.py
 """

@@ -1,4 +1,6 @@
-"""Put many random modules to every check. Run it again to go on where it stopped. docs/trust.md has the method.
+"""Put many random modules to every check. Run it again to go on where it stopped.
+
+docs/internals/testing.md has the method.
 
 python tools/fuzz.py FOLDER [--modules 20000]    run, and keep each failure in FOLDER, shrunk
 python tools/fuzz.py FOLDER --tally              count what has run

@@ -1,4 +1,6 @@
-"""Give damaged input to the readers, and print each new kind of failure with its seed. docs/input.md has the method.
+"""Give damaged input to the readers, and print each new kind of failure with its seed.
+
+docs/internals/testing.md has the method.
 
 python tools/fuzz_input.py FOLDER TRIAL FIRST LAST    try these seeds, and keep in FOLDER each input that failed
 """

@@ -1,6 +1,6 @@
 """The one verdict on a result: it agrees, differs only by rounding, differs, or was not checked.
 
-docs/answers/verdict.md has the rules.
+docs/reference/verdict.md has the rules.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Random modules, and the checks that they are put to. docs/trust.md has the method."""
+"""Random modules, and the checks that they are put to. docs/internals/testing.md has the method."""

@@ -1,4 +1,4 @@
-"""An input past each limit that docs/input.md states. The tests check the refusals, and a benchmark times them."""
+"""An input past each limit in docs/reference/input.md. The tests check the refusals, and a benchmark times them."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Work, traffic and memory are XLA's own figures, but for the rules that docs/answers/counts.md states."""
+"""Work, traffic and memory are XLA's own figures, but for the rules that docs/reference/counts.md states."""
 
 import re
 

@@ -30,7 +30,7 @@ def check_support(module: Module, supports: Callable[[str], bool] = COMPILED.__c
             if not supports(op.opcode):
                 close = None if op.opcode in OPS else suggest(op.opcode)
                 cause = f"there is no op {op.opcode}" if close else f"{op.opcode} can be drawn, but not compiled or run"
-                raise HloError(cause, place(op, "opcode"), close or "docs/ops.md lists the ops that can.")
+                raise HloError(cause, place(op, "opcode"), close or "docs/reference/ops.md lists the ops that can.")
             for name in unknown_attributes(op):
                 cause = f"{op.opcode} with the attribute {name} can be drawn, but not compiled or run"
                 raise HloError(cause, place(op, name), did_you_mean(name, OPS[op.opcode].attributes))

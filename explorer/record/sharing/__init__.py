@@ -1,7 +1,7 @@
 """The one gate for all that leaves the process: reports, notebooks' outputs and saved traces.
 
 Each is made from `Gate.record`, whose modules and listings no longer hold what is private. What is made then passes
-`Gate.document`, for the sake of the messages in it. docs/sharing.md has the rules.
+`Gate.document`, for the sake of the messages in it. docs/reference/privacy.md has the rules.
 """
 
 from __future__ import annotations
