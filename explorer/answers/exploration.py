@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from explorer.base.errors import HloError
 from explorer.hlo.ir import count_instructions
@@ -18,9 +18,6 @@ from explorer.sources.keywords import Keywords
 from explorer.xla.dump.unfused import EdgesWithoutReasons
 from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 from explorer.xla.signatures import StagedFunction
-
-if TYPE_CHECKING:
-    from explorer.answers.compare.pair import Pair
 
 T = TypeVar("T")
 
@@ -37,7 +34,6 @@ class Exploration:
     tab: str | None = None  # the one that the view opens on
     measurements: Measurements = field(default_factory=Measurements)  # saved with a trace
     simulated: Simulated | None = field(default=None, init=False)
-    comparison: Pair | None = None  # what the Compare tab shows
     module_name: str | None = None  # its name in `record.choices`, if it was chosen by that
     observers: set[Callable[[], None]] = field(default_factory=set, init=False)  # of the measurements
     _derived: dict[object, Any] = field(default_factory=dict, init=False)

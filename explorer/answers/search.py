@@ -90,7 +90,7 @@ def neighbours(exploration: Exploration, name: str, radius: int = 1, stage: str 
 
 def _finder(exploration: Exploration, name: str) -> _Finder:
     compilation = exploration.compilation
-    record = (compilation.preview() if name == "input" else compilation).record  # a large input need not compile
+    record = (compilation.preview() if name == "input" else compilation).record  # which need not compile for it
     stages = {stage.name: stage for stage in record.stages if stage.kind == "hlo"}
     if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
         hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."

@@ -7,7 +7,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from explorer.answers.compare.pair import Pair
+from explorer.answers.compare.pair import Pair, compare_tab
 from explorer.answers.compare.results import ComparedMemory, ComparedResults, KernelGroup
 from explorer.answers.compare.times import ComparedTimes
 from explorer.answers.exploration import Exploration
@@ -42,7 +42,8 @@ class Comparison:
 
     def __init__(self, a: Exploration, b: Exploration, runs_at_once: bool) -> None:
         self._pair, self._runs_at_once = Pair(a, b), runs_at_once
-        self._view = Trace(replace(b, comparison=self._pair, tab="Compare", measurements=b.measurements.copy()))
+        self._view = Trace(replace(b, tab="Compare", measurements=b.measurements.copy()))
+        compare_tab(exploration_of(self._view)).pair = self._pair
 
     @property
     def stages(self) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.answers import decisions, launches, memory, search, unfused
+from explorer.answers.compare.pair import compare_tab
 from explorer.answers.editing import edit
 from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
@@ -95,7 +96,7 @@ class Trace:
         whole paths.
         """
         path = Path(os.path.expanduser(path))
-        pair = self._exploration.comparison
+        pair = compare_tab(self._exploration).pair
         sides = [self._exploration, *(pair.sides if pair else ())]
         inputs = [side.compilation.module.read_from for side in sides]
         # A saved trace may take the place of its own file, as long as it keeps the constants.

@@ -29,9 +29,8 @@ from explorer.compiler.stages.stores import store_sites
 from explorer.hlo import devices
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
-from explorer.hlo.ir import Module, count_instructions
+from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.replica_groups import replica_groups
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import PassRun, Record
 from explorer.record.stage import Stage, hlo_stage
@@ -42,7 +41,6 @@ from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Executable, Interpreter
 from explorer.runtime.runs import KernelTimes, Run
 
-_MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
 _PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."
 
 
@@ -129,9 +127,7 @@ class ExplorerCompilation:
         return bool(left_out_constants(self.module))
 
     def preview(self) -> Compilation:
-        if "record" in vars(self) or self.targets == ["interpreter"]:
-            return self
-        if count_instructions(self.module) <= _MOST_INSTRUCTIONS_AT_ONCE or self._is_refused():
+        if "record" in vars(self):
             return self
         early = copy.copy(self)
         early.record = Record(self.module, self.targets, self._input_stages(), notes=[_PREVIEW])
@@ -207,19 +203,6 @@ class ExplorerCompilation:
             raise self.module.problems[0]
         check_size(self.module)
         size_variables(self.module)
-
-    def _is_refused(self) -> bool:
-        """For the commonest causes, which are quick to find."""
-        if self.module.problems:
-            return True
-        try:
-            check_support(self.module)
-            for op in self.module.instructions:
-                if "replica_groups" in op.attributes:
-                    replica_groups(op, self.options.replicas)
-        except HloError:
-            return True
-        return False
 
 
 def _as_text(value: object) -> str:

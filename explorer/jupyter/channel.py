@@ -13,6 +13,7 @@ from typing import Any, cast
 import comm
 from IPython.core.getipython import get_ipython
 
+from explorer.answers.compare.pair import compare_tab
 from explorer.jupyter.messages import KernelReply, Message, RunnerState, StateChange
 from explorer.jupyter.subshells import hear_interrupts
 from explorer.jupyter.widget import STATE, VIEWS, LiveView, reply
@@ -88,6 +89,6 @@ class Channel:
 def _progress(documents: Documents) -> tuple[object, ...]:
     """Changes when there is more to store."""
     opened = sum("lines" in vars(stage) for stage in documents.record.stages) if stored.is_large(documents) else None
-    pair = documents.exploration.comparison
+    pair = compare_tab(documents.exploration).pair
     measured = documents.exploration.simulated, json.dumps(documents.exploration.measurements), pair and pair.has_run
     return documents, measured, documents.exploration.reasons_wait, opened

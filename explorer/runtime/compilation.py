@@ -46,7 +46,7 @@ class Compilation(Protocol):
         """Whether the text left out data that a run needs."""
 
     def preview(self) -> Compilation:
-        """Itself or, if `record` would keep the user waiting, a copy whose record has the input alone."""
+        """Itself if its record is there already, and else a copy whose record has the input alone."""
 
     def executable(self, target: str) -> Executable:
         """Raises HloError if it cannot run there, saying why."""

@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from explorer.answers.exploration import Exploration
+from explorer.base.errors import HloError
+from explorer.compiler.plan.support import check_support
+from explorer.hlo.ir import count_instructions
+from explorer.hlo.replica_groups import replica_groups
+from explorer.runtime.compilation import Compilation
 from explorer.view.questions import Question, Request
+
+_MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
 
 
 @dataclass(eq=False, kw_only=True)
@@ -16,7 +23,7 @@ class FirstLook(Exploration):
 def first_look(exploration: Exploration) -> Exploration:
     """The exploration itself, unless it would keep the user waiting."""
     early = exploration.compilation.preview()
-    if early is exploration.compilation:
+    if early is exploration.compilation or _is_quick(early):
         return exploration
     return FirstLook(
         early,
@@ -27,6 +34,22 @@ def first_look(exploration: Exploration) -> Exploration:
         tab=exploration.tab,
         whole=exploration,
     )
+
+
+def _is_quick(compilation: Compilation) -> bool:
+    """So is one that will be refused, for the commonest causes."""
+    module = compilation.module
+    is_small = count_instructions(module) <= _MOST_INSTRUCTIONS_AT_ONCE
+    if is_small or module.problems or compilation.targets == ["interpreter"]:
+        return True
+    try:
+        check_support(module)
+        for op in module.instructions:
+            if "replica_groups" in op.attributes:
+                replica_groups(op, compilation.options.replicas)
+    except HloError:
+        return True
+    return False
 
 
 def _compile(request: Request) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from explorer.answers.agreement import Verdict
-from explorer.answers.compare.pair import Pair
+from explorer.answers.compare.pair import Pair, compare_tab
 from explorer.answers.compare.times import ComparedTimes
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
@@ -100,9 +100,9 @@ class Snapshot:
         own = live.exploration
         self.gate = self._gate(own)
         shared = self._shared(own, self.gate)
-        if pair := own.comparison or (own.original and Pair(own.original, own)):
+        if pair := compare_tab(own).pair or (own.original and Pair(own.original, own)):
             a, b = (shared if side is own else self._shared(side, self._gate(side)) for side in pair.sides)
-            shared.comparison = _RecordedPair(a, b, pair)
+            compare_tab(shared).pair = _RecordedPair(a, b, pair)
         self.record, self.documents = shared.compilation.record, documents_of(shared)
         shared.simulated = live.exploration.simulated
 
@@ -156,7 +156,7 @@ class Snapshot:
         return notes
 
     def about(self, left_out: list[str]) -> About:
-        record, pair = self.record, self.documents.exploration.comparison
+        record, pair = self.record, compare_tab(self.documents.exploration).pair
         records = [record, *(pair.records if pair else ())]
         has_python = any(stage.kind == "python" for each in records for stage in each.stages)
         privacy = [

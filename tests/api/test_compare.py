@@ -9,6 +9,7 @@ import pytest
 
 import explorer
 from explorer.answers import racing
+from explorer.answers.compare.pair import compare_tab
 from explorer.view.snapshot import Snapshot
 from tests.views import documents_of
 
@@ -273,7 +274,7 @@ def test_known_data_still_differ_beside_data_that_is_left_out():
 @pytest.mark.parametrize("stage", ["input", "fusion", "llvm"])
 def test_a_report_marks_a_line_whose_hidden_data_differ(stage):
     found = explorer.compare(on_cpu(WEIGHTED), on_cpu(WEIGHTED.replace("1.625", "9.625")))
-    rows = Snapshot(documents_of(found._view)).documents.exploration.comparison.diff(stage, 1000)
+    rows = compare_tab(Snapshot(documents_of(found._view)).documents.exploration).pair.diff(stage, 1000)
     assert {mark for mark, _ in rows} == {"same", "removed", "added"}
     assert not any(re.search(r"[19]\.625|7\.75", line.text) for _, line in rows)
 

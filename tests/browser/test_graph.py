@@ -7,7 +7,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 import explorer
-from explorer.compiler import compilation
+from explorer.view import first_look
 from tests.view.layers import layers
 from tests.view.test_graph import LOOP
 from tests.views import view_of
@@ -98,7 +98,7 @@ def test_a_loop_and_the_fusion_in_it_fold_in_place(page, live):
 
 
 def test_a_large_module_shows_its_input_first_and_the_rest_once_it_is_compiled(page, live, monkeypatch):
-    monkeypatch.setattr(compilation, "_MOST_INSTRUCTIONS_AT_ONCE", 50)
+    monkeypatch.setattr(first_look, "_MOST_INSTRUCTIONS_AT_ONCE", 50)
     trace = explorer.explore(layers(4), target="cpu")
     view_of(trace).mimebundle()  # as for a front end that someone watches
     assert "layers" in repr(trace) and "record" not in vars(trace._compilation)

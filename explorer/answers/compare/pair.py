@@ -206,6 +206,17 @@ class Pair:
             return error
 
 
+class CompareTab:
+    """Holds the pair that an exploration's view compares, once there is one."""
+
+    def __init__(self, exploration: Exploration) -> None:
+        self.pair: Pair | None = None
+
+
+def compare_tab(exploration: Exploration) -> CompareTab:
+    return exploration.derived(CompareTab)
+
+
 def _filled(side: Exploration, sources: Mapping[int, int], others: Sequence[Any]) -> list[Any]:
     """Its own arguments, then those of `others` that `sources` names for its parameters, and None for the rest."""
     own, available = dict(enumerate(side.arguments)), dict(enumerate(others))

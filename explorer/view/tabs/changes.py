@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from explorer.answers.agreement import Kind
-from explorer.answers.compare.pair import NAMES, Pair
+from explorer.answers.compare.pair import NAMES, Pair, compare_tab
 from explorer.answers.compare.results import KernelTotals
 from explorer.answers.compare.times import SideTimes
 from explorer.base import units
@@ -87,16 +87,16 @@ class DiffNote(TypedDict):
 
 
 def _pair(request: Request) -> Pair | None:
-    exploration = request.exploration
-    if exploration.comparison is None and exploration.original:
-        exploration.comparison = Pair(exploration.original, exploration)
-    return exploration.comparison
+    tab, original = compare_tab(request.exploration), request.exploration.original
+    if tab.pair is None and original:
+        tab.pair = Pair(original, request.exploration)
+    return tab.pair
 
 
 def _summary(request: Request, switch: bool = False, run: bool = False) -> ShownComparison | None:
     if switch:
         request.view.progress("Compiling with the other compiler")
-        request.exploration.comparison = Pair(request.exploration.switched(), request.exploration)
+        compare_tab(request.exploration).pair = Pair(request.exploration.switched(), request.exploration)
     if not (pair := _pair(request)):
         return None
     if run:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.timing import what_is_made_up
+from explorer.answers.running.arguments import what_is_made_up
 from explorer.answers.values.departure.first_departure import FirstDeparture, find_departure, targets_to_check
 from explorer.answers.values.errors import Errors, find_errors
 from explorer.answers.values.findings import Topic, findings_of

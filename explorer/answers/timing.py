@@ -1,3 +1,0 @@
-"""Until the last imports have followed."""
-
-from explorer.answers.running.arguments import what_is_made_up as what_is_made_up
