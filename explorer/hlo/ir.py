@@ -188,9 +188,3 @@ def _text(op: Instruction, shape: str, metadata: bool, earlier: Container[str]) 
 
 def _plain_attributes(attributes: Mapping[str, Any]) -> str:
     return "".join(f", {name}={value}" for name, value in attributes.items())
-
-
-def __getattr__(name: str) -> Any:  # until the last imports have followed
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("explorer.hlo.attributes"), name)

@@ -294,9 +294,3 @@ def suggest(opcode: str) -> str:
     if _OTHER_XLA_OPS.fullmatch(opcode):
         return ""
     return did_you_mean(_SHORT_NAMES.get(spelled, spelled), OPS, 0.72)
-
-
-def __getattr__(name: str) -> Any:  # until the last imports have followed
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("explorer.hlo.queries"), name)

@@ -195,6 +195,3 @@ def quote(text: str) -> str:
         return b"\\" + found[0] if found[0] in b'"\\' else b"\\%03o" % found[0][0]
 
     return f'"{_NEEDS_ESCAPE.sub(escape, text.encode(errors="surrogateescape")).decode()}"'
-
-
-from explorer.base.errors import did_you_mean as did_you_mean  # noqa: E402  # until the last imports have followed

@@ -186,6 +186,3 @@ class Evaluator:
                 dead[position].append(used)
             self._last_uses[computation] = dead
         return self._last_uses[computation]
-
-
-Machine = Evaluator  # until the last imports have followed

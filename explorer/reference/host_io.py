@@ -136,14 +136,3 @@ def _call_c(address: int, operands: Sequence[Value], results_like: Value) -> Val
     with raising_callback_errors():
         _C_FUNCTION(address)(pointer_to(results), pointer_to(tuple(operands)))
     return results
-
-
-Outside = HostIO  # until the last imports have followed
-
-
-def __getattr__(name: str) -> Any:  # until the last imports have followed
-    from importlib import import_module
-
-    return getattr(
-        import_module("explorer.reference.replicas" if name == "run_replicas" else "explorer.base.arrays"), name
-    )
