@@ -12,7 +12,7 @@ from explorer.sources.arguments import slots
 from explorer.xla.signatures import ResultName, StagedFunction
 
 
-class Program(NamedTuple):
+class ComparedProgram(NamedTuple):
     module: Module
     staged: StagedFunction | None  # None for text
 
@@ -30,7 +30,7 @@ class _Result(NamedTuple):
     replaces: tuple[int, ...] = ()
 
 
-def shared_parameters(a: Program, b: Program) -> dict[int, int] | None:
+def shared_parameters(a: ComparedProgram, b: ComparedProgram) -> dict[int, int] | None:
     """For the numbers of b's parameters, those of a's. None if the two take different arguments.
 
     JAX drops the arguments that a function does not use, so two modules can look alike and take different ones.
@@ -45,7 +45,7 @@ def shared_parameters(a: Program, b: Program) -> dict[int, int] | None:
     return {number: number for number in range(len(first))} if first == second else None
 
 
-def paired_results(a: Program, b: Program) -> ResultPairs:
+def paired_results(a: ComparedProgram, b: ComparedProgram) -> ResultPairs:
     """By name where both have the same names, and else in order. What a library adds is set apart from the rest."""
     if not (a.staged and b.staged):
         first, second = (_results(each._replace(staged=None))[0] for each in (a, b))
@@ -79,7 +79,7 @@ def _is_displaced(ours: Sequence[_Result], theirs: Sequence[_Result], staged: St
     )
 
 
-def _paired_state(a: Program, b: Program) -> tuple[list[tuple[int, int]], bool]:
+def _paired_state(a: ComparedProgram, b: ComparedProgram) -> tuple[list[tuple[int, int]], bool]:
     """By the argument that each array replaces, and else by name. Also whether that covers all that either changes."""
     (first, first_rest), (second, second_rest) = _new_values(a), _new_values(b)
     rest = _by_name(first_rest, second_rest)
@@ -87,14 +87,14 @@ def _paired_state(a: Program, b: Program) -> tuple[list[tuple[int, int]], bool]:
     return [*((first[leaf], second[leaf]) for leaf in first if leaf in second), *(rest or ())], is_whole
 
 
-def _new_values(program: Program) -> tuple[dict[int, int], list[_Result]]:
+def _new_values(program: ComparedProgram) -> tuple[dict[int, int], list[_Result]]:
     """For leaves of the arguments, the results that replace them; and the state that is not known to replace any."""
     returned, state = _results(program)
     numbers = {leaf: result.number for result in (*returned, *state) for leaf in result.replaces}
     return numbers, [result for result in state if not result.replaces]
 
 
-def result_types(program: Program) -> list[tuple[Any, str]]:
+def result_types(program: ComparedProgram) -> list[tuple[Any, str]]:
     return [result.type for result in _results(program)[0]]
 
 
@@ -102,7 +102,7 @@ def _types(shape: Any) -> list[tuple[Any, str]]:
     return [(leaf.dtype, str(leaf.dims)) for leaf in leaves(shape)]
 
 
-def _results(program: Program) -> tuple[list[_Result], list[_Result]]:
+def _results(program: ComparedProgram) -> tuple[list[_Result], list[_Result]]:
     """Those that the function returns, and the new state of its models. The tokens of effects come before both."""
     types = _types(program.module.entry.root.shape)
     if not program.staged or len(program.staged.results.names) > len(types):
@@ -133,7 +133,7 @@ def _in_order(first: Sequence[_Result], second: Sequence[_Result]) -> list[tuple
     return [(x.number, y.number) for x, y in zip(first, second)] if len(first) == len(second) else None
 
 
-def _changed(program: Program, new_values: Mapping[int, int]) -> set[int]:
+def _changed(program: ComparedProgram, new_values: Mapping[int, int]) -> set[int]:
     """`nnx.jit` also returns the arrays that the function leaves as they are."""
     assert program.staged
     entry = program.module.entry
