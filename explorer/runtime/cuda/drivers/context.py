@@ -25,7 +25,7 @@ _RESTART = (
 )
 
 
-class LaunchSize(NamedTuple):
+class PreparedLaunch(NamedTuple):
     function: Any
     grid: Dim3
     block: Dim3
@@ -55,7 +55,7 @@ class Driver(Protocol):
     def unload_module(self, module: Any) -> None: ...
     def function(self, module: Any, name: str) -> Any: ...
     def allow_shared(self, function: Any, size: int) -> None: ...
-    def launch(self, launch: LaunchSize) -> None: ...
+    def launch(self, launch: PreparedLaunch) -> None: ...
     def is_idle(self) -> bool: ...
     def create_event(self) -> Any: ...
     def record_event(self, event: Any) -> None: ...
@@ -68,7 +68,7 @@ class Driver(Protocol):
     def in_context(self, work: Callable[[], T]) -> T:
         """No Python function stands between `try` or `finally` and the driver, so no interrupt comes between them."""
 
-    def graph(self, launches: Sequence[LaunchSize]) -> tuple[Command, Command]:
+    def graph(self, launches: Sequence[PreparedLaunch]) -> tuple[Command, Command]:
         """Functions that do the launches in order, and that release what this needs."""
 
 

@@ -16,7 +16,7 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.units import show_bytes
 from explorer.runtime.cuda.device import Argument, Size
-from explorer.runtime.cuda.drivers.context import Context, Driver, LaunchSize, wait_until
+from explorer.runtime.cuda.drivers.context import Context, Driver, PreparedLaunch, wait_until
 from explorer.runtime.cuda.drivers.libcuda import Libcuda
 from explorer.runtime.cuda.drivers.recording import Command, Recorder, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.simulator.program import MAX_BLOCK, MAX_GRID, dimensions
@@ -48,7 +48,7 @@ class GpuDevice:
     def __init__(self, driver: Driver, libcuda: Libcuda) -> None:
         self._driver, self._libcuda, self._context = driver, libcuda, Context(driver)
         self._call = self._context.call
-        self._recorder: Recorder[tuple[LaunchSize, _Kernel]] = Recorder()
+        self._recorder: Recorder[tuple[PreparedLaunch, _Kernel]] = Recorder()
         self._addresses: set[int] = set()
         self._spare_events: list[Any] = []
         self._l2_filler = 0
@@ -139,7 +139,7 @@ class GpuDevice:
 
     def launch(self, kernel: _Kernel, grid: Size, block: Size, arguments: Sequence[Argument], shared: int = 0) -> None:
         grid, block = dimensions(grid, "grid", MAX_GRID), dimensions(block, "block", MAX_BLOCK)
-        launch = LaunchSize(kernel.function, grid, block, _pack(typed_arguments(arguments)), int(shared))
+        launch = PreparedLaunch(kernel.function, grid, block, _pack(typed_arguments(arguments)), int(shared))
         action = f"launch {kernel.name}"
         if shared > kernel.allowed_shared:  # Past 48 KiB, static and dynamic together, a kernel has to ask.
             self._call(action, partial(self._driver.allow_shared, kernel.function, launch.shared))

@@ -9,7 +9,7 @@ from typing import Any
 from cuda.bindings import driver as cuda
 
 from explorer.base.dtypes import Array
-from explorer.runtime.cuda.drivers.context import LaunchSize, T
+from explorer.runtime.cuda.drivers.context import PreparedLaunch, T
 from explorer.runtime.cuda.drivers.libcuda import DriverError, Libcuda
 from explorer.runtime.cuda.drivers.recording import Command
 
@@ -107,7 +107,7 @@ class BindingsDriver:
         attribute = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         _check(cuda.cuFuncSetAttribute(function, attribute, size))
 
-    def launch(self, launch: LaunchSize) -> None:
+    def launch(self, launch: PreparedLaunch) -> None:
         extra, sizes = _Extra(launch.parameters), (*launch.grid, *launch.block, launch.shared)
         _check(cuda.cuLaunchKernel(launch.function, *sizes, self._stream, 0, extra.address))
 
@@ -126,7 +126,7 @@ class BindingsDriver:
     def milliseconds_between(self, start: Any, end: Any) -> float:
         return self._libcuda.milliseconds_between(int(start), int(end))
 
-    def graph(self, launches: Sequence[LaunchSize]) -> tuple[Command, Command]:
+    def graph(self, launches: Sequence[PreparedLaunch]) -> tuple[Command, Command]:
         graph = _check(cuda.cuGraphCreate(0))
         try:
             before: list[Any] = []

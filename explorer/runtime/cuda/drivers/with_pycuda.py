@@ -9,7 +9,7 @@ import numpy as np
 import pycuda.driver as cuda
 
 from explorer.base.dtypes import Array
-from explorer.runtime.cuda.drivers.context import LaunchSize, T
+from explorer.runtime.cuda.drivers.context import PreparedLaunch, T
 from explorer.runtime.cuda.drivers.recording import Command
 
 
@@ -92,7 +92,7 @@ class PyCudaDriver:
     def allow_shared(self, function: Any, size: int) -> None:
         function.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
 
-    def launch(self, launch: LaunchSize) -> None:
+    def launch(self, launch: PreparedLaunch) -> None:
         arguments = [np.void(launch.parameters)] if launch.parameters else []
         launch.function(*arguments, grid=launch.grid, block=launch.block, shared=launch.shared, stream=self._stream)
 
@@ -111,7 +111,7 @@ class PyCudaDriver:
     def milliseconds_between(self, start: Any, end: Any) -> float:
         return float(end.time_since(start))
 
-    def graph(self, launches: Sequence[LaunchSize]) -> tuple[Command, Command]:
+    def graph(self, launches: Sequence[PreparedLaunch]) -> tuple[Command, Command]:
         """PyCUDA has no graphs, so a replay issues the calls again."""
 
         def launch_all() -> None:
