@@ -15,7 +15,7 @@ from explorer.api.explore import explore
 from explorer.api.trace import Trace, exploration_of, notebook_output
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
-from explorer.record.diff_text import DiffText, diff_text
+from explorer.record.changes.diff_text import DiffText, diff_text
 from explorer.system.interrupts import public_call
 
 

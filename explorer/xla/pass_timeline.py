@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from explorer.record.alignment import align
+from explorer.record.changes.alignment import align
 from explorer.record.record import PassRun
 from explorer.record.stage import Stage
 

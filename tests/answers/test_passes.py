@@ -5,7 +5,7 @@ import pytest
 
 import explorer
 from explorer import HloError
-from explorer.record.diff import diff
+from explorer.record.changes.diff import diff
 from explorer.record.record import PassRun
 from explorer.record.stage import Stage
 from explorer.xla.pass_timeline import xla_passes

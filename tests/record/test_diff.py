@@ -6,8 +6,8 @@ import re
 import pytest
 
 import explorer
-from explorer.record import alignment
-from explorer.record.diff import diff
+from explorer.record.changes import alignment
+from explorer.record.changes.diff import diff
 from explorer.record.stage import Line
 
 

@@ -24,8 +24,8 @@ from explorer.base.results import Rows
 from explorer.base.targets import Target
 from explorer.base.units import counted
 from explorer.hlo.left_out import left_out_constants
-from explorer.record.diff import hidden_constants
-from explorer.record.diff_text import Row, diff_rows
+from explorer.record.changes.diff import hidden_constants
+from explorer.record.changes.diff_text import Row, diff_rows
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner

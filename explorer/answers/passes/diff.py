@@ -5,7 +5,7 @@ from __future__ import annotations
 from explorer.answers.exploration import Exploration
 from explorer.answers.passes.lookup import check_kernel, not_found, open_llvm_passes, stands_for
 from explorer.answers.passes.timeline import llvm_timeline
-from explorer.record.diff_text import DiffText, diff_rows, diff_text
+from explorer.record.changes.diff_text import DiffText, diff_rows, diff_text
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 

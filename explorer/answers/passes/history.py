@@ -11,7 +11,7 @@ from explorer.answers.passes.lookup import hlo_stages, not_found
 from explorer.base.provenance import Lineage
 from explorer.base.results import Result, Rows
 from explorer.hlo.order import needs_first
-from explorer.record.history import Change, inferred_changes, logged_changes
+from explorer.record.changes.history import Change, inferred_changes, logged_changes
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 

@@ -12,8 +12,8 @@ from explorer.answers.passes.timeline import PassSummary, hlo_timeline, llvm_tim
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.hlo.ir import count_instructions
-from explorer.record.diff_text import DiffMark, Row, diff_rows
-from explorer.record.history import NamedOp
+from explorer.record.changes.diff_text import DiffMark, Row, diff_rows
+from explorer.record.changes.history import NamedOp
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Record
 from explorer.record.stage import Line

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
-from explorer.record.diff import diff
+from explorer.record.changes.diff import diff
 from explorer.record.stage import Line, StageKind
 
 DiffMark = Literal["same", "removed", "added"]

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from explorer.record.alignment import Pair, align
+from explorer.record.changes.alignment import Pair, align
 from explorer.record.stage import Line, StageKind
 
 
