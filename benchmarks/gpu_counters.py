@@ -12,6 +12,7 @@ from pathlib import Path
 import explorer
 from explorer.answers.running.simulation import count
 from explorer.base.options import Options
+from explorer.base.targets import SIM
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda import toolkit
 
@@ -20,7 +21,7 @@ HEADINGS = ("Workload", "Sector efficiency", "Bank conflicts", "Registers", "Spi
 
 
 def cells(compilation: ExplorerCompilation) -> list[str]:
-    counts, backend = count(compilation, most_threads=1 << 14), compilation.codegen("sim")
+    counts, backend = count(compilation, most_threads=1 << 14), compilation.codegen(SIM)
     kernels = toolkit.assemble(backend.code.stages["ptx"].text, backend.machine.processor).kernels.values()
     simulated, blocks = (
         sum(getattr(kernel, name) for kernel in counts.kernels.values()) for name in ("simulated_blocks", "blocks")
@@ -50,12 +51,12 @@ def main() -> None:
     print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for file in files:
         try:
-            compilation = ExplorerCompilation(explorer.load(file), ["sim"], Options())
+            compilation = ExplorerCompilation(explorer.load(file), [SIM], Options())
             row = cells(compilation)
         except explorer.HloError as error:
             parser.exit(1, f"{file}: {error}\n")
         if arguments.schedules:
-            row.append("; ".join(schedule.summary for schedule in compilation.codegen("sim").schedules.values()))
+            row.append("; ".join(schedule.summary for schedule in compilation.codegen(SIM).schedules.values()))
         print(f"| {' | '.join([file.stem, *row])} |", flush=True)
 
 

@@ -32,8 +32,8 @@ from explorer.base.arrays import arrays_of  # noqa: E402
 from explorer.base.options import Options  # noqa: E402
 from explorer.base.targets import CUDA  # noqa: E402
 from explorer.compiler.compilation import ExplorerCompilation  # noqa: E402
-from explorer.compiler.machines import why_no_gpu  # noqa: E402
 from explorer.compiler.pipeline import backend_for  # noqa: E402
+from explorer.runtime.cuda.discovery import why_no_gpu  # noqa: E402
 from explorer.runtime.cuda.drivers import open_device  # noqa: E402
 from explorer.runtime.cuda.timing import Stopwatch, time_on_gpu  # noqa: E402
 from explorer.xla import jaxlib_api  # noqa: E402
@@ -90,7 +90,7 @@ def race(contestants):
 
 def measure(text, arguments, options, platform):
     """Our times, XLA's, and whether we agree with XLA:CPU, which unlike XLA:GPU multiplies f32 in full."""
-    executable = ExplorerCompilation(load(text), ["cuda"], options).executable("cuda")
+    executable = ExplorerCompilation(load(text), [CUDA], options).executable(CUDA)
     agreement = compare_values(executable(*arguments), compile_hlo(text)(*arguments))
     peer, buffers = compile_for(platform, jaxlib_api.parse_hlo(text)), put_on(platform, arguments)
 
@@ -118,7 +118,7 @@ def with_rows(workload, rows):
 
 def bandwidths(text, arguments, options):
     """Bytes a second, read plus written: of the program, and of the driver's copy of as many."""
-    executable = ExplorerCompilation(load(text), ["cuda"], options).executable("cuda")
+    executable = ExplorerCompilation(load(text), [CUDA], options).executable(CUDA)
     result, seconds, _ = time_on_gpu(executable, arguments, cold=True)
     moved, device = sum(x.nbytes for x in [*arguments, *arrays_of(result)]), open_device(options.driver)
     source, target = device.allocate(moved // 2), device.allocate(moved // 2)

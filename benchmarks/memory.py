@@ -20,13 +20,14 @@ from xla_peer import compile_for, put_on
 
 import explorer
 from explorer.base.options import Options
+from explorer.base.targets import CPU
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.xla import jaxlib_api
 
 
 def ours(workload):
-    compilation, arguments = ExplorerCompilation(explorer.load(workload.text), ["cpu"], Options()), workload.arguments()
-    run, plan = compilation.executable("cpu"), compilation.codegen("cpu").buffers
+    compilation, arguments = ExplorerCompilation(explorer.load(workload.text), [CPU], Options()), workload.arguments()
+    run, plan = compilation.executable(CPU), compilation.codegen(CPU).buffers
     return plan.arena_bytes + sum(result.shape.bytes for result in plan.program.results), lambda: run(*arguments)
 
 

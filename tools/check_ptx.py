@@ -16,8 +16,8 @@ from pathlib import Path
 import explorer
 from explorer.answers.running.simulation import count
 from explorer.base.options import Options
+from explorer.base.targets import NAMED_GPUS, Target
 from explorer.compiler.compilation import ExplorerCompilation
-from explorer.compiler.machines import ARCHITECTURES
 from explorer.runtime.cuda import toolkit
 from explorer.system.processor import usable_cores
 
@@ -30,7 +30,7 @@ def faults(file: Path, architectures: list[str], with_counters: bool) -> Iterato
     for math in ("libdevice", "inline"):
         compilation = ExplorerCompilation(module, [], Options(math=math))
         for architecture in architectures:
-            ptx = compilation.codegen(f"cuda:{architecture}").code.stages["ptx"].text
+            ptx = compilation.codegen(Target.parse(f"cuda:{architecture}")).code.stages["ptx"].text
             if ".entry" not in ptx or ptx in accepted:
                 continue
             try:
@@ -59,7 +59,13 @@ def check(file: Path, architectures: list[str], with_counters: bool) -> list[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--arch", nargs="+", choices=ARCHITECTURES, default=["sm_80", "sm_90"], metavar="sm_NN")
+    parser.add_argument(
+        "--arch",
+        nargs="+",
+        choices=[gpu.architecture for gpu in NAMED_GPUS],
+        default=["sm_80", "sm_90"],
+        metavar="sm_NN",
+    )
     parser.add_argument("--counters", action="store_true")
     arguments = parser.parse_args()
     files = []

@@ -15,6 +15,7 @@ from explorer.answers.values.referee import ReferenceRuns, against_another, agai
 from explorer.base.arrays import Value, arrays_of, describe, map_arrays
 from explorer.base.dtypes import RUNNABLE, Array
 from explorer.base.errors import HloError
+from explorer.base.targets import INTERPRETER
 from explorer.compiler.passes.effects import is_random
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.runs import Run
@@ -37,7 +38,7 @@ def check_results(
         return [unchecked("the result is random")] * len(results)
     try:
         if compilation.options.replicas > 1:
-            runs, wanted = None, compilation.executable("interpreter")(*arguments, made_up_constants=True)
+            runs, wanted = None, compilation.executable(INTERPRETER)(*arguments, made_up_constants=True)
         else:
             runs = ReferenceRuns(bind_module(compilation, arguments))
             wanted = runs.reference

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from explorer.answers.exploration import Exploration
+from explorer.base.targets import Target
 from explorer.runtime.compilation import CompilerSettings
 
 _MOST_KEPT = 16
 
 
-def variant(exploration: Exploration, targets: Sequence[str], changes: CompilerSettings) -> Exploration:
+def variant(exploration: Exploration, targets: Sequence[Target], changes: CompilerSettings) -> Exploration:
     """With no targets, they stay. The latest variants are kept, so that going back to one costs nothing."""
     compilation, original = exploration.compilation, exploration.original or exploration
     targets, settings = list(targets or compilation.targets), compilation.settings_with(changes)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner
 from explorer.sources.text import load
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Program:
     """Call it with one array, or nested tuples of them, for each parameter."""
 
-    def __init__(self, compilation: ExplorerCompilation, target: str) -> None:
+    def __init__(self, compilation: ExplorerCompilation, target: Target) -> None:
         self._compilation, self._target = compilation, target
         self._executable = compilation.executable(target)
 
@@ -60,4 +61,5 @@ class Program:
 def compile(source: Any, target: str = "cpu", *, module: int | None = None, **options: Any) -> Program:
     """Compile anything that `load` takes. The code is ready when this returns."""
     settings = Options.parse(**options)
-    return Program(ExplorerCompilation(load(source, module), [target], settings), target)
+    loaded, parsed = load(source, module), Target.parse(target)
+    return Program(ExplorerCompilation(loaded, [parsed], settings), parsed)

@@ -20,7 +20,7 @@ from explorer.answers.values.departure import first_departure
 from explorer.answers.variants import variant
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
-from explorer.compiler.machines import parse_targets
+from explorer.base.targets import parse_targets
 from explorer.hlo.ir import Module
 from explorer.record.record import Kernel, Record
 from explorer.record.sharing import shared_message

@@ -48,6 +48,11 @@ class Target:
         return self.kind == CUDA.kind
 
     @property
+    def on_gpu(self) -> bool:
+        """Also AMD's, which only a dump can be for."""
+        return self.on_cuda or self.kind == "rocm"
+
+    @property
     def is_compiled(self) -> bool:
         return self != INTERPRETER
 

@@ -14,9 +14,9 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.cli.terminal import say, say_json, working
 from explorer.compiler.llvm import cache
-from explorer.compiler.machines import machine_for, why_no_gpu
 from explorer.record.circumstances import Circumstances
 from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.discovery import gpu_at_hand
 from explorer.view import assets
 
 
@@ -45,9 +45,7 @@ def _cache() -> Path | None:
 
 
 def _gpu() -> str:
-    if missing := why_no_gpu(Options()):
-        raise missing
-    return machine_for("cuda", Options()).processor
+    return gpu_at_hand(Options()).architecture
 
 
 def _version(package: str) -> Callable[[], str | None]:

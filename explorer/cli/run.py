@@ -16,10 +16,11 @@ from explorer.base.arrays import arrays_of, describe
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
 from explorer.base.files import replacing
+from explorer.base.results import MOST_ELEMENTS
 from explorer.base.targets import Target
 from explorer.cli.commands import check_output_of, open_trace
 from explorer.cli.inputs import arguments_from
-from explorer.cli.terminal import MOST_ELEMENTS_SHOWN, say, say_json, working
+from explorer.cli.terminal import say, say_json, working
 from explorer.runtime.array_files import npz_of
 from explorer.runtime.runs import Run
 
@@ -66,7 +67,7 @@ def run(given: Namespace) -> int:
 def _print(done: Run, results: list[Array]) -> None:
     for array in results:
         say(describe(array), "bold")
-        say(np.array2string(np.asarray(array), threshold=MOST_ELEMENTS_SHOWN, max_line_width=120))
+        say(np.array2string(np.asarray(array), threshold=MOST_ELEMENTS, max_line_width=120))
     if done.made_up:
         say(made_up_line(done.made_up).removesuffix("."), "yellow")
     if not done.seconds:

@@ -13,11 +13,10 @@ from explorer import reference
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Dim
-from explorer.base.targets import Target
+from explorer.base.targets import CUDA, INTERPRETER, Target
 from explorer.compiler.controls import controls_for
 from explorer.compiler.cpu.kernel_times import time_kernels
 from explorer.compiler.llvm.compiler import start_worker
-from explorer.compiler.machines import check_target, why_no_gpu
 from explorer.compiler.passes.driver import Outcome
 from explorer.compiler.passes.inline import check_size
 from explorer.compiler.pipeline import Codegen, run_passes
@@ -37,6 +36,7 @@ from explorer.record.stage import Stage, hlo_stage
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.runtime.controls import Controls
+from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Executable, Interpreter
 from explorer.runtime.runs import KernelTimes, Run
@@ -50,16 +50,14 @@ class ExplorerCompilation:
     has_device_program = True
 
     def __init__(
-        self, module: Module, targets: Sequence[str], options: Options, source_stages: Sequence[Stage] = ()
+        self, module: Module, targets: Sequence[Target], options: Options, source_stages: Sequence[Stage] = ()
     ) -> None:
-        for target in targets:
-            check_target(target)
         self.module, self.targets, self.options = module, list(dict.fromkeys(targets)), options
         self.settings: CompilerSettings = options.changed
         self.why_no_run: HloError | None = None
         self._source_stages, self._recording = source_stages, threading.Lock()
-        self._codegens: dict[str, Codegen] = {}
-        self._executables: dict[str, Executable] = {}
+        self._codegens: dict[Target, Codegen] = {}
+        self._executables: dict[Target, Executable] = {}
 
     @cached_property
     def passes(self) -> list[tuple[str, Outcome, float]]:
@@ -77,28 +75,27 @@ class ExplorerCompilation:
         module, start = self.passes[-1][1].module, time.perf_counter()
         return fuse(module, self.options.fusion), time.perf_counter() - start
 
-    def codegen(self, target: str) -> Codegen:
+    def codegen(self, target: Target) -> Codegen:
         if target not in self._codegens:
             self._codegens[target] = Codegen(self.fused, target, self.options)
         return self._codegens[target]
 
     @collector_paused()
-    def executable(self, target: str) -> Executable:
-        check_target(target)
+    def executable(self, target: Target) -> Executable:
         if target not in self._executables:
-            if target == "cuda" and (missing := why_no_gpu(self.options)):
+            if target == CUDA and (missing := why_no_gpu(self.options)):
                 raise missing
-            if target == "interpreter":
+            if target == INTERPRETER:
                 self._check()
                 check_support(self.module, reference.supports)
-            runner = Interpreter(self.module) if target == "interpreter" else self.codegen(target).runner()
+            runner = Interpreter(self.module) if target == INTERPRETER else self.codegen(target).runner()
             self._executables[target] = Executable(
                 self.module, runner, self.options, lambda: self._with_data.executable(target)
             )
         return self._executables[target]
 
     def device_program(self, target: Target) -> DeviceProgram:
-        return self.codegen(str(target)).device_program
+        return self.codegen(target).device_program
 
     def kernel_times(self, run: Run) -> KernelTimes:
         if not run.target.is_compiled:
@@ -107,10 +104,10 @@ class ExplorerCompilation:
         if whole._flops_by_kernel() != self._flops_by_kernel():  # made-up constants may have been folded
             raise HloError("with data in the constants that the text leaves out, the program has other kernels")
         if run.gpu:
-            times, executable = run.gpu.kernel_times, whole.executable(str(run.target))
+            times, executable = run.gpu.kernel_times, whole.executable(run.target)
         else:
             options = replace(self.options, profile=True)
-            executable = Executable(whole.module, Codegen(whole.fused, str(run.target), options).runner(), options)
+            executable = Executable(whole.module, Codegen(whole.fused, run.target, options).runner(), options)
             launches = {kernel.name: kernel.frequency.if_it_ran for kernel in self.record.kernels}
             times = time_kernels(executable, run.arguments, launches)
         return times._replace(sizes={var.name: int(size) for var, size in executable.sizes_of(run.arguments).items()})
@@ -130,7 +127,8 @@ class ExplorerCompilation:
         if "record" in vars(self):
             return self
         early = copy.copy(self)
-        early.record = Record(self.module, self.targets, self._input_stages(), notes=[_PREVIEW])
+        early.record = self._input_record()
+        early.record.notes.append(_PREVIEW)
         return early
 
     def controls(self) -> Controls:
@@ -141,29 +139,30 @@ class ExplorerCompilation:
             raise HloError(f"{stray} is not an option of our compiler, which made this trace")
         return Options.parse(**{**self.settings, **changes}).changed
 
-    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+    def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> Compilation:
         return ExplorerCompilation(self.module, targets, Options(**settings), self._source_stages)
 
-    def _input_stages(self) -> list[Stage]:
-        return [*self._source_stages, hlo_stage("input", self.module)]
+    def _input_record(self) -> Record:
+        stages = [*self._source_stages, hlo_stage("input", self.module)]
+        return Record(self.module, list(map(str, self.targets)), stages, problems=[*self.module.problems])
 
     @collector_paused()
     def _record(self) -> Record:
-        record = Record(self.module, self.targets, self._input_stages(), problems=[*self.module.problems])
+        record = self._input_record()
         record.options = {name: _as_text(value) for name, value in self.settings.items()}
         record.uses_jax = bool(self._source_stages)
         record.notes += _notes_on_sharding(self.module)
-        compiled = [target for target in self.targets if target != "interpreter"]
+        compiled = [target for target in self.targets if target.is_compiled]
         try:
             if compiled and not record.problems:
                 self._record_compilation(record, compiled)
         except HloError as problem:
             record.problems.append(problem)
-        if "cuda" in self.targets and (missing := why_no_gpu(self.options)):
+        if CUDA in self.targets and (missing := why_no_gpu(self.options)):
             record.problems.append(missing)
         return record
 
-    def _record_compilation(self, record: Record, targets: Sequence[str]) -> None:
+    def _record_compilation(self, record: Record, targets: Sequence[Target]) -> None:
         names = Names()
         for name, (module, rewrites), seconds in self.passes:
             if rewrites:
@@ -176,19 +175,19 @@ class ExplorerCompilation:
         record.decisions += fused.decisions
         record.unfused = cache(partial(unfused_edges, fused))
         codegens = [self.codegen(target) for target in targets]
-        schedules = {each.target: each.schedules for each in codegens}
+        schedules = {str(each.target): each.schedules for each in codegens}
         record.kernels += list_kernels(codegens[0].buffers, schedules, fused.module)
         record.copies += list_copies(codegens[0].buffers, fused.module)
-        for codegen in codegens:
+        for name, codegen in zip(schedules, codegens):
             record.stages += codegen.code.stages.values()
-            record.llvm_passes[codegen.target] = cache(codegen.code.llvm_passes)
-            record.launches[codegen.target] = cache(codegen.launches)
-            record.memory[codegen.target] = cache(partial(memory_of, codegen.buffers))
-            record.memory_at[codegen.target] = partial(memory_of, codegen.buffers)
-            record.stores[codegen.target] = partial(store_sites, partial(getattr, codegen, "loops"))
+            record.llvm_passes[name] = cache(codegen.code.llvm_passes)
+            record.launches[name] = cache(codegen.launches)
+            record.memory[name] = cache(partial(memory_of, codegen.buffers))
+            record.memory_at[name] = partial(memory_of, codegen.buffers)
+            record.stores[name] = partial(store_sites, partial(getattr, codegen, "loops"))
             record.decisions += codegen.decisions()
             if codegen.code.can_assemble:
-                record.resources[codegen.target] = codegen.code.resources
+                record.resources[name] = codegen.code.resources
 
     @cached_property
     def _with_data(self) -> ExplorerCompilation:

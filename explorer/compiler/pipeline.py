@@ -70,16 +70,16 @@ def run_passes(module: Module, options: Options) -> Iterator[tuple[str, Outcome,
 
 
 def backend_for(target: Target, options: Options) -> Backend:
-    machine = machine_for(str(target), options)
+    machine = machine_for(target, options)
     return CpuBackend(machine, options) if target.on_cpu else GpuBackend(target, machine, options)
 
 
 class Codegen:
     """From the fused module to code, for one target."""
 
-    def __init__(self, fused: FusedModule, target: str, options: Options) -> None:
+    def __init__(self, fused: FusedModule, target: Target, options: Options) -> None:
         self.fused, self.target = fused, target
-        self.backend = backend_for(Target.parse(target), options)
+        self.backend = backend_for(target, options)
         self.machine, self.options = self.backend.machine, self.backend.options
         self.code = self.backend.stages(self)
 
@@ -114,9 +114,9 @@ class Codegen:
 
     def decisions(self) -> Iterator[Decision]:
         for fusion, chosen in self.schedules.items():
-            yield Decision("schedule", fusion.op.lineage, chosen.summary, chosen.reason, self.target)
+            yield Decision("schedule", fusion.op.lineage, chosen.summary, chosen.reason, str(self.target))
         yield from self.backend.decisions(self.buffers)
-        yield from buffer_decisions(self.buffers, self.target)
+        yield from buffer_decisions(self.buffers, str(self.target))
 
     def launches(self) -> list[LaunchSize]:
         return list_launches(self.loops, self.backend.explain)

@@ -15,6 +15,7 @@ import traitlets
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
+from explorer.base.targets import SIM
 from explorer.jupyter.messages import Envelope, KernelReply, Message, RunnerState, SentAhead
 from explorer.jupyter.simulation import SimulatorStatus
 from explorer.jupyter.subshells import stoppably
@@ -137,7 +138,7 @@ class LiveView(Listener):
 
     def run_before_display(self) -> None:
         """The viewer cannot start while a cell runs, so the cell's own output shows the simulator's progress."""
-        if "sim" not in self.documents.record.targets:
+        if SIM not in self.exploration.compilation.targets:
             self.panel.run()
             return
         with progress.in_the_cell() as show:

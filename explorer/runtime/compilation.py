@@ -27,7 +27,7 @@ class Compilation(Protocol):
     """One module as one compiler compiled it: ours, XLA, or one that was only recorded."""
 
     module: Module
-    targets: list[str]
+    targets: list[Target]
     options: Options
     """Ours, of which `replicas` and `custom_calls` also bear on the reference's runs. For XLA, the defaults."""
     settings: CompilerSettings
@@ -48,7 +48,7 @@ class Compilation(Protocol):
     def preview(self) -> Compilation:
         """Itself if its record is there already, and else a copy whose record has the input alone."""
 
-    def executable(self, target: str) -> Executable:
+    def executable(self, target: Target) -> Executable:
         """Raises HloError if it cannot run there, saying why."""
 
     def device_program(self, target: Target) -> DeviceProgram:
@@ -63,7 +63,7 @@ class Compilation(Protocol):
     def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
         """Its settings after a user's changes, checked, and spelt so that equal settings compare equal."""
 
-    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+    def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> Compilation:
         """The same input through the same compiler. `settings` take the place of its own."""
 
 
@@ -76,7 +76,7 @@ class RecordedCompilation:
         self, record: Record, why_no_run: HloError, why_fixed: HloError = NO_INPUT, original: Module | None = None
     ) -> None:
         """`original` is the module that ran, where the record's has had its private data removed."""
-        self.record, self.module, self.targets = record, record.module, record.targets
+        self.record, self.module, self.targets = record, record.module, list(map(Target.recorded, record.targets))
         self.options = Options()
         self.settings: CompilerSettings = {}
         self.why_no_run: HloError | None = why_no_run
@@ -89,7 +89,7 @@ class RecordedCompilation:
     def preview(self) -> Compilation:
         return self
 
-    def executable(self, target: str) -> NoReturn:
+    def executable(self, target: Target) -> NoReturn:
         raise self._why_no_run
 
     def device_program(self, target: Target) -> NoReturn:
@@ -104,5 +104,5 @@ class RecordedCompilation:
     def settings_with(self, changes: CompilerSettings) -> NoReturn:
         raise self._why_fixed
 
-    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> NoReturn:
+    def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> NoReturn:
         raise self._why_fixed

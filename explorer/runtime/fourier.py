@@ -14,8 +14,8 @@ from types import ModuleType
 import numpy as np
 
 from explorer.base.dtypes import Array
-from explorer.compiler.cpu.threads import thread_count
 from explorer.hlo.ir import Instruction
+from explorer.system.processor import thread_count
 
 _UNSCALED, _DIVIDED_BY_LENGTH = 0, 2
 _LEAST_PIECE, _LARGEST_PIECE = 1 << 18, 1 << 20  # bytes of the result

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
-from explorer.compiler.machines import parse_targets
+from explorer.base.targets import CPU, CUDA, Target, parse_targets
 from explorer.runtime.compilation import CompilerSettings
 from explorer.xla import gpu_targets
 from explorer.xla import options as xla_options
 from explorer.xla.options import XlaOptions
 
-XLA_TARGETS = ("cpu", "cuda", *gpu_targets.TARGETS)
+XLA_TARGETS = (CPU, CUDA, *gpu_targets.TARGETS)
 
 
 @dataclass(frozen=True)
 class Keywords:
     compiler: str | None
-    targets: Sequence[str]
+    targets: Sequence[Target]
     module: int | str | None  # which one of a file or a dump
     option_names: Sequence[str]  # of all that were given, even with their default values
     options: Options
@@ -38,7 +38,7 @@ class Keywords:
         return Keywords(compiler, targets, module, list(options), ours, for_xla)
 
     @property
-    def xla_target(self) -> str | None:
+    def xla_target(self) -> Target | None:
         return self.targets[0] if self.targets else None
 
     @property
@@ -62,7 +62,8 @@ class Keywords:
                     hint = "XLA's options start with xla_."
                     raise HloError(f"{ours[0]} is an option of our compiler, not of XLA", hint=hint)
                 if not has_target:
-                    targets = " and ".join(self.targets) + " at once" * (len(self.targets) > 1)
-                    raise HloError(f"XLA cannot compile for {targets}", hint=f"Give one of {', '.join(XLA_TARGETS)}.")
+                    targets = " and ".join(map(str, self.targets)) + " at once" * (len(self.targets) > 1)
+                    hint = f"Give one of {', '.join(map(str, XLA_TARGETS))}."
+                    raise HloError(f"XLA cannot compile for {targets}", hint=hint)
                 return True
         raise HloError(f"there is no compiler {self.compiler!r}", hint='The compilers are "xla" and "explorer".')

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from explorer.base.targets import CPU, DEFAULT_GPU, Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module
 from explorer.record.measurements import Measurements
@@ -18,7 +19,7 @@ from explorer.sources.keywords import Keywords
 from explorer.xla.options import XlaOptions
 from explorer.xla.signatures import StagedFunction
 
-_DEFAULT_TARGETS = ("cpu", "cuda:sm_90")
+_DEFAULT_TARGETS = (CPU, DEFAULT_GPU)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Compilable:
     """A module, and how XLA is to get it."""
 
     module: Module
-    by_xla: Callable[[str | None, XlaOptions], Compilation]
+    by_xla: Callable[[Target | None, XlaOptions], Compilation]
     source_stages: Sequence[Stage] = ()  # those before HLO, such as the Python
     needs_jax: bool = True  # for `by_xla`
 

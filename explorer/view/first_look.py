@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
+from explorer.base.targets import INTERPRETER
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.replica_groups import replica_groups
@@ -40,7 +41,7 @@ def _is_quick(compilation: Compilation) -> bool:
     """So is one that will be refused, for the commonest causes."""
     module = compilation.module
     is_small = count_instructions(module) <= _MOST_INSTRUCTIONS_AT_ONCE
-    if is_small or module.problems or compilation.targets == ["interpreter"]:
+    if is_small or module.problems or compilation.targets == [INTERPRETER]:
         return True
     try:
         check_support(module)

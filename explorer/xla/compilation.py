@@ -31,8 +31,8 @@ _T = TypeVar("_T")
 
 
 class Recompiler(NamedTuple):
-    compile: Callable[[str, XlaOptions], XlaCompilation]
-    targets: Sequence[str]  # those that it can compile for
+    compile: Callable[[Target, XlaOptions], XlaCompilation]
+    targets: Sequence[Target]  # those that it can compile for
 
 
 class XlaCompilation:
@@ -43,7 +43,7 @@ class XlaCompilation:
     def __init__(
         self, record: Record, runs: XlaProgram | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
     ) -> None:
-        self.record, self.module, self.targets = record, record.module, record.targets
+        self.record, self.module, self.targets = record, record.module, list(map(Target.recorded, record.targets))
         self.options = Options()
         self.settings: CompilerSettings = settings
         self.why_no_run = runs if isinstance(runs, HloError) else None
@@ -57,9 +57,9 @@ class XlaCompilation:
     def preview(self) -> Compilation:
         return self
 
-    def executable(self, target: str) -> Executable:
+    def executable(self, target: Target) -> Executable:
         """A call includes the transfers to the device, and to the worker if there is one."""
-        if target not in self.targets and not (target == "cuda" and self.targets[0].startswith("cuda")):
+        if not target.covers(self.targets[0]):
             raise HloError(f"XLA compiled this for {self.targets[0]}, not for {target}")
         return Executable(self.module, self._complete.runner, self.options, lambda: self._complete)
 
@@ -88,16 +88,16 @@ class XlaCompilation:
         wanted = {name: value for name, value in {**self.settings, **changes}.items() if value is not None}
         return {name: value for name, value in xla_options.parse(wanted).items() if value != ""}
 
-    def recompile(self, targets: Sequence[str], settings: CompilerSettings) -> Compilation:
+    def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> Compilation:
         if len(targets) > 1 or targets[0] not in self._other_targets:
-            hint = f"Give one of {', '.join(self._other_targets)}."
-            raise HloError(f"XLA cannot compile this for {' and '.join(targets)}", hint=hint)
+            hint = f"Give one of {', '.join(map(str, self._other_targets))}."
+            raise HloError(f"XLA cannot compile this for {' and '.join(map(str, targets))}", hint=hint)
         made = _or_raise(self._recompiler).compile(targets[0], settings)
         made._recompiler, made._first_passes = self._recompiler, self._first_passes
         return made
 
     @property
-    def _other_targets(self) -> list[str]:
+    def _other_targets(self) -> list[Target]:
         return list(dict.fromkeys(_or_raise(self._recompiler).targets))
 
     @cached_property

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from explorer.base.errors import HloError
+from explorer.base.targets import CPU, Target
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.record.record import Record
@@ -29,9 +30,9 @@ from explorer.xla.signatures import ONE_PART
 _MOST_DEVICES = 4096  # XLA starts a thread for each
 
 
-def text(module: Module, target: str | None, options: XlaOptions) -> XlaCompilation:
+def text(module: Module, target: Target | None, options: XlaOptions) -> XlaCompilation:
     """XLA gets the module as we print it."""
-    target = target or "cpu"
+    target = target or CPU
     notes = _notes_on(target)
     jaxlib_api.check_installed()
     if (printed := fill_constants(module)) is not module:
@@ -48,14 +49,19 @@ def text(module: Module, target: str | None, options: XlaOptions) -> XlaCompilat
 
     record, runs = _compile(module, target, build, (), notes)
     complete(record, job)
-    again = Recompiler(partial(text, module), [target, "cpu", *gpu_targets.TARGETS])
+    again = Recompiler(partial(text, module), [target, CPU, *gpu_targets.TARGETS])
     return XlaCompilation(_described(record, options), runs, options, again)
 
 
 def lowered(
-    stage: Any, stablehlo: str, module: Module, source_stages: Sequence[Stage], target: str | None, options: XlaOptions
+    stage: Any,
+    stablehlo: str,
+    module: Module,
+    source_stages: Sequence[Stage],
+    target: Target | None,
+    options: XlaOptions,
 ) -> XlaCompilation:
-    platform, first_options = jaxlib_api.platform_of(stage), with_cheap_reasons(module, options)
+    platform, first_options = jaxlib_api.target_of(stage), with_cheap_reasons(module, options)
     target = target or platform
     if target in gpu_targets.TARGETS:
         build = partial(build_in_worker, CompileJob(stablehlo, False, target, first_options))
@@ -69,15 +75,16 @@ def lowered(
     complete(record, CompileJob(stablehlo, False, target, all_options))
     # What JAX lowered for one platform serves no other.
     again = Recompiler(
-        partial(lowered, stage, stablehlo, module, source_stages), [*record.targets, *gpu_targets.TARGETS]
+        partial(lowered, stage, stablehlo, module, source_stages),
+        [*map(Target.recorded, record.targets), *gpu_targets.TARGETS],
     )
     return XlaCompilation(_described(record, all_options), runs, options, again)
 
 
 def compiled(
-    stage: Any, module: Module, source_stages: Sequence[Stage], target: str | None, options: XlaOptions
+    stage: Any, module: Module, source_stages: Sequence[Stage], target: Target | None, options: XlaOptions
 ) -> XlaCompilation:
-    platform = jaxlib_api.platform_of(stage)
+    platform = jaxlib_api.target_of(stage)
     why_fixed = _check_finished("a Compiled", platform, target, options)
     record, runs = _compile(module, target or platform, partial(placement.build_compiled, stage), source_stages, ())
     # The dump's own notes name flags, and none would add what is missing.
@@ -85,8 +92,8 @@ def compiled(
     return XlaCompilation(_described(record, {}), ONE_PART if devices.is_partitioned(module) else runs, {}, why_fixed)
 
 
-def dump(record: Record, target: str | None, options: XlaOptions) -> RecordedCompilation:
-    why_fixed = _check_finished("a dump", record.targets[0], target, options)
+def dump(record: Record, target: Target | None, options: XlaOptions) -> RecordedCompilation:
+    why_fixed = _check_finished("a dump", Target.recorded(record.targets[0]), target, options)
     record.passes = xla_passes(record.stages)
     _note_devices(record)
     hint = "Switch to our compiler, or explore the function itself."
@@ -94,7 +101,7 @@ def dump(record: Record, target: str | None, options: XlaOptions) -> RecordedCom
 
 
 def _compile(
-    module: Module, target: str, build: Callable[[str], Built], source_stages: Sequence[Stage], notes: Sequence[str]
+    module: Module, target: Target, build: Callable[[str], Built], source_stages: Sequence[Stage], notes: Sequence[str]
 ) -> tuple[Record, XlaProgram | HloError]:
     """`build` fills a folder with the dump of `module`. Gives the program too, or why there is none."""
     scratch = Scratch()
@@ -110,7 +117,7 @@ def _compile(
             raise
         problems = module.problems if error in module.problems else [*module.problems, error]
         stages = [*source_stages, hlo_stage("input", module)]
-        return Record(module, [target], stages, problems=list(problems), compiler="xla"), error
+        return Record(module, [str(target)], stages, problems=list(problems), compiler="xla"), error
     record.passes = xla_passes(record.stages, times)
     for stage in record.stages:
         stage.make_lines = _keeping(scratch, stage.make_lines)
@@ -137,7 +144,7 @@ def _note_devices(record: Record) -> None:
         record.notes.insert(0, note)
 
 
-def _notes_on(target: str) -> list[str]:
+def _notes_on(target: Target) -> list[str]:
     if target not in gpu_targets.TARGETS:
         return []
     gpu_targets.check_installed(target)
@@ -158,12 +165,12 @@ def _check_devices(module: Module) -> None:
         raise HloError(f"this is written for {replicas} replicas, but XLA would compile it for one", hint=hint)
 
 
-def _check_finished(what: str, own_target: str, target: str | None, options: XlaOptions) -> HloError:
+def _check_finished(what: str, own_target: Target, target: Target | None, options: XlaOptions) -> HloError:
     """Refuses options and other targets, and gives the refusal for those that come later."""
     hint = "To compile it again, explore the function or its Lowered."
     if options:
         raise HloError(f"XLA has finished with {what}, so {next(iter(options))} can change nothing", hint=hint)
-    if target not in (None, own_target, own_target.partition(":")[0]):
+    if target and not target.covers(own_target):
         raise HloError(f"this is {what} for {own_target}, not for {target}", hint=hint)
     hint = "Explore the function itself, or switch to our compiler."
     return HloError(f"XLA has finished with {what}, so its options can change nothing", hint=hint)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.xla import gpu_targets, jaxlib_api, options
 from explorer.xla.options import XlaOptions
 from explorer.xla.pass_times import PassTime, pass_times
@@ -22,7 +23,7 @@ class CompileJob(NamedTuple):
 
     text: str
     is_hlo: bool  # or else StableHLO
-    target: str
+    target: Target
     options: XlaOptions
 
 
@@ -33,7 +34,7 @@ class Built(NamedTuple):
 
 def build_lowered(lowered: Any, given: XlaOptions, folder: str) -> Built:
     compile = functools.partial(jaxlib_api.compile_lowered, lowered)
-    compiled, passes = _dumped(compile, jaxlib_api.platform_of(lowered), given, folder)
+    compiled, passes = _dumped(compile, jaxlib_api.target_of(lowered), given, folder)
     return Built(_loaded(compiled), passes)
 
 
@@ -41,20 +42,20 @@ def build_compiled(compiled: Any, folder: str) -> Built:
     """XLA has finished, so only its last HLO is left to put in the folder."""
     module = jaxlib_api.compiled_to_hlo(compiled)
     name = module.split(maxsplit=2)[1].rstrip(",")
-    backend = "cpu" if jaxlib_api.platform_of(compiled) == "cpu" else "gpu"
+    backend = "cpu" if jaxlib_api.target_of(compiled).on_cpu else "gpu"
     Path(folder, f"module_0000.{name}.{backend}_after_optimizations.txt").write_text(module, encoding="utf-8")
     return Built(_loaded(compiled), [])
 
 
 def _loaded(compiled: Any) -> Loaded:
-    needed = _host_bytes(compiled.runtime_executable(), jaxlib_api.platform_of(compiled))
+    needed = _host_bytes(compiled.runtime_executable(), jaxlib_api.target_of(compiled))
     return Loaded(*jaxlib_api.entry_points(compiled), needed)
 
 
-def _host_bytes(executable: Any, platform: str) -> int:
+def _host_bytes(executable: Any, target: Target) -> int:
     """The results are copied out of XLA's buffers. A GPU refuses by itself what does not fit on it."""
     arguments, temporaries, results = jaxlib_api.bytes_of(executable)
-    on_each = arguments + results + (temporaries + results) * (platform == "cpu")
+    on_each = arguments + results + (temporaries + results) * target.on_cpu
     return on_each * len(executable.local_devices())
 
 
@@ -65,19 +66,19 @@ def build_text(job: CompileJob, folder: str | None) -> Built:
     program = jaxlib_api.hlo_to_stablehlo(jaxlib_api.parse_hlo(text)) if is_hlo else text
     compile = functools.partial(_compile_text, program, target, partitions=jaxlib_api.partitions_of(text))
     executable, passes = _dumped(compile, target, given, folder) if folder else (compile(given), [])
-    if ":" in target:
+    if target.architecture:
         return Built(None, passes)
     put, call = jaxlib_api.text_entry_points(executable, has_layouts="mhlo.layout_mode" in text)
     return Built(Loaded(put, call, _host_bytes(executable, target)), passes)
 
 
-def _compile_text(program: str | bytes, target: str, settings: XlaOptions, partitions: int = 1) -> Any:
-    if ":" in target:
+def _compile_text(program: str | bytes, target: Target, settings: XlaOptions, partitions: int = 1) -> Any:
+    if target.architecture:
         return jaxlib_api.compile_for_absent_gpu(program, gpu_targets.config(target), settings, partitions)
-    return jaxlib_api.compile_stablehlo(target, program, settings, partitions)
+    return jaxlib_api.compile_stablehlo(target.kind, program, settings, partitions)
 
 
-def _dumped(compile: options.Compile, target: str, given: XlaOptions, folder: str) -> tuple[Any, list[PassTime]]:
+def _dumped(compile: options.Compile, target: Target, given: XlaOptions, folder: str) -> tuple[Any, list[PassTime]]:
     try:
         options.check_pass_names(given, functools.partial(_compile_text, _TRIFLE, target), compile)
         with jaxlib_api.profiling() as profiles:

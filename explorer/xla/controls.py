@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from explorer.base.targets import Target
 from explorer.record.record import PassRun
 from explorer.runtime.controls import Controls, Switch
 from explorer.xla.options import XlaOptions, isas
@@ -25,11 +26,11 @@ _OPTIONAL_PASSES = frozenset(
 _NO_PASSES = ("import", "finish")  # stages that stand in the list of passes
 
 
-def controls_for(options: XlaOptions, runs: Iterable[PassRun], targets: Sequence[str]) -> Controls:
+def controls_for(options: XlaOptions, runs: Iterable[PassRun], targets: Sequence[Target]) -> Controls:
     """XLA has hundreds of passes, so only those are offered that changed something in one of the `runs`."""
     disabled = list(filter(None, str(options.get(_PASS_OPTION, "")).split(",")))
     names = [*(run.name for run in runs if run.stage and run.name not in _NO_PASSES), *disabled]
     needed = "XLA may abort or go wrong without it"
     passes = {name: "" if name in _OPTIONAL_PASSES or name in disabled else needed for name in names}
     switches = {switch: options.get(switch.option) for switch in _SWITCHES}
-    return Controls(switches, _PASS_OPTION, passes, disabled, {"Target": targets})
+    return Controls(switches, _PASS_OPTION, passes, disabled, {"Target": list(map(str, targets))})

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.xla import jaxlib_api, libraries
 from explorer.xla.plain_functions import trace_plain
 from explorer.xla.signatures import Flat, Returned, StagedFunction, for_jax, is_array, jit_flat, results_of, stage_flat
@@ -71,7 +72,7 @@ def on_copies(call: FunctionCall) -> FunctionCall:
     return FunctionCall(call.function, *structure.unflatten(copies))
 
 
-def lower(call: FunctionCall, target: str | None) -> StagedFunction:
+def lower(call: FunctionCall, target: Target | None) -> StagedFunction:
     """With no target, JAX chooses the device."""
     with _lowering(getattr(call.function, "__name__", type(call.function).__name__), target) as platforms:
         rearrange = _with_weights(FunctionCall(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
@@ -83,7 +84,7 @@ def lower(call: FunctionCall, target: str | None) -> StagedFunction:
         return staged.with_arguments(args, flatten(inner))
 
 
-def staged(source: Any, target: str | None) -> StagedFunction:
+def staged(source: Any, target: Target | None) -> StagedFunction:
     """For a Traced, Lowered, Compiled or Exported."""
     stage = libraries.inner_stage(source)
     if is_stage(stage, "Traced"):
@@ -97,13 +98,13 @@ def staged(source: Any, target: str | None) -> StagedFunction:
 
 
 @contextlib.contextmanager
-def _lowering(name: str, target: str | None) -> Iterator[tuple[str, ...] | None]:
+def _lowering(name: str, target: Target | None) -> Iterator[tuple[str, ...] | None]:
     """Gives the platforms to lower for, where JAX cannot tell them."""
     jax = jaxlib_api.jax()
-    device = jaxlib_api.device(target) if target in ("cpu", "cuda") else None
+    device = jaxlib_api.device(target.kind) if target and not target.architecture else None
     try:
         with jax.default_device(device) if device else contextlib.nullcontext(), jaxlib_api.whole_stacks():
-            yield ("cuda",) if target and ":" in target else None
+            yield (target.kind,) if target and target.architecture else None
     except HloError:
         raise
     except Exception as error:

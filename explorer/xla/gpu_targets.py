@@ -6,6 +6,7 @@ import importlib.metadata
 from typing import NamedTuple
 
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 
 
 class _Gpu(NamedTuple):
@@ -21,13 +22,13 @@ class _Gpu(NamedTuple):
 
 
 _GPUS = {
-    "cuda:sm_80": _Gpu("NVIDIA A100-SXM4-80GB", 8, 108, 64, 1.41, 164, 40, 80, 2039),
-    "cuda:sm_90": _Gpu("NVIDIA H100 80GB HBM3", 9, 132, 128, 1.98, 228, 50, 80, 3350),
+    Target("cuda", "sm_80"): _Gpu("NVIDIA A100-SXM4-80GB", 8, 108, 64, 1.41, 164, 40, 80, 2039),
+    Target("cuda", "sm_90"): _Gpu("NVIDIA H100 80GB HBM3", 9, 132, 128, 1.98, 228, 50, 80, 3350),
 }
 TARGETS = tuple(_GPUS)
 
 
-def check_installed(target: str) -> None:
+def check_installed(target: Target) -> None:
     try:
         importlib.metadata.version("jax-cuda13-pjrt")
     except importlib.metadata.PackageNotFoundError:
@@ -37,11 +38,11 @@ def check_installed(target: str) -> None:
         raise HloError(f"for {target}, XLA needs its GPU compiler, which is not installed", hint=hint) from None
 
 
-def name(target: str) -> str:
+def name(target: Target) -> str:
     return _GPUS[target].name
 
 
-def config(target: str) -> str:
+def config(target: Target) -> str:
     """A GpuTargetConfigProto as text."""
     gpu = _GPUS[target]
     # Hopper's own instructions, which make it sm_90a, are on wherever XLA finds a real one.

@@ -15,6 +15,7 @@ from typing import Any
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.base.targets import CPU, CUDA, Target
 from explorer.system.forking import new_lock
 
 READ_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions().executable_build_options.debug_options"
@@ -113,7 +114,7 @@ def device(platform: str) -> Any:
     try:
         return jax().devices(platform)[0]
     except RuntimeError as error:
-        hint = 'Without a GPU, target="cuda:sm_90" compiles for one.' if platform == "cuda" else ""
+        hint = 'Without a GPU, target="cuda:sm_90" compiles for one.' if platform == CUDA.kind else ""
         raise HloError(f"JAX has no device for {platform}: {error}", hint=hint) from None
 
 
@@ -221,7 +222,7 @@ def options_of(lowered: Any) -> dict[str, bool | int | float | str]:
 def is_ordinary(lowered: Any) -> bool:
     """Whether its text and `options_of` say all: it is for the CPU, has no effects, and JAX's settings are as usual."""
     given, config = _of(lowered, "_lowering.compile_args"), jax().config.values
-    if platform_of(lowered) != "cpu":
+    if target_of(lowered) != CPU:
         return False
     if any(given.get(name) for name in ("host_callbacks", "ordered_effects", "unordered_effects", "mut", "tuple_args")):
         return False
@@ -246,13 +247,13 @@ def kept_arguments(stage: Any) -> list[int]:
     return sorted(k - hoisted for k in kept if k >= hoisted)
 
 
-def platform_of(stage: Any) -> str:
+def target_of(stage: Any) -> Target:
     """Of the devices that a Lowered or Compiled is for."""
     if isinstance(stage, jax().stages.Lowered):
         platform = _of(stage, "_lowering.compile_args")["backend"].platform
     else:
         platform = stage.runtime_executable().local_devices()[0].platform
-    return "cuda" if platform == "gpu" else str(platform)
+    return CUDA if platform == "gpu" else Target(str(platform))
 
 
 def entry_points(compiled: Any) -> EntryPoints:

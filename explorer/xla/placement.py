@@ -13,6 +13,7 @@ from typing import Any
 
 from explorer.base.arrays import as_array
 from explorer.base.dtypes import Array
+from explorer.base.targets import CPU, CUDA
 from explorer.hlo.ir import Module
 from explorer.reference.host_io import ANNOTATION_TARGETS
 from explorer.runtime.runs import KernelTimes
@@ -30,13 +31,13 @@ _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
 
 def build_lowered(lowered: Any, text: str, module: Module, options: XlaOptions, folder: str) -> Built:
     """`text` is its StableHLO, and `module` its HLO."""
-    settings, platform = jaxlib_api.options_of(lowered) | dict(options), jaxlib_api.platform_of(lowered)
+    settings, target = jaxlib_api.options_of(lowered) | dict(options), jaxlib_api.target_of(lowered)
     if "xla_cpu_max_isa" in options or (jaxlib_api.is_ordinary(lowered) and _calls_only_xla(module)):
         constants = [as_array(x) for x in jaxlib_api.hoisted_constants(lowered)]
-        return build_in_worker(CompileJob(text, False, platform, settings), folder, constants)
+        return build_in_worker(CompileJob(text, False, target, settings), folder, constants)
     settings.pop(_ONLY_FOR_THE_DUMP, None)
-    if platform == "cpu" or (platform == "cuda" and settings):  # on a GPU, XLA would time its candidates twice
-        rehearse(CompileJob(text, False, platform, settings))
+    if target == CPU or (target == CUDA and settings):  # on a GPU, XLA would time its candidates twice
+        rehearse(CompileJob(text, False, target, settings))
     return _interruptible(interruptibly(partial(compiling.build_lowered, lowered, options, folder)))
 
 

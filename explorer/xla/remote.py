@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.base.targets import CPU, CUDA, Target
 from explorer.runtime.runs import KernelTimes
 from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.forking import new_lock
@@ -58,23 +59,23 @@ class _Worker:
             raise _Crash(f"{cause}. Only its own process ended.", hint=hint) from None
 
 
-_workers: dict[tuple[str, str, int], _Worker] = {}
+_workers: dict[tuple[Target, str, int, bool], _Worker] = {}
 
 
-def _worker(purpose: str = "cpu", isa: str = "", devices: int = 1) -> _Worker:
+def _worker(target: Target = CPU, isa: str = "", devices: int = 1, on_one_core: bool = False) -> _Worker:
     """One for each target, so that a GPU's slow compile or its crash costs the others nothing.
 
     One for each `xla_cpu_max_isa` and number of devices too, which XLA heeds only as its process starts.
     """
-    key = purpose, isa, devices
+    key = target, isa, devices, on_one_core
     if key not in _workers or not _workers[key].process.is_alive:
-        _workers[key] = _Worker("cuda" if purpose == "cuda" else "cpu", isa, devices)
+        _workers[key] = _Worker((CUDA if target == CUDA else CPU).kind, isa, devices)
     return _workers[key]
 
 
 def _needs(job: CompileJob) -> tuple[str, int]:
     """The ISA and the number of devices with which its worker must have started."""
-    return str(job.options.get("xla_cpu_max_isa", "")), jaxlib_api.partitions_of(job.text) if job.target == "cpu" else 1
+    return str(job.options.get("xla_cpu_max_isa", "")), jaxlib_api.partitions_of(job.text) if job.target == CPU else 1
 
 
 def start_worker() -> None:
@@ -118,12 +119,12 @@ def build_in_worker(job: CompileJob, folder: str, constants: Sequence[Array] = (
     """`constants` are the first arguments of every run."""
     program = _Remote(job, constants)
     passes = program.build(folder)
-    return Built(None if ":" in job.target else program, passes)
+    return Built(None if job.target.architecture else program, passes)
 
 
 def dump_in_worker(job: CompileJob, folder: str, on_one_core: bool) -> None:
     def dump() -> None:
-        worker = _worker("one core" if on_one_core else job.target, *_needs(job))
+        worker = _worker(job.target, *_needs(job), on_one_core)
         worker.ask(0, "dump", job, folder, on_one_core)
 
     with _lock:

@@ -13,6 +13,7 @@ from functools import cache
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
+from explorer.base.targets import CPU
 from explorer.hlo.ir import Module, count_instructions
 from explorer.record.record import Record, Unfused
 from explorer.record.stage import Line, Stage
@@ -39,8 +40,8 @@ def complete(record: Record, job: CompileJob) -> None:
     names, options = [stage.name for stage in record.stages], job.options
     again = _Again(job, {kernel.name: kernel.lineage for kernel in record.kernels})
     record.notes[:] = [note for note in record.notes if "xla_dump_emitter_re" not in note and _REASONS not in note]
-    if job.target == "cpu" and "llvm" in names and "mlir" not in names:
-        record.stages.insert(names.index("llvm"), Stage("mlir", "mlir", "cpu", again.mlir))
+    if job.target == CPU and "llvm" in names and "mlir" not in names:
+        record.stages.insert(names.index("llvm"), Stage("mlir", "mlir", str(CPU), again.mlir))
     if not record.kernels or count_instructions(record.module) <= MOST_FOR_CHEAP_REASONS:
         return
     if options.get(_REASONS, len(record.kernels) <= _MOST_KERNELS):

@@ -14,6 +14,7 @@ import pytest
 
 import explorer
 from explorer import HloError
+from explorer.base.targets import CPU
 from explorer.compiler.llvm import cache, compiler
 from explorer.runtime.cuda import toolkit
 from explorer.xla import remote
@@ -51,6 +52,7 @@ def test_small_sharded_and_calling_functions_on_which_xla_crashes_with_no_option
     printed = alone(
         """
         import os, jax, numpy as np, explorer
+        from explorer.base.targets import CPU
         from explorer.xla import compiling, remote
         jax.config.update("jax_num_cpu_devices", 2)
         mesh = jax.sharding.Mesh(np.array(jax.devices()), ["d"])
@@ -58,7 +60,7 @@ def test_small_sharded_and_calling_functions_on_which_xla_crashes_with_no_option
         sharded = explorer.explore(lambda x: x * x.sum(), halves)
         assert "all-reduce" in [kernel.name for kernel in sharded.kernels]
         assert "func.func" in next(stage.text for stage in sharded.stages if stage.name == "mlir")
-        assert (sharded._compilation.executable("cpu")(x) == 6 * x).all()
+        assert (sharded._compilation.executable(CPU)(x) == 6 * x).all()
 
         remote._workers.clear()
         os.environ["XLA_FLAGS"] = "--xla_no_such_flag"
@@ -88,7 +90,7 @@ def test_a_crash_while_xla_dumps_mlir_gets_a_second_try(monkeypatch):
 def test_the_worker_has_lapack_and_what_a_function_closed_over():
     weights = jnp.arange(4096.0).reshape(1024, 4)
     trace = explorer.explore(lambda x: weights @ jnp.linalg.inv(x), X)
-    np.testing.assert_allclose(trace._compilation.executable("cpu")(2 * X), weights / 2)
+    np.testing.assert_allclose(trace._compilation.executable(CPU)(2 * X), weights / 2)
 
 
 def test_a_crash_of_ptxas_is_named(tmp_path, monkeypatch):

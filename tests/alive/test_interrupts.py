@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import explorer
+from explorer.base.targets import CPU
 from explorer.compiler.llvm import compiler
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.native import host_machine
@@ -185,7 +186,7 @@ def test_ptxas(tmp_path, monkeypatch):
 
 def test_xla_in_the_endless_loop_of_a_jax_function():
     trace = explorer.explore(lambda x: jax.lax.while_loop(lambda x: x > 0, abs, x), np.float32(1))
-    program = trace._compilation.executable("cpu")
+    program = trace._compilation.executable(CPU)
     for call in (program, lambda x: interruptibly(lambda: program(x))):  # as on a subshell's thread
         assert call(-2) == -2
         with interrupted():

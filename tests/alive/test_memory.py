@@ -10,6 +10,7 @@ import pytest
 
 import explorer
 from explorer import HloError
+from explorer.base.targets import CPU
 from explorer.reference.made_up import made_up_arguments
 from explorer.system import free_memory
 from tests.alive.processes import alone, only_linux
@@ -90,7 +91,7 @@ def test_a_run_of_xlas(calls_back):
         return jnp.full((1 << 20, 1 << 20), jax.pure_callback(np.abs, x, x) if calls_back else x)
 
     trace = explorer.explore(function, np.float32(1))
-    executable = trace._compilation.executable("cpu")
+    executable = trace._compilation.executable(CPU)
     for run in (lambda: executable(1), lambda: executable.time([1]), lambda: kernel_times(trace)):
         assert "XLA's run needs 8192 GiB of memory" in refusal(run)
 

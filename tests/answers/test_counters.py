@@ -7,6 +7,7 @@ import explorer
 from explorer import HloError
 from explorer.answers.running.simulation import count
 from explorer.base.options import Options
+from explorer.base.targets import CPU, SIM
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.runtime.cuda.timing import time_on_gpu
 from tests.runtime.cuda.whole_programs import ADD, X, loop
@@ -15,7 +16,7 @@ TANH = "x = f32[{}] parameter(0)\nt = tanh(x)\nROOT y = negate(t)"
 
 
 def compiled(text, **options):
-    return ExplorerCompilation(explorer.load(text), ["cpu"], Options(**options))
+    return ExplorerCompilation(explorer.load(text), [CPU], Options(**options))
 
 
 def test_lines_roll_up_to_ops_and_kernels():
@@ -23,7 +24,7 @@ def test_lines_roll_up_to_ops_and_kernels():
     counts = count(compilation, [np.ones(4096, np.float32)], progress=lambda *report: reports.append(report))
     assert (counts.finished, counts.sampled, counts.notes, reports[-1]) == (True, False, [], (1, 1))
     assert (counts.total.sectors, counts.total.sector_efficiency) == (2 * 4096 * 4 // 32, 1)
-    ptx = compilation.codegen("sim").code.stages["ptx"]
+    ptx = compilation.codegen(SIM).code.stages["ptx"]
     assert all(".global" in ptx.lines[n - 1].text for n, line in counts.lines.items() if line.sectors)
     sectors = Counter()
     for number, line in counts.lines.items():
@@ -80,4 +81,4 @@ def test_progress_can_stop_it():
 
 def test_the_simulator_gives_no_time():
     with pytest.raises(HloError, match="no times"):
-        time_on_gpu(compiled(TANH.format(64)).executable("sim"), [np.ones(64, np.float32)], cold=False)
+        time_on_gpu(compiled(TANH.format(64)).executable(SIM), [np.ones(64, np.float32)], cold=False)

@@ -9,6 +9,7 @@ import pytest
 import explorer
 from explorer import reference
 from explorer.base.symbolic import evaluate
+from explorer.base.targets import Target
 from explorer.compiler.loops import ir
 from explorer.compiler.stages.stores import store_sites
 from explorer.record.stores import owner
@@ -219,7 +220,7 @@ def last_writers(function, array):
 )
 def test_the_owner_is_the_one_that_stores(text, target):
     trace = explorer.explore(text, target=target)
-    loops, dims = trace._compilation.codegen(target).loops, trace.module.entry.root.dims
+    loops, dims = trace._compilation.codegen(Target.parse(target)).loops, trace.module.entry.root.dims
     function = list(loops.kernels)[-1]
     writers = last_writers(function, next(p for p in function.parameters if p.name == "y.out"))
     sites = store_sites(lambda: loops, trace.kernels[0].name, 0, {})

@@ -11,6 +11,7 @@ from explorer.answers.values import referee
 from explorer.answers.values.arithmetic import Arithmetic
 from explorer.answers.values.bound_module import bind_module
 from explorer.answers.values.referee import ReferenceRuns, against_reference
+from explorer.base.targets import Target
 from tests.answers.values.modules import SUM, interpreted, loop
 
 BF16 = ml_dtypes.bfloat16
@@ -22,7 +23,7 @@ def normal(*shape, seed=0, dtype="float32"):
 
 def verdict_on(got, text, *arguments, device=None):
     case = bind_module(interpreted(text)._exploration.compilation, arguments)
-    runs = ReferenceRuns(replace(case, arithmetic=Arithmetic.of_xla(device)) if device else case)
+    runs = ReferenceRuns(replace(case, arithmetic=Arithmetic.of_xla(Target.recorded(device))) if device else case)
     return compare_values(got, runs.reference, referee=partial(against_reference, runs, got)).verdict
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import explorer
 from explorer.base.options import Options
-from explorer.compiler.machines import why_no_gpu
+from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.view import stored
 from tests.browser.lab import Lab, close_all, command, open_with_no_kernel, run_cells, set_cell, wait_for_kernel
 

@@ -8,6 +8,7 @@ import numpy as np
 import explorer
 from explorer.base.options import Options
 from explorer.base.symbolic import ceil_div, evaluate, variables
+from explorer.base.targets import CPU
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.lower.host import RESULT_ALIGNMENT
 from explorer.runtime.cpu.guard_pages import Fenced, protect
@@ -91,8 +92,8 @@ def overrun_a_temporary():
     compilation = ExplorerCompilation(
         explorer.load("\n".join(lines)), [], Options(fusion=False, disable_passes=("simplify",))
     )
-    places = spread_out(compilation.codegen("cpu").buffers)
+    places = spread_out(compilation.codegen(CPU).buffers)
     places[0].offset += 64
-    program = compilation.executable("cpu")
+    program = compilation.executable(CPU)
     places[0].offset -= 64
     run_guarded(program, [np.ones(1024, "f")], True, places)

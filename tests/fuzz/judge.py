@@ -12,6 +12,7 @@ import numpy as np
 import explorer
 from explorer.base.arrays import arrays_of, describe
 from explorer.base.options import Options
+from explorer.base.targets import CPU, INTERPRETER, SIM
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.shapes import leaves
 from explorer.reference.host_io import HostIO
@@ -97,7 +98,7 @@ def check_ours(example, checks):
     faults, arguments, options = {}, example.arguments, Options(custom_calls={"flip": flip}, **example.options)
 
     def interpreted(module):
-        return _run(ExplorerCompilation(module, [], options).executable("interpreter"), arguments)
+        return _run(ExplorerCompilation(module, [], options).executable(INTERPRETER), arguments)
 
     def printing():
         again = explorer.load(text := str(module))
@@ -114,19 +115,19 @@ def check_ours(example, checks):
 
     def cpu():
         runs = [(compilation, True, ()), (compilation, False, ())]
-        if len(temporaries_of(compilation.codegen("cpu").buffers)) > 1:
+        if len(temporaries_of(compilation.codegen(CPU).buffers)) > 1:
             spread = ExplorerCompilation(module, [], options)
-            runs.append((spread, True, spread_out(spread.codegen("cpu").buffers)))
+            runs.append((spread, True, spread_out(spread.codegen(CPU).buffers)))
         for compiled, at_end, apart in runs:
             guarded = partial(run_guarded, at_end=at_end, apart=apart, n=example.n)
-            if fault := difference(module, _run(compiled.executable("cpu"), arguments, guarded), want, "cpu"):
+            if fault := difference(module, _run(compiled.executable(CPU), arguments, guarded), want, "cpu"):
                 return fault
         return None
 
     def sim():
         if NOT_SIMULATED in example.text:
             return None
-        return difference(module, _run(compilation.executable("sim"), arguments), want, "sim")
+        return difference(module, _run(compilation.executable(SIM), arguments), want, "sim")
 
     try:
         module = explorer.load(example.text)

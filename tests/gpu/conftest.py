@@ -1,7 +1,7 @@
 import pytest
 
 from explorer.base.options import Options
-from explorer.compiler.machines import why_no_gpu
+from explorer.runtime.cuda.discovery import why_no_gpu
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -5,8 +5,8 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
-from explorer.compiler.machines import why_no_gpu
 from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.runtime.cuda.drivers import open_device
 from tests.cases import CASES, FAMILIES
 from tests.runtime.cuda import maths, scenarios, whole_programs

@@ -9,9 +9,9 @@ from explorer.answers.running import simulation
 from explorer.answers.running.execution import run_and_time
 from explorer.base import units
 from explorer.base.options import Options
-from explorer.base.targets import CPU, INTERPRETER
+from explorer.base.targets import CPU, INTERPRETER, parse_targets
 from explorer.compiler.compilation import ExplorerCompilation
-from explorer.compiler.machines import why_no_gpu
+from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.runtime.runs import Run
 from tests.runs import kernel_times
 from tests.runtime.cuda.stand_in import run_on_stand_in
@@ -21,7 +21,7 @@ DOUBLE = "x = f32[4] parameter(0)\nROOT y = add(x, x)"
 
 
 def compiled(text, targets=("cpu",), **options):
-    return ExplorerCompilation(explorer.load(text), list(targets), Options(**options))
+    return ExplorerCompilation(explorer.load(text), parse_targets(targets), Options(**options))
 
 
 def run_panel(text, target):

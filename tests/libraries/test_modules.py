@@ -8,6 +8,7 @@ import pytest
 
 import explorer
 from explorer.base.arrays import arrays_of, as_array
+from explorer.base.targets import CPU
 from explorer.hlo.devices import partition_count
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some donated buffers")]
@@ -55,7 +56,7 @@ def test_the_module_is_the_librarys_own(program):
     rebound = [np.array(argument) for argument in trace._exploration.bound(program.arguments)]
     returned = arrays_in(function(*program.arguments))
     assert all(map(np.array_equal, rebound, trace._exploration.arguments))
-    results = arrays_of(trace._compilation.executable("cpu")(*trace._exploration.arguments))
+    results = arrays_of(trace._compilation.executable(CPU)(*trace._exploration.arguments))
     names = trace._exploration.function.results.names
     explored = [array for array, name in zip(results, names, strict=True) if name.role == "returned"]
     for got, want in zip(explored, returned, strict=True):

@@ -9,6 +9,7 @@ import explorer
 from explorer.answers.checking import check_results
 from explorer.answers.values.bound_module import rebuilt
 from explorer.base.arrays import arrays_of, map_arrays
+from explorer.base.targets import CPU
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +21,7 @@ def results_of(program, compiler):
     return (
         exploration.compilation,
         exploration.arguments,
-        exploration.compilation.executable("cpu")(*exploration.arguments),
+        exploration.compilation.executable(CPU)(*exploration.arguments),
     )
 
 

@@ -147,7 +147,7 @@ def test_a_sweep_compiles_each_value_like_the_trace_and_keeps_a_failure_in_its_p
     points = trace.sweep(lambda n: tanh_of(n if n != 32 else "-"), n=np.array([64, 16, 32, 16]))
     assert [point["value"] for point in json.loads(json.dumps(points))] == [16, 32, 64]
     assert "error" in points[1] and all(0 < p["low"] <= p["median"] <= p["high"] for p in points[::2])
-    assert _compiled_alike(trace._exploration, tanh_of(4))[0].options.fusion is False
+    assert _compiled_alike(trace._compilation, tanh_of(4))[0].options.fusion is False
 
 
 @pytest.mark.parametrize(

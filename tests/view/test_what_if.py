@@ -9,6 +9,7 @@ import explorer
 from explorer import HloError
 from explorer.base.errors import Source, Span
 from explorer.base.options import CHOICES, PASSES, Options
+from explorer.base.targets import CPU, Target
 from explorer.compiler.llvm.native import why_foreign
 from explorer.compiler.machines import machine_for
 from explorer.jupyter import magic_line
@@ -98,7 +99,7 @@ def test_the_block_size_is_that_of_the_launch(threads, shape, axis):
 def test_a_named_cpu_compiles_anywhere_and_runs_where_it_can(target, sign):
     x, program = np.ones((64, 256), np.float32), explorer.compile(SUM, target)
     assert sign in stage(program.trace, "asm")
-    if why_foreign(machine_for(target, Options())):
+    if why_foreign(machine_for(Target.parse(target), Options())):
         with pytest.raises(HloError, match="cannot run"):
             program(x)
     else:
@@ -114,7 +115,7 @@ def test_variants_build_on_each_other_and_share_one_original():
     line = what_if._flags(both._compilation)
     flags = magic_line.parse(Span(Source(line), 0, len(line)), Variables({}))
     again = explorer.explore(SUM, target=flags.targets, **flags.keywords)._compilation
-    assert (again.options, again.targets) == (both._compilation.options, ["cpu:avx2", "sim"])
+    assert (again.options, again.record.targets) == (both._compilation.options, ["cpu:avx2", "sim"])
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the registers are x86's")
@@ -129,7 +130,7 @@ def test_xlas_switches_take_effect():
     assert unfused.what_if(xla_disable_hlo_passes=[])._exploration is trace._exploration
     old = trace.what_if(xla_cpu_max_isa="sse4_2")
     assert "xmm" in stage(old, "asm") and "ymm" not in stage(old, "asm")
-    np.testing.assert_allclose(old._compilation.executable("cpu")(x), np.tanh(x) * x + x, 1e-6)
+    np.testing.assert_allclose(old._compilation.executable(CPU)(x), np.tanh(x) * x + x, 1e-6)
     with pytest.raises(HloError, match="XLA takes no edited kernels"):
         trace.kernel_code(trace.kernels[0])
     with pytest.raises(HloError, match="finished with a Compiled"):

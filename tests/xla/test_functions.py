@@ -16,6 +16,7 @@ import pytest
 from jax.experimental import layout
 
 from explorer import HloError, explore
+from explorer.base.targets import CPU
 from tests.runs import kernel_times
 from tests.xla.transformer import forward_and_gradient, share_that_reaches_python
 
@@ -42,7 +43,7 @@ def opcodes(trace, names):
 
 
 def result(trace):
-    return trace._compilation.executable("cpu")(*trace._exploration.arguments)
+    return trace._compilation.executable(CPU)(*trace._exploration.arguments)
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +160,7 @@ def test_keys_and_arrays_that_are_closed_over(compiler):
 def test_a_donated_argument_stays_the_users():
     x = jnp.asarray(X)
     trace = explore(jax.jit(lambda x: x + 1, donate_argnums=0), x)
-    assert len(trace._compilation.executable("cpu").time(trace._exploration.arguments)) > 1
+    assert len(trace._compilation.executable(CPU).time(trace._exploration.arguments)) > 1
     np.testing.assert_array_equal(result(trace), X + 1)
     np.testing.assert_array_equal(x, X)
 

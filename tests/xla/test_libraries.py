@@ -14,6 +14,7 @@ from explorer import HloError
 from explorer.answers.exploration import open_exploration
 from explorer.api.explore import explore
 from explorer.base.arrays import arrays_of
+from explorer.base.targets import CPU, INTERPRETER
 from explorer.sources.keywords import Keywords
 from explorer.xla.functions import FunctionCall
 
@@ -32,7 +33,7 @@ def opened(source, *arguments):
 
 
 def results(given, *arguments):
-    return arrays_of(given.compilation.executable("interpreter")(*given.bound(arguments)))
+    return arrays_of(given.compilation.executable(INTERPRETER)(*given.bound(arguments)))
 
 
 def holds(arrays, wanted):
@@ -144,7 +145,7 @@ def test_an_nnx_step_takes_another_model(nnx):
 def test_the_compiled_nnx_step_opens_and_runs(nnx):
     lowered = nnx.jit(descend).lower(model := linear(nnx), X)
     trace = explore(lowered.compile(), model, X)
-    assert holds(trace._compilation.executable("cpu")(*trace._exploration.arguments), after_a_step(nnx))
+    assert holds(trace._compilation.executable(CPU)(*trace._exploration.arguments), after_a_step(nnx))
     assert len(explorer.load(lowered).entry.parameters) == 3
 
 
@@ -221,7 +222,7 @@ def test_a_pmap_keeps_its_donation(function):
     x = jnp.asarray(X[None])
     trace = explore(function, x, 3)
     assert is_donating(trace._exploration) and not x.is_deleted()
-    assert holds(arrays_of(trace._compilation.executable("cpu")(*trace._exploration.bound((-x, 3)))), -3 * X[None])
+    assert holds(arrays_of(trace._compilation.executable(CPU)(*trace._exploration.bound((-x, 3)))), -3 * X[None])
 
 
 def test_a_partial_keeps_the_donation_of_a_jit():

@@ -9,6 +9,7 @@ from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 import explorer
 from explorer import HloError
+from explorer.base.targets import CPU
 from explorer.hlo.devices import partition_count, replica_count
 
 X = np.random.default_rng(0).integers(-8, 8, (64, 64)).astype(np.float32)  # any order of summing is exact
@@ -48,7 +49,7 @@ def check_is_a_quarter(trace):
 @pytest.mark.parametrize("source", SOURCES)
 def test_the_figures_are_one_devices_and_a_run_is_the_whole_programs(source):
     check_is_a_quarter(trace := explorer.explore(*SOURCES[source]()))
-    np.testing.assert_array_equal(trace._compilation.executable("cpu")(X), gram(X))
+    np.testing.assert_array_equal(trace._compilation.executable(CPU)(X), gram(X))
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("jax_cuda13_plugin"), reason="needs the extra xla-gpu")

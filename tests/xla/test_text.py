@@ -9,6 +9,7 @@ import pytest
 import explorer
 from benchmarks.xla_peer import compile_hlo
 from explorer import HloError, explore
+from explorer.base.targets import CPU
 from explorer.xla import remote
 from tests.runs import kernel_times
 
@@ -25,7 +26,7 @@ HAS_GPU_COMPILER = importlib.util.find_spec("jax_cuda13_plugin") is not None
 def test_text_compiles_runs_and_is_profiled():
     trace = explore(TEXT, X, compiler="xla")
     assert [kernel.origins >= {"y", "z"} for kernel in trace.kernels] == [True]
-    np.testing.assert_allclose(trace._compilation.executable("cpu")(X), np.tanh(X) + X, atol=1e-6)
+    np.testing.assert_allclose(trace._compilation.executable(CPU)(X), np.tanh(X) + X, atol=1e-6)
     assert list(kernel_times(trace, [X]).seconds) == [trace.kernels[0].name]
 
 
@@ -45,13 +46,13 @@ def test_a_crash_ends_only_the_worker(monkeypatch):
     assert "XLA crashed while it compiled" in repr(trace)
     assert "xla_no_such_flag" in repr(trace)
     assert [stage.name for stage in trace.stages] == ["input"]
-    np.testing.assert_array_equal(earlier.executable("cpu")(X), -X)
-    assert len(earlier.executable("cpu").time([X])) > 1
+    np.testing.assert_array_equal(earlier.executable(CPU)(X), -X)
+    assert len(earlier.executable(CPU).time([X])) > 1
 
 
 def test_a_result_has_its_size_and_not_its_bound():
     text = "x = f32[4] parameter(0)\ny = f32[<=4] set-dimension-size(x, s32[] constant(3)), dimensions={0}"
-    program = explore(text, compiler="xla")._compilation.executable("cpu")
+    program = explore(text, compiler="xla")._compilation.executable(CPU)
     assert program(np.arange(4, dtype="f")).tolist() == [0, 1, 2]
 
 
@@ -59,14 +60,14 @@ def test_a_faulty_module_is_drawn_and_not_compiled():
     trace = explore("x = f32[4] parameter(0)\nw = f32[5] parameter(1)\nROOT y = f32[4] add(x, w)", compiler="xla")
     assert len(trace._compilation.record.problems) == 1
     with pytest.raises(HloError, match="add needs operands of one shape"):
-        trace._compilation.executable("cpu")
+        trace._compilation.executable(CPU)
 
 
 def test_both_compilers_make_up_the_same_constants():
     xla = explore(
         "c = f32[64] constant({...})\nx = f32[64] parameter(0)\nROOT y = add(x, c)", compiler="xla"
     )._compilation
-    programs = xla.executable("cpu"), explorer.compile(xla.module, "interpreter")
+    programs = xla.executable(CPU), explorer.compile(xla.module, "interpreter")
     got, wanted = (program(X, made_up_constants=True) for program in programs)
     np.testing.assert_array_equal(got, wanted)
     assert "made-up" in xla.record.notes[0]

@@ -71,7 +71,7 @@ class Contestant(NamedTuple):
 
     def turn(self, by_events: bool) -> racing.Turn:
         assert self.live
-        executable = self.compilation.executable(str(self.live.target))
+        executable = self.compilation.executable(self.live.target)
         return partial(partial(time_with_events, executable) if by_events else executable.time, self.live.arguments)
 
 

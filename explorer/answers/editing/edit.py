@@ -16,9 +16,9 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.racing import spread, verdict
 from explorer.answers.running.arguments import complete
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import why_foreign
-from explorer.compiler.machines import is_cpu
 from explorer.record.record import Kernel
 from explorer.reference.made_up.constants import fill_constants
 from explorer.runtime.values import conform
@@ -71,22 +71,22 @@ def try_edit(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Edit:
     compilation = _editable_compilation(exploration)
-    target, options = _target(compilation, language, target), compilation.options
+    chosen, options = _target(compilation, language, target), compilation.options
     if not isinstance(text, str):
         raise HloError(f"the edit must be a string, not {type(text).__name__}")
     if not (isinstance(time_limit, int | float) and 0 < time_limit <= _LONGEST_TIME_LIMIT):
         raise HloError(f"time_limit must be seconds, above 0 and at most a day, not {time_limit!r}")
     if options.custom_calls or options.replicas > 1:
         raise HloError("an edit runs in a process of its own, which has neither your custom calls nor replicas")
-    codegen = compilation.codegen(target)
+    codegen = compilation.codegen(chosen)
     KernelCode(codegen, kernel)  # refuses an unknown kernel at once
-    if is_cpu(target) and (refusal := why_foreign(codegen.machine)):
+    if chosen.on_cpu and (refusal := why_foreign(codegen.machine)):
         raise refusal
     module = fill_constants(compilation.module)
     values, made_up = complete(compilation, exploration.arguments)
     arguments = conform(module, values)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    request = EditRequest(str(module), target, options, kernel, language, text, arguments, time_limit)
+    request = EditRequest(str(module), chosen, options, kernel, language, text, arguments, time_limit)
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
     judged, result = _check(ExplorerCompilation(module, [], options), arguments, before, after, made_up)
@@ -109,7 +109,7 @@ def try_edit(
 def editable(exploration: Exploration) -> list[tuple[str, Language]] | None:
     """Each target with each language that it has, or None if its compiler takes no edits."""
     try:
-        return _languages(_editable_compilation(exploration))
+        return [(str(target), language) for target, language in _languages(_editable_compilation(exploration))]
     except HloError:
         return None
 
@@ -126,19 +126,20 @@ def _name(kernel: Kernel | str) -> str:
     return kernel.name if isinstance(kernel, Kernel) else str(kernel).removeprefix("%")
 
 
-def _languages(compilation: ExplorerCompilation) -> list[tuple[str, Language]]:
+def _languages(compilation: ExplorerCompilation) -> list[tuple[Target, Language]]:
     both: list[Language] = ["llvm", "ptx"]
-    compiled = [target for target in compilation.targets if target != "interpreter"]
-    return [(target, language) for target in compiled for language in (both[:1] if is_cpu(target) else both)]
+    compiled = [target for target in compilation.targets if target.is_compiled]
+    return [(target, language) for target in compiled for language in (both[:1] if target.on_cpu else both)]
 
 
-def _target(compilation: ExplorerCompilation, language: str, target: str | None) -> str:
+def _target(compilation: ExplorerCompilation, language: str, target: str | None) -> Target:
     if language not in ("llvm", "ptx"):
         raise HloError(f'language must be "llvm" or "ptx", not {language!r}')
     offered = _languages(compilation)
-    found = next((own for own, spoken in offered if spoken == language and target in (None, own)), None)
+    found = next((own for own, spoken in offered if spoken == language and target in (None, str(own))), None)
     if found is None:
-        hint = f"Its targets are {', '.join(compilation.targets)}. what_if(target=...) gives a trace with others."
+        names = ", ".join(map(str, compilation.targets))
+        hint = f"Its targets are {names}. what_if(target=...) gives a trace with others."
         raise HloError(f"this trace has no {language} code{f' for {target}' if target else ''}", hint=hint)
     return found
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from explorer.base.arrays import arrays_of
 from explorer.base.options import Options
+from explorer.base.targets import Target
 
 OVERRUN = "overrun: "  # starts the line in which a worker says why it is about to end
 
 
 class EditRequest(NamedTuple):
     module: str
-    target: str
+    target: Target
     options: Options
     kernel: str
     language: str

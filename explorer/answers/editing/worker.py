@@ -14,11 +14,9 @@ from explorer.answers.editing.exposed_code import ExposedCode
 from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
 from explorer.answers.editing.messages import EditReply, EditRequest, EditSide, EditStep, same_bits
 from explorer.base.errors import HloError, Source
-from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner
 from explorer.compiler.llvm.emit import plain_symbol
-from explorer.compiler.machines import is_cpu
 from explorer.compiler.pipeline import Codegen
 from explorer.runtime.cuda.discovery import is_simulated
 from explorer.runtime.cuda.drivers import SimulatedDevice, open_device
@@ -37,12 +35,12 @@ _LONGEST_BRIEF_RACE = 10  # seconds; that of slow programs is a few of their run
 class Trial:
     def __init__(self, request: EditRequest) -> None:
         self._request = request
-        self._module, options = load(request.module), replace(request.options, profile=is_cpu(request.target))
+        self._module, options = load(request.module), replace(request.options, profile=request.target.on_cpu)
         fused = ExplorerCompilation(self._module, [request.target], options).fused
         self._codegen = Codegen(fused, request.target, options)
         self._code = KernelCode(self._codegen, request.kernel)
         self._apart = KernelCode(ApartCodegen(fused, request.target, options), request.kernel)
-        self._is_simulated = is_simulated(Target.parse(request.target), options)
+        self._is_simulated = is_simulated(request.target, options)
 
     def run(self) -> Iterator[EditStep | EditReply]:
         request = self._request
@@ -74,16 +72,16 @@ class Trial:
         turns = [self._turn(runner, side) for runner, side in zip((original, edited), sides)]
         for side, seconds in zip(sides, racing.take_turns(turns)):
             side.seconds.extend(seconds)
-        yield EditReply(edited.device.name if isinstance(edited, DeviceRunner) else request.target, *sides)
+        yield EditReply(edited.device.name if isinstance(edited, DeviceRunner) else str(request.target), *sides)
 
     def _runner(self, code: KernelCode, text: str) -> NativeRunner | DeviceRunner:
-        if is_cpu(self._request.target):
+        if self._request.target.on_cpu:
             return code.on_cpu(text)
         device = SimulatedDevice if self._is_simulated else partial(open_device, self._codegen.options.driver)
         return code.on_device(text, self._request.language, device)
 
     def _guarded(self, text: str) -> GuardedRunner:
-        if not is_cpu(self._request.target):
+        if not self._request.target.on_cpu:
             return GuardedRunner(self._runner(self._apart, text), self._apart.lowered)
         code = ExposedCode(text)
         return GuardedRunner(self._apart.on_cpu(code.text, code.imports), self._apart.lowered, code)

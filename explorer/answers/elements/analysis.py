@@ -14,6 +14,7 @@ from explorer.answers.memory import sizes_from
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
+from explorer.base.targets import Target
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import leaves
 from explorer.record.stores import StoreSite
@@ -124,7 +125,7 @@ class ElementAnalysis:
 
     def owners(self) -> StoredBy:
         record = self._lookup.record
-        targets = [target for target in record.targets if target != "interpreter"]
+        targets = [name for name in record.targets if Target.recorded(name).is_compiled]
         kernel, member = self._lookup.in_kernel(self.op) or (None, None)
         try:
             if not record.kernels:

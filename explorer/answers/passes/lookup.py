@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Record
 from explorer.record.stage import Stage
@@ -29,7 +30,7 @@ def check_kernel(record: Record, kernel: str) -> None:
 
 def stands_for(wanted: str | None, target: str) -> bool:
     """None stands for any target, and "cuda" for any GPU."""
-    return wanted in (None, target, target.partition(":")[0])
+    return wanted in (None, target, str(Target.recorded(target).at_hand))
 
 
 def llvm_target(record: Record, target: str | None) -> str:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import Arguments, complete
 from explorer.base.errors import HloError
 from explorer.base.targets import SIM, Target
@@ -26,16 +25,16 @@ BlockProgress = Callable[[int, int], None]
 
 def places_to_run(compilation: Compilation) -> list[Target]:
     """A named architecture comes late, since its code can be shown where it cannot be run."""
-    places = sorted(map(Target.recorded, compilation.targets), key=lambda target: bool(target.architecture))
+    places = sorted(compilation.targets, key=lambda target: bool(target.architecture))
     can_simulate = any(has_events(compilation, target) for target in places)
     return [*places, SIM] if can_simulate and SIM not in places else places
 
 
-def target_to_run(exploration: Exploration, name: str | None) -> Target:
+def target_to_run(compilation: Compilation, name: str | None) -> Target:
     """For a user's `target=`. By default, the one that Run offers first."""
-    if exploration.compilation.why_no_run:
-        raise exploration.compilation.why_no_run
-    places = {str(place): place for place in places_to_run(exploration.compilation)}
+    if compilation.why_no_run:
+        raise compilation.why_no_run
+    places = {str(place): place for place in places_to_run(compilation)}
     if name not in (None, *places):
         raise HloError(f"this trace was not made for {name!r}", hint=f"Its targets are {', '.join(places)}.")
     return places[name or next(iter(places))]
@@ -55,7 +54,7 @@ def first_run(
     compilation: Compilation, target: Target, arguments: Arguments, progress: BlockProgress | None = None
 ) -> Run:
     """One call, for its result. A first call has no time worth telling."""
-    executable = compilation.executable(str(target)).with_data()
+    executable = compilation.executable(target).with_data()
     if target == SIM:
         with _without_counting(executable, progress):
             return Run(target, *arguments, executable(*arguments.values))
@@ -70,7 +69,7 @@ def run_and_time(
     progress: BlockProgress | None = None,
 ) -> Run:
     """A first call's result and, except on the simulator, the times of further calls. `cold` is for a GPU's L2."""
-    executable, arguments = compilation.executable(str(target)), complete(compilation, given)
+    executable, arguments = compilation.executable(target), complete(compilation, given)
     if has_events(compilation, target):
         result, seconds, gpu = time_on_gpu(executable, arguments.values, cold)
         return Run(target, *arguments, result, seconds, gpu)

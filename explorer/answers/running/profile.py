@@ -16,12 +16,12 @@ from explorer.base.results import Bytes, Result, Rows, Seconds, Share
 from explorer.base.symbolic import Dim, evaluate, variables
 from explorer.base.tables import Section
 from explorer.compiler.cpu.peak import cpu_peak
-from explorer.compiler.cpu.threads import thread_count
 from explorer.compiler.llvm.native import host_machine
 from explorer.record.measurements import Peak, StoredTiming, floors
 from explorer.record.record import Kernel, Record
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.runs import KernelTimes, Run
+from explorer.system.processor import thread_count
 
 _MOST_INFLATION = 2
 _INFLATED = "its time includes the profiler's own cost for each launch"
@@ -99,7 +99,7 @@ def profile(exploration: Exploration, target: str | None = None) -> TimeProfile:
     """
     compilation = exploration.compilation
     if not (compilation.why_no_run and "timing" in exploration.measurements and target is None):
-        place = target_to_run(exploration, target)
+        place = target_to_run(compilation, target)
         check_gives_times(place, 'To time a program on the GPU, use target="cuda".')
         run = run_and_time(compilation, place, exploration.arguments)
         exploration.measurements["timing"] = take_profile(compilation, run)

@@ -65,7 +65,7 @@ def run(exploration: Exploration, *args: Any, target: str | None = None) -> RunR
     the first that Run offers. The Timing tab then shows this run's kernels. On "sim" there is no time, and the view
     shows the simulator's counters.
     """
-    place = target_to_run(exploration, target)
+    place = target_to_run(exploration.compilation, target)
     try:
         with in_the_cell() as progress:
             done = measure(exploration, place, exploration.bound(args), progress)

@@ -24,9 +24,7 @@ _MOST_EXECUTIONS = 50_000_000
 def count(compilation: Compilation, given: Sequence[Any] = (), **settings: Any) -> Counts:
     """With the keywords of `counting.count`."""
     program = compilation.device_program(SIM)
-    return counting.count(
-        program, compilation.executable(str(SIM)).bind(complete(compilation, given).values), **settings
-    )
+    return counting.count(program, compilation.executable(SIM).bind(complete(compilation, given).values), **settings)
 
 
 def count_for_the_view(exploration: Exploration, given: Sequence[Any], progress: Progress) -> Counts | HloError:

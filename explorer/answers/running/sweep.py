@@ -45,7 +45,7 @@ def sweep(
         raise HloError(f"{module.name} has no run-time size {name}", hint=hint)
     if not (make is None or callable(make)):
         raise HloError(f"a sweep makes each program with a function, not with a {type(make).__name__}")
-    variant = make and (lambda value: _compiled_alike(exploration, make(value)))
+    variant = make and (lambda value: _compiled_alike(exploration.compilation, make(value)))
     return take_sweep(exploration, name, check_values(name, given), variant)
 
 
@@ -53,7 +53,7 @@ def take_sweep(
     exploration: Exploration, name: str, values: Sequence[Any], variant: Variant | None, shown: float | None = None
 ) -> Rows[SweepPoint]:
     """With no `variant`, `name` is a run-time size. `shown` is the value at which the exploration was made."""
-    target = target_to_run(exploration, None)
+    target = target_to_run(exploration.compilation, None)
     check_gives_times(target, "Sweep on the target cpu or cuda.")
     points: Rows[SweepPoint] = Rows()
     failures, machine, made_up = [], "", variant is None
@@ -109,8 +109,8 @@ def _resized(compilation: Compilation, name: str, value: Any) -> tuple[Compilati
     return compilation, made_up_arguments(compilation.module, sizes={var: value})
 
 
-def _compiled_alike(exploration: Exploration, made: Any) -> tuple[Compilation, Sequence[Any]]:
-    own, target = exploration.compilation, str(target_to_run(exploration, None))
+def _compiled_alike(own: Compilation, made: Any) -> tuple[Compilation, Sequence[Any]]:
+    target = str(target_to_run(own, None))
     source, *arguments = made if isinstance(made, tuple) and made else (made,)
     alike = open_exploration(source, arguments, Keywords.parse(own.record.compiler, target, options=own.settings))
     return alike.compilation, alike.arguments

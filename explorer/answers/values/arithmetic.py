@@ -14,6 +14,7 @@ from explorer.base import dtypes
 from explorer.base.arrays import Value, map_arrays
 from explorer.base.dtypes import Array, DType
 from explorer.base.symbolic import Var
+from explorer.base.targets import TPU, Target
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.reference.evaluator import Evaluator
@@ -38,15 +39,14 @@ class Arithmetic:
     product_bits: tuple[int, int] | None = None  # of a dot's or convolution's f32 operands, by default and at `high`
 
     @classmethod
-    def of_xla(cls, target: str) -> Arithmetic:
-        if target.startswith("cpu"):
+    def of_xla(cls, target: Target) -> Arithmetic:
+        if target.on_cpu:
             return cls(flushes=True, sums_narrowly=True, shuffles_ties=True)
-        if target.startswith("tpu"):
+        if target == TPU:
             return cls(
                 flushes=True, sums_narrowly=True, shuffles_ties=True, product_bits=(_BF16, _BF16_IN_THREE_PASSES)
             )
-        named = re.search(r"sm_([0-9]+)", target)
-        has_tf32 = not named or int(named[1]) >= _FIRST_WITH_TF32
+        has_tf32 = target.capability is None or target.capability >= _FIRST_WITH_TF32
         return cls(sums_narrowly=True, shuffles_ties=True, product_bits=(_TF32, _TF32) if has_tf32 else None)
 
     def operand_bits(self, product: Instruction, k: int) -> int | None:

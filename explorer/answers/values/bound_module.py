@@ -16,6 +16,7 @@ from explorer.base.dtypes import TOKEN
 from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
+from explorer.base.targets import Target
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.builder import make_module
 from explorer.hlo.devices import is_partitioned
@@ -30,6 +31,7 @@ from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, Host
 from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants
 from explorer.runtime.compilation import Compilation
+from explorer.runtime.executable import discard
 from explorer.runtime.values import conform, nest
 from explorer.system.free_memory import check_memory
 
@@ -128,9 +130,9 @@ def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module |
     return bind_module(compilation, given)
 
 
-def run_compiled(compilation: Compilation, target: str, arguments: Sequence[Value]) -> Value:
+def run_compiled(compilation: Compilation, target: Target, arguments: Sequence[Value]) -> Value:
     """The trace's own code, with the constants that `bind_module` makes up."""
-    return compilation.executable(target)(*arguments, outfeed=lambda _: None, made_up_constants=True)
+    return compilation.executable(target)(*arguments, outfeed=discard, made_up_constants=True)
 
 
 def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:

@@ -12,12 +12,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from explorer.compiler.cpu.threads import parallel_address, thread_count
+from explorer.compiler.cpu.threads import parallel_address
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.native import Library, host_machine
 from explorer.record.measurements import Peak
 from explorer.runtime.cpu.memory import address_of, aligned
 from explorer.runtime.timer import Budget, Timer, seconds_of
+from explorer.system.processor import thread_count
 
 _TRAFFIC = [1 << bits for bits in range(16, 29, 2)]  # bytes read and written: from the nearest cache to memory
 _PIECE = 1 << 25  # the traffic of one timing: brief enough that a busy system leaves some of them alone

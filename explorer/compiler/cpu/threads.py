@@ -8,27 +8,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from explorer.base.errors import HloError
 from explorer.compiler.llvm.compiler import Job, compile_all
 from explorer.compiler.llvm.emit import PARALLEL
 from explorer.compiler.llvm.native import Library, host_machine
 from explorer.compiler.llvm.polling import POLL, STOPPING
 from explorer.system.forking import new_lock
 from explorer.system.interrupts import STACK_BYTES
-from explorer.system.processor import usable_cores
+from explorer.system.processor import thread_count
 
-MOST_THREADS = 256
 _FOR_PROGRAMS = (PARALLEL, POLL, STOPPING)
 _FOR_PYTHON = ("explorer_prepare", "explorer_forget", "explorer_run", "explorer_cancel")
 _lock = new_lock()
 _loaded: list[Library] = []
-
-
-def thread_count() -> int:
-    given = os.environ.get("HLO_EXPLORER_THREADS", "")
-    if given and not (given.isdecimal() and 1 <= int(given) <= MOST_THREADS):
-        raise HloError(f"HLO_EXPLORER_THREADS must be a count from 1 to {MOST_THREADS}, not {given!r}")
-    return int(given) if given else min(usable_cores(), MOST_THREADS)
 
 
 def runtime_symbols() -> dict[str, int]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from explorer.base.errors import HloError
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.compiler.llvm.compiler import Job, Output, compile_all
 from explorer.compiler.llvm.emit import Emitted, emit, plain_symbol
 from explorer.compiler.loops.ir import Function
@@ -27,7 +28,7 @@ _MOST_INSTRUCTIONS_WATCHED = 10_000  # LLVM prints the whole kernel after each o
 class CodegenSteps(Protocol):
     """What `pipeline.Codegen` makes. The mappings lead from each function as it was lowered to its later form."""
 
-    target: str
+    target: Target
     machine: Machine
     options: Options
 

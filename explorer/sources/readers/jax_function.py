@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from explorer.base.errors import HloError
+from explorer.base.targets import CPU
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.record.python_source import python_stage
@@ -32,7 +33,7 @@ def read(source: Any, arguments: Sequence[Any], keywords: Keywords) -> Opened:
     target = keywords.xla_target if with_xla else None
     if target in gpu_targets.TARGETS:
         gpu_targets.check_installed(target)
-    if with_xla and target in (None, "cpu") and not is_stage(source, "Compiled", "Exported"):
+    if with_xla and target in (None, CPU) and not is_stage(source, "Compiled", "Exported"):
         remote.start_worker()  # it starts while JAX traces
     function = functions.lower(source, target) if isinstance(source, FunctionCall) else functions.staged(source, target)
     module = load(function.stage)

@@ -11,7 +11,7 @@ from explorer.answers.editing.edit import Language, editable, kernel_code, try_e
 from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.compiler.machines import is_cpu, parse_targets
+from explorer.base.targets import parse_targets
 from explorer.record.kernels import in_one_run
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.controls import Setting
@@ -70,14 +70,14 @@ def _describe(request: Request) -> WhatIfControls:
         controls = compilation.controls()
     except HloError as refusal:
         raise _sentence(refusal) from None
-    compiled = [target for target in compilation.targets if target != "interpreter"]
-    kinds = {"", *("cpu" if is_cpu(target) else "gpu" for target in compiled)}
+    compiled = [target for target in compilation.targets if target.is_compiled]
+    kinds = {"", *("cpu" if target.on_cpu else "gpu" for target in compiled)}
     switches = {switch: value for switch, value in controls.switches.items() if switch.applies_to in kinds}
     return {
         "switches": [cast(OptionSwitch, switch._asdict() | {"value": value}) for switch, value in switches.items()],
         "passOption": controls.pass_option,
         "passes": [{"name": x, "isOn": x not in controls.disabled, "needed": y} for x, y in controls.passes.items()],
-        "targets": compilation.targets,
+        "targets": list(map(str, compilation.targets)),
         "menus": [{"label": label, "values": values} for label, values in controls.target_menus.items()],
         "effect": _effect(exploration.original, exploration) if exploration.original else None,
         "flags": _flags(compilation),
@@ -97,7 +97,7 @@ def _size(exploration: Exploration) -> str:
 
 def _flags(compilation: Compilation) -> str:
     """What would follow `%%hlo` to give the same."""
-    words = ["--compiler", compilation.record.compiler, "--target", *compilation.targets]
+    words = ["--compiler", compilation.record.compiler, "--target", *map(str, compilation.targets)]
     if compilation.settings:
         words += ["--set", *(f"{name}={_spelt(name, value)}" for name, value in compilation.settings.items())]
     return " ".join(words)

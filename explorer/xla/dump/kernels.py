@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from explorer.base.targets import Target
 from explorer.hlo.costs import is_free
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.xla.dump.linking import members
@@ -55,16 +56,16 @@ def inside(op: Instruction) -> list[Computation]:
     return list(found)
 
 
-def library_of(op: Instruction, target: str) -> str:
+def library_of(op: Instruction, target: Target) -> str:
     if op.opcode == "custom-call":
         callee = str(op.attributes.get("custom_call_target", ""))
         return "" if "triton" in callee else _library_named(callee) or callee
     if op.opcode == "fusion":
         wrapped = (library_of(member, target) for member in members(op) if member.opcode == "custom-call")
         return _library_named(_fusion_kind(op)) or next(wrapped, "")
-    if target.startswith("cuda"):
+    if target.on_cuda:
         return "NCCL" if op.opcode.startswith(_COLLECTIVES) else _ON_A_GPU.get(op.opcode, "")
-    return _ON_A_CPU.get(op.opcode, "") if target == "cpu" else ""
+    return _ON_A_CPU.get(op.opcode, "") if target.on_cpu else ""
 
 
 def _library_named(name: str) -> str:

@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 
+from explorer.base.targets import Target
 from explorer.hlo.ir import Instruction
 from explorer.record.record import Kernel, LaunchSize, Record
 
@@ -33,7 +34,7 @@ def read_launches(record: Record, target: str) -> list[LaunchSize]:
         code, why = llvm.get(name, ""), _why(kernel, target)
         if name in ptx:
             found.append(_on_gpu(name, ptx[name], code, llvm.get(None, ""), why))
-        elif target == "cpu" and not kernel.library:
+        elif Target.recorded(target).on_cpu and not kernel.library:
             lanes = max(map(int, _ACCESS.findall(code)), default=1) if code else None
             found.append(
                 LaunchSize(kernel=name, function=name, lanes=lanes, tasks=_tasks(ops[name]), threads=None, reason=why)

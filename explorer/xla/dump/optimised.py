@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from explorer.base.targets import CPU, TPU, UNKNOWN, Target
 from explorer.hlo.ir import Module
 from explorer.hlo.layouts import has_tiles, is_scheduled
 from explorer.hlo.verifier import verify
@@ -16,7 +17,7 @@ _FOR_A_CPU = re.compile(r"__onednn\$|__[xy]nn_fusion|outer_dimension_partitions"
 _SETTINGS = ("custom_call_target", "backend_config")
 
 
-def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
+def is_optimised(module: Module, targets: Sequence[Target] = ()) -> bool:
     """Whether XLA has finished with it, for the one of the `targets` if there are any."""
     is_marked = is_scheduled(module) and module.name != "_"  # the parser marks a lone instruction too
     # Older versions do not mark their last module as scheduled.
@@ -25,15 +26,15 @@ def is_optimised(module: Module, targets: Sequence[str] = ()) -> bool:
     if module.problems and len(module.problems) > len(verify(module)):  # it is cut off, so its entry is not known
         return False
     own = target_in_text(module)
-    return list(targets) in ([], [own], [own.partition(":")[0]]) or (own == "unknown" and len(targets) == 1)
+    return list(targets) in ([], [own], [own.at_hand]) or (own == UNKNOWN and len(targets) == 1)
 
 
-def target_in_text(module: Module) -> str:
+def target_in_text(module: Module) -> Target:
     if (named := _file_name(module)) and named.lastindex:
-        return named[3] or f"cuda:sm_{named[1]}{named[2]}"
+        return CPU if named[3] else Target("cuda", f"sm_{named[1]}{named[2]}")
     if _mentions(module, _FOR_A_CPU):
-        return "cpu"
-    return "tpu" if has_tiles(module) or ":T(" in module.attributes.get("entry_computation_layout", "") else "unknown"
+        return CPU
+    return TPU if has_tiles(module) or ":T(" in module.attributes.get("entry_computation_layout", "") else UNKNOWN
 
 
 def _file_name(module: Module) -> re.Match[str] | None:

@@ -10,6 +10,7 @@ from functools import cache, partial
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
+from explorer.base.targets import CPU, TPU, Target
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
@@ -121,7 +122,7 @@ class _Reader:
         self.link = Link(first, last)
         self.passes = list(self._pass_stages())
         record.stages += self.passes
-        record.targets.append(_target(dumped, last.module))
+        record.targets.append(str(_target(dumped, last.module)))
         if is_compiled:
             self._add_kernels(last, record.targets[0])
 
@@ -152,7 +153,7 @@ class _Reader:
         ops = kernels.find_kernels(last.module)
         code = DumpedCode(dumped, ops, target)
         self.met_strays = bool(code.strays)
-        libraries = {op: kernels.library_of(op, target) for op in ops}
+        libraries = {op: kernels.library_of(op, Target.recorded(target)) for op in ops}
         costs = Costs(last.module)
         for op, library in libraries.items():
             if op.opcode == "dot" and op in code.with_own_files:  # XLA writes the loops of a small one itself
@@ -205,19 +206,21 @@ def _hlo_lines(module: Module, inferred: Container[Instruction], kernel_of: Mapp
     ]
 
 
-def _target(dumped: DumpedModule, module: Module) -> str:
+def _target(dumped: DumpedModule, module: Module) -> Target:
     if capability := re.match(r"sm_([0-9]+)\.?([0-9]*)", dumped.back_end):
-        return f"cuda:sm_{capability[1]}{capability[2]}"
+        return Target("cuda", f"sm_{capability[1]}{capability[2]}")
     for file in dumped.matching(r"(.*\.)?ptx").values():
         if named := re.search(r"\.target\s+(sm_[0-9]+)", file.text()):
-            return f"cuda:{named[1]}"
+            return Target("cuda", named[1])
+    if dumped.back_end.startswith("gfx"):
+        return Target("rocm", dumped.back_end.removesuffix("_gpu"))
     if dumped.back_end:
-        return f"rocm:{dumped.back_end.removesuffix('_gpu')}" if dumped.back_end.startswith("gfx") else dumped.back_end
-    return "cpu" if dumped.matching(r"(.*\.)?o") else target_in_text(module)
+        return Target(dumped.back_end)
+    return CPU if dumped.matching(r"(.*\.)?o") else target_in_text(module)
 
 
 def _missing(dumped: DumpedModule, record: Record, *, has_input: bool) -> Iterator[str]:
-    names, target = {stage.name for stage in record.stages}, record.targets[0]
+    names, target = {stage.name for stage in record.stages}, Target.recorded(record.targets[0])
     if not (dumped.first or has_input):
         yield f"The dump lacks before_optimizations.txt, so the input shown is {dumped.hlo_files[0].name}."
     if not dumped.passes:
@@ -236,11 +239,11 @@ def _missing(dumped: DumpedModule, record: Record, *, has_input: bool) -> Iterat
     if names & {form.name for form in FORMS}:
         yield "Below HLO, XLA links only whole kernels: every line of a kernel's code leads to all of its ops."
     wanted = {"llvm": ("LLVM IR", "llvm")}
-    if target == "cpu":
+    if target.on_cpu:
         wanted |= {"asm": ("machine code", "llvm")}
-    elif target.startswith(("cuda", "rocm")):  # on a CPU, dumping MLIR corrupts the heap of the user's process
+    elif target.on_gpu:  # on a CPU, dumping MLIR corrupts the heap of the user's process
         wanted = {"mlir": ("MLIR", "mlir-fusion"), **wanted, "ptx": ("PTX", "ptx")}
     absent = [what for name, what in wanted.items() if name not in names]
-    if absent and target != "tpu" and any(not kernel.library for kernel in record.kernels):
+    if absent and target != TPU and any(not kernel.library for kernel in record.kernels):
         titles, words = " or ".join(title for title, _ in absent), "|".join(dict.fromkeys(word for _, word in absent))
         yield f"The dump has no {titles}. --xla_dump_emitter_re='{words}' would add that, where XLA is new enough."

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import explorer
-from explorer.compiler.machines import ARCHITECTURES
+from explorer.base.targets import NAMED_GPUS
 from explorer.runtime.cuda import toolkit
 from explorer.simulator.counters import LineCounters
 from tests.cases.case import case, computation, random
@@ -262,7 +262,7 @@ def test_run_time_sizes(make):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", [gpu.architecture for gpu in NAMED_GPUS])
 def test_ptxas_accepts_every_architecture(architecture):
     example = case(
         "some of each",

@@ -6,6 +6,7 @@ import pytest
 import explorer
 from explorer.base.dtypes import BY_NAME
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from tests.cases.case import edge_values, random
 
@@ -29,7 +30,11 @@ def check_sizes(text, target, *calls):
 
 
 def schedules(text, target):
-    return ExplorerCompilation(explorer.load(text), [target], Options()).codegen(target).schedules.values()
+    return (
+        ExplorerCompilation(explorer.load(text), [Target.parse(target)], Options())
+        .codegen(Target.parse(target))
+        .schedules.values()
+    )
 
 
 def small(shape, low=-4, high=5):

@@ -16,6 +16,7 @@ import explorer
 from explorer.answers.running.simulation import count
 from explorer.base.dtypes import BY_NAME
 from explorer.base.options import Options
+from explorer.base.targets import SIM, Target
 from explorer.compiler import machines, pipeline
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.llvm.native import host_machine
@@ -56,7 +57,7 @@ def check(text, target="cpu", sizes=({},), **options):
 
 
 def compilation(text, target):
-    return ExplorerCompilation(explorer.load(text), [target], Options())
+    return ExplorerCompilation(explorer.load(text), [Target.parse(target)], Options())
 
 
 SAME, CHANNELS_FIRST = "size=3x3 pad=1_1x1_1", "bf01_oi01->bf01"
@@ -199,7 +200,7 @@ def test_gpu_tiles_are_coalesced_and_free_of_bank_conflicts(dtype, sides):
 
 def test_a_kernel_is_read_in_vectors_across_its_taps():
     text = convolution("1,16,10,10", "32,16,3,3", "size=3x3", CHANNELS_FIRST)
-    assert "masked.gather" not in compilation(text, "sim").codegen("sim").code.stages["llvm"].text
+    assert "masked.gather" not in compilation(text, "sim").codegen(SIM).code.stages["llvm"].text
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
@@ -217,7 +218,7 @@ def test_tensor_cores_of_the_oldest_gpu(monkeypatch):
 def test_no_spills(dtype, architecture):
     target = f"cuda:{architecture}"
     text = convolution("8,56,56,64", "3,3,64,64", SAME, dtype=dtype)
-    ptx = compilation(text, target).codegen(target).code.stages["ptx"].text
+    ptx = compilation(text, target).codegen(Target.parse(target)).code.stages["ptx"].text
     (kernel,) = toolkit.assemble(ptx, architecture).kernels.values()
     assert (kernel.spill_stores, kernel.stack) == (0, 0)
 

@@ -8,6 +8,7 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
+from explorer.base.targets import DEFAULT_GPU
 from explorer.compiler.compilation import ExplorerCompilation
 
 ROWS, COLUMNS = 2**16 + 1, 2**16
@@ -73,7 +74,7 @@ def test_a_sample_of_an_array_that_is_never_stored(target):
 @pytest.mark.parametrize(("size", "bits"), [(2**20, 32), (2**31, 64), ("n", 64)])
 def test_a_gpu_counts_in_32_bits_only_where_that_is_safe(size, bits):
     module = explorer.load(f"x = u8[{size}] parameter(0)\ny = not(x)")
-    (kernel,) = ExplorerCompilation(module, [], Options()).codegen("cuda:sm_90").loops.kernels
+    (kernel,) = ExplorerCompilation(module, [], Options()).codegen(DEFAULT_GPU).loops.kernels
     assert kernel.index_dtype.bits == bits
 
 

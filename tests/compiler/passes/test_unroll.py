@@ -5,6 +5,7 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
+from explorer.base.targets import CPU
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.pipeline import run_passes
 from explorer.compiler.plan.sequence import Copy, Loop, all_steps
@@ -17,7 +18,7 @@ def rules(text):
 
 
 def compilation(text):
-    return ExplorerCompilation(explorer.load(text), ["cpu"], Options())
+    return ExplorerCompilation(explorer.load(text), [CPU], Options())
 
 
 def assert_same(text, arguments=None, target="cpu", rtol=0):
@@ -28,7 +29,7 @@ def assert_same(text, arguments=None, target="cpu", rtol=0):
 
 
 def large_copies_in_loop(text):
-    plan = compilation(text).codegen("cpu").buffers
+    plan = compilation(text).codegen(CPU).buffers
     (found,) = [step for step in all_steps(plan.program.steps) if isinstance(step, Loop)]
     return [s for s in found.body if isinstance(s, Copy) and not plan.is_needless(s) and s.reads[0].shape.dims]
 
@@ -98,7 +99,7 @@ def test_a_state_that_is_updated_in_place_needs_no_second_buffer():
 def test_all_pairs_of_points_stay_out_of_memory(target):
     text = workload("gravity").read_text().replace("2048", "107")
     assert {"reduce_each_plane", "combine_planes"} <= rules(text)
-    assert compilation(text).codegen("cpu").buffers.arena_bytes < 107 * 107
+    assert compilation(text).codegen(CPU).buffers.arena_bytes < 107 * 107
     assert_same(text, target=target, rtol=1e-5)
 
 
@@ -218,5 +219,5 @@ def test_nested_loops_do_not_multiply_their_code():
         text += f"step{k} {{ {unpack} {inner} v = reverse(x), dimensions={{0}} ROOT r = {following} }}\n"
         inner = f"w = while(tuple(s32[] constant(0), x)), condition=test, body=step{k}"
         inner += " y = get-tuple-element(w), index=1"
-    plan = compilation(module("x = f32[40000] parameter(0)", inner, computations=text)).codegen("cpu").buffers
+    plan = compilation(module("x = f32[40000] parameter(0)", inner, computations=text)).codegen(CPU).buffers
     assert len(plan.time) < 400

@@ -3,13 +3,14 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
+from explorer.base.targets import CPU
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.plan.sequence import Copy, Loop, all_steps
 from tests.programs import loop, module
 
 
 def plan_of(text, **options):
-    return ExplorerCompilation(explorer.load(text), ["cpu"], Options(**options)).codegen("cpu").buffers
+    return ExplorerCompilation(explorer.load(text), [CPU], Options(**options)).codegen(CPU).buffers
 
 
 def the_loop(plan):

@@ -4,12 +4,13 @@ import pytest
 import explorer
 from explorer.base.options import Options
 from explorer.base.symbolic import divisions
+from explorer.base.targets import CPU
 from explorer.compiler.compilation import ExplorerCompilation
 from tests.programs import module, workload
 
 
 def record(source, **options):
-    return ExplorerCompilation(explorer.load(source), ["cpu"], Options(**options)).record
+    return ExplorerCompilation(explorer.load(source), [CPU], Options(**options)).record
 
 
 def decision(source, name):

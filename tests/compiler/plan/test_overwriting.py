@@ -3,6 +3,7 @@ import pytest
 
 import explorer
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from tests.programs import loop, module
 
@@ -18,7 +19,11 @@ def overwritten(text, shape, target="cpu", **options):
     """Having checked the results, which are exact."""
     x = np.random.default_rng(0).integers(-2, 3, shape).astype(np.float32)
     np.testing.assert_equal(explorer.compile(text, target, **options)(x), explorer.compile(text, "interpreter")(x))
-    plan = ExplorerCompilation(explorer.load(text), [target], Options(**options)).codegen(target).buffers
+    plan = (
+        ExplorerCompilation(explorer.load(text), [Target.parse(target)], Options(**options))
+        .codegen(Target.parse(target))
+        .buffers
+    )
     return {made.name: given.name for made, given in plan.overwritten.items()}
 
 
@@ -59,6 +64,10 @@ def test_a_result_lends_its_place_until_it_is_written(target):
         "r = dot(v, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}",
     )
     overwritten(text, (259, 8), target)
-    plan = ExplorerCompilation(explorer.load(text), [target], Options()).codegen(target).buffers
+    plan = (
+        ExplorerCompilation(explorer.load(text), [Target.parse(target)], Options())
+        .codegen(Target.parse(target))
+        .buffers
+    )
     assert {given.name: result.name for given, (result, _) in plan.lent.items()} == {"p": "r"}
     assert plan.arena_bytes < 259 * 259 * 4

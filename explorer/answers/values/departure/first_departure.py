@@ -37,15 +37,16 @@ from explorer.base.files import check_output, replacing
 from explorer.base.provenance import Lineage
 from explorer.base.results import Result
 from explorer.base.tables import Section, Table
+from explorer.base.targets import CPU, SIM, Target
 from explorer.base.units import counted
 from explorer.compiler.compilation import ExplorerCompilation
-from explorer.compiler.machines import why_no_gpu
 from explorer.compiler.passes.effects import is_random
 from explorer.hlo.ir import Instruction
 from explorer.record.python_source import code_at
 from explorer.record.record import Kernel, Record
 from explorer.record.user_lines import user_lines
 from explorer.runtime.array_files import npz_of
+from explorer.runtime.cuda.discovery import why_no_gpu
 
 _TARGETS = ("cpu", "sim", "cuda", "xla")
 _ANEW = "The code of this trace cannot run here. Its input was compiled anew, for this machine and with no options."
@@ -181,7 +182,7 @@ def targets_to_check(exploration: Exploration) -> list[str]:
     """Those that can run here, with the trace's own first."""
     compilation = exploration.compilation
     can_run = {"cuda": not why_no_gpu(compilation.options), "xla": importlib.util.find_spec("jax")}
-    own = ("sim" if name.startswith("cuda:") else name for name in _own_targets(compilation.record))
+    own = (str(SIM) if Target.recorded(name).capability else name for name in _own_targets(compilation.record))
     return [name for name in dict.fromkeys([*own, *_TARGETS]) if name in _TARGETS and can_run.get(name, True)]
 
 
@@ -198,12 +199,12 @@ def find_departure(
     is_own_compiler = (target == "xla") == ("xla" in _own_targets(record))
     runs_own_code = is_own_compiler and not compilation.why_no_run
     if target == "xla":
-        name, device = "XLA", compilation.targets[0].partition(":")[0] if runs_own_code else "cpu"
+        name, device = "XLA", compilation.targets[0].at_hand if runs_own_code else CPU
         compiler = compile_with_xla(device, compilation.settings if is_own_compiler else {})
         bound = bound if runs_own_code else replace(bound, arithmetic=Arithmetic.of_xla(device))
     else:
-        name = device = target
-        compiler = compile_with_ours(target, compilation.options)
+        name, device = target, Target.parse(target)
+        compiler = compile_with_ours(device, compilation.options)
         bound = replace(bound, arithmetic=Arithmetic())
 
     def kernels() -> Sequence[Kernel]:
@@ -211,7 +212,7 @@ def find_departure(
         if runs_own_code and record.kernels:
             return record.kernels
         if target != "xla":
-            return ExplorerCompilation(record.module, [target], compilation.options).record.kernels
+            return ExplorerCompilation(record.module, [device], compilation.options).record.kernels
         other = exploration.switched().compilation if exploration.other and not is_own_compiler else None
         return other.record.kernels if other and not other.why_no_run else ()
 
@@ -221,7 +222,7 @@ def find_departure(
     )
     if is_own_compiler and not runs_own_code:
         found.notes.append(_ANEW)
-        if target == "xla" and record.targets[0] != "cpu":
+        if target == "xla" and compilation.targets[0] != CPU:
             found.summary = f"The code for {record.targets[0]} was not run, but XLA's for this CPU. {found.summary}"
     keep(exploration, arguments, "departure", found)
     return found

@@ -14,6 +14,7 @@ from explorer.answers.values.referee import ReferenceRuns, against_reference, ap
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
+from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module, module_lines
 from explorer.hlo.shapes import leaves
@@ -30,7 +31,7 @@ def text_of(module: Module) -> str:
     return "".join(f"{line}\n" for line, _ in module_lines(module, metadata=False))
 
 
-def compile_with_ours(target: str, options: Options) -> CompileModule:
+def compile_with_ours(target: Target, options: Options) -> CompileModule:
     def compile(module: Module) -> RunModule:
         executable = ExplorerCompilation(module, [target], options).executable(target)
         return lambda arguments: executable(*arguments, outfeed=lambda _: None)
@@ -38,7 +39,7 @@ def compile_with_ours(target: str, options: Options) -> CompileModule:
     return compile
 
 
-def compile_with_xla(target: str, options: Mapping[str, Any]) -> CompileModule:
+def compile_with_xla(target: Target, options: Mapping[str, Any]) -> CompileModule:
     """In the worker, since text can make XLA abort."""
     jaxlib_api.check_installed()
 
