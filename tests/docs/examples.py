@@ -60,8 +60,8 @@ class Session(ExitStack):
             content = message["content"]
             if content.get("name") == "stdout":
                 parts.append(content["text"])
-            elif message["msg_type"] in ("execute_result", "display_data"):
-                parts.append(content["data"].get("text/plain", "") + "\n")
+            elif shown := content.get("data", {}).get("text/plain"):
+                parts.append(shown + "\n")
             elif message["msg_type"] == "error":
                 parts.append(f"{content['ename']}: {content['evalue']}\n")
 
