@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from explorer.base.arrays import Value, token
 from explorer.base.dtypes import Array
-from explorer.hlo.ir import Instruction
+from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.queries import branches
 from explorer.reference.evaluator import Evaluator, semantics
 
 
@@ -34,13 +35,18 @@ def call(evaluator: Evaluator, op: Instruction, *arguments: Value) -> Value:
     return evaluator.call(op.called[0], arguments)
 
 
+def branch_of(conditional: Instruction, selector: Array) -> tuple[Computation, int]:
+    """The one that runs, and its number. True picks the first, and an index out of range the last."""
+    options = branches(conditional)
+    index = int(not selector) if selector.dtype == bool else int(selector)
+    number = index if 0 <= index < len(options) else len(options) - 1
+    return options[number], number
+
+
 @semantics("conditional")
 def conditional(evaluator: Evaluator, op: Instruction, selector: Array, *arguments: Value) -> Value:
-    """True picks the first branch. An index out of range picks the last."""
-    branches = op.attributes.get("branch_computations") or (op["true_computation"], op["false_computation"])
-    index = int(not selector) if selector.dtype == bool else int(selector)
-    chosen = index if 0 <= index < len(branches) else -1
-    return evaluator.call(branches[chosen], [arguments[chosen]])
+    branch, number = branch_of(op, selector)
+    return evaluator.call(branch, [arguments[number]])
 
 
 @semantics("while")

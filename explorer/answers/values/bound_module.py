@@ -18,7 +18,7 @@ from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.base.targets import Target
 from explorer.compiler.plan.support import check_support
-from explorer.hlo.builder import make_module
+from explorer.hlo.builder import make_module, relinked
 from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.left_out import left_out_constants
@@ -138,17 +138,11 @@ def run_compiled(compilation: Compilation, target: Target, arguments: Sequence[V
 def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:
     """A copy in which `change` has seen each instruction, with its old operands. Names and lineages stay."""
     new: dict[Computation, Computation] = {}
-
-    def relink(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(relink, value))
-        return new[value] if isinstance(value, Computation) else value
-
     for old in needs_first([module.entry], callees):
         ops: dict[Instruction, Instruction] = {}
         for op in old.instructions:
             changed = change(op)
-            attributes = {name: relink(value) for name, value in changed.attributes.items()}
+            attributes = changed.attributes | relinked(changed, new)
             ops[op] = replace(changed, operands=tuple(ops[x] for x in op.operands), attributes=attributes)
         new[old] = Computation(old.name, list(ops.values()), ops[old.root], [ops[op] for op in old.parameters])
     return make_module(module.name, new[module.entry], module.attributes)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.values.bound_module import bind_runnable
-from explorer.answers.values.probe import probe, up_to
+from explorer.answers.values.bound_module import BoundModule, bind_runnable
 from explorer.answers.values.statistics import Statistics, statistics
-from explorer.answers.values.walk import Progress, flat, silent
+from explorer.answers.values.walk import Progress, Walk, flat, silent
 from explorer.answers.values.words import made_up_note, place_in_words
 from explorer.base.arrays import Value, map_arrays
 from explorer.base.dtypes import TOKEN, Array
@@ -19,7 +19,11 @@ from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
 from explorer.base.results import Result, Rows, table_of
 from explorer.base.tables import Section, Table
-from explorer.hlo.ir import Computation, Instruction
+from explorer.compiler.passes.effects import RANDOM
+from explorer.hlo.builder import make_module
+from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ops import OPS
+from explorer.hlo.order import needs_first
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 
@@ -110,13 +114,65 @@ def value_of(
     exploration: Exploration, at: OpInStage, arguments: Sequence[Any], iteration: int, progress: Progress = silent
 ) -> OpValue:
     """With no statistics yet. Its arrays may be the module's own constants or the trace's arguments."""
-    module = at.stage.module
-    assert module
-    bound = bind_runnable(exploration.compilation, exploration.bound(arguments), up_to(module, at.computation, at.op))
-    bound = bound.at(module, exploration.compilation.record.module)
-    seen = probe(bound, at.op.name, at.computation.name, iteration, progress)
-    place = at.op.name, at.stage.name, seen.source, seen.where
-    return OpValue(*place, seen.iteration, seen.iterations, seen.value, Rows(), bound.made_up)
+    (stage, home, op), record = at, exploration.compilation.record
+    assert stage.module
+    bound = bind_runnable(exploration.compilation, exploration.bound(arguments), _up_to(stage.module, home, op))
+    bound = bound.at(stage.module, record.module)
+    if type(iteration) is not int or iteration < -1:
+        raise HloError(f"iteration counts from 0, and -1 is the last, but it is {iteration!r}")
+    # Filling in constants makes a copy of the module, in which only the names are the same.
+    if not (copy := next((each for each in bound.module.computations if each.name == home.name), None)):
+        raise HloError(f"{op.name} never runs, since nothing calls {home.name}")
+    op = next(each for each in copy.instructions if each.name == op.name)
+    probe = _Probe(replace(bound, module=_up_to(bound.module, copy, op)), progress, op, iteration)
+    probe.run(bound.arguments)
+    if not probe.runs:
+        raise HloError(f"{op.name} never runs on these arguments: no branch or loop leads into {home.name}")
+    if not probe.seen:
+        times = "only once" if probe.runs == 1 else f"{probe.runs:,} times"
+        raise HloError(f"{op.name} runs {times}, so it has no iteration {iteration}", hint="Iterations count from 0.")
+    source, where, run, array = probe.seen
+    return OpValue(op.name, stage.name, source, where, run, probe.runs, array, Rows(), bound.made_up)
+
+
+class _Probe(Walk):
+    def __init__(self, bound: BoundModule, progress: Progress, wanted: Instruction, iteration: int) -> None:
+        super().__init__(bound, progress)
+        self._wanted, self._iteration = wanted, iteration
+        self.runs = 0
+        self.seen: tuple[str, str, int, Value] | None = None
+
+    def see(self, op: Instruction, value: Value) -> None:
+        if op is self._wanted:
+            if self._iteration in (-1, self.runs):
+                self.seen = self.source(op), self.where, self.runs, value
+            self.runs += 1
+
+
+def _up_to(module: Module, home: Computation, wanted: Instruction) -> Module:
+    """Without what the op does not need, which may be slow, or more than the interpreter can run."""
+    if module.problems:
+        raise module.problems[0]
+    holders, entry = {home}, module.entry
+    for computation in module.computations:
+        if any(_enters(op, holders) for op in computation.instructions):
+            holders.add(computation)
+    if entry not in holders:
+        user = next((op for op in module.instructions if holders.intersection(op.called)), None)
+        if not user:
+            raise HloError(f"{wanted.name} never runs, since nothing calls {home.name}")
+        cause = f"{wanted.name} has no array of its own: {user.name} applies it to single elements"
+        raise HloError(cause, hint=f"Look at {user.name}.")
+    if any(op.opcode in RANDOM for op in module.instructions):  # each draw depends on those before it
+        return module
+    ends = [op for op in entry.instructions if op is wanted or _enters(op, holders)]
+    needed = set(needs_first([*entry.parameters, *ends], lambda op: op.operands))
+    kept = [op for op in entry.instructions if op in needed]
+    return make_module(module.name, replace(entry, instructions=kept, root=ends[-1]), module.attributes)
+
+
+def _enters(op: Instruction, computations: set[Computation]) -> bool:
+    return op.opcode in OPS and OPS[op.opcode].category == "control" and not computations.isdisjoint(op.called)
 
 
 def _named(record: Record, name: str, stage: str | None) -> OpInStage:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from explorer.answers.values.bound_module import BoundModule
+from explorer.base.arrays import arrays_of, map_arrays
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
 from explorer.record.user_lines import UserLines
+from explorer.reference.control import branch_of
 from explorer.reference.evaluator import SEMANTICS
 
 Progress = Callable[[str, float | None], None]
@@ -31,24 +33,9 @@ def only_moves(op: Instruction) -> bool:
     return op.opcode == "select" or (OPS[op.opcode].category == "movement" and op.opcode != "scatter")
 
 
-def flat(value: Any) -> list[Any]:
-    return [leaf for part in value for leaf in flat(part)] if isinstance(value, tuple) else [value]
-
-
-def each(function: Callable[..., Any], *values: Any) -> Any:
-    """`function` of the matching leaves of nested tuples."""
-    if isinstance(values[0], tuple):
-        return tuple(each(function, *parts) for parts in zip(*values, strict=True))
-    return function(*values)
-
-
-def branch_of(conditional: Instruction, selector: Array) -> tuple[Computation, int]:
-    """The one that runs, and its number. True picks the first, and an index out of range the last."""
-    named = conditional.attributes
-    branches = named.get("branch_computations") or (named["true_computation"], named["false_computation"])
-    index = int(not selector) if selector.dtype == bool else int(selector)
-    number = index if 0 <= index < len(branches) else len(branches) - 1
-    return branches[number], number
+# The same for values in which a walk has put something else in place of each array.
+flat: Callable[[Any], list[Any]] = arrays_of
+each: Callable[..., Any] = map_arrays
 
 
 class Walk:
