@@ -1,6 +1,5 @@
 """Integer expressions with ranges, and the index arithmetic built on them."""
 
-from explorer.base.symbolic.digits import divisions, recombine
 from explorer.base.symbolic.expr import (
     Atom,
     Binary,
@@ -16,7 +15,7 @@ from explorer.base.symbolic.expr import (
     provably_less,
     variables,
 )
-from explorer.base.symbolic.indexing import Index, delinearise, linearise, product, reshape_index
+from explorer.base.symbolic.indexing import Index, delinearise, divisions, linearise, product, recombine, reshape_index
 from explorer.base.symbolic.substitution import estimate, evaluate, substitute
 
 __all__ = [

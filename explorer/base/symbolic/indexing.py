@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
-from explorer.base.symbolic.digits import recombine
-from explorer.base.symbolic.expr import Dim, floor_div, modulo
+from explorer.base.symbolic.expr import Binary, Dim, Expr, floor_div, modulo, polynomial, remembered, terms_of
 
 Index = tuple[Dim, ...]
 
@@ -49,3 +49,53 @@ def reshape_index(index: Sequence[Dim], dims: Sequence[Dim], new_dims: Sequence[
             result += delinearise(linearise(index[start:end], dims[start:end]), new_dims[first:last])
             start = end
     return (*result, *delinearise(linearise(index[start:], dims[start:]), new_dims[len(result) :]))
+
+
+@remembered
+def recombine(value: Dim) -> Dim:
+    """Join the digits of a split index again: (i // 8)*8 + i % 8 is i."""
+    while isinstance(value, Expr):
+        joined = next(filter(lambda result: result is not None, _joins(value)), None)
+        if joined is None:
+            break
+        value = joined
+    return value
+
+
+def _joins(value: Expr) -> list[Dim | None]:
+    remainders = [
+        (atom, polynomial([(monomial[:k] + monomial[k + 1 :], coefficient)]))
+        for monomial, coefficient in value.terms.items()
+        for k, atom in enumerate(monomial)
+        if isinstance(atom, Binary) and atom.op == "%"
+    ]
+    return [_join(value, atom, scale, [other.right for other, _ in remainders]) for atom, scale in remainders]
+
+
+def _join(value: Expr, digit: Binary, scale: Dim, moduli: list[Dim]) -> Dim | None:
+    """`value` with the term `scale * digit` and the digit above it made one, if that digit is there."""
+    for above, modulus in itertools.product(_quotients(digit.left, digit.right), (None, *moduli)):
+        upper = (above if modulus is None else modulo(above, modulus)) * digit.right * scale
+        if isinstance(upper, Expr) and all(value.terms.get(m) == c for m, c in upper.terms.items()):
+            both = digit.left if modulus is None else modulo(digit.left, digit.right * modulus)
+            joined = value - upper + (both - digit.expr) * scale
+            if divisions(joined) < divisions(value):
+                return joined
+    return None
+
+
+def _quotients(value: Dim, divisor: Dim) -> list[Dim]:
+    """The ways to write value // divisor: (x // a + y) // b is (x + a*y) // (a*b) too."""
+    inner = (monomial[0] for monomial, coefficient in terms_of(value) if coefficient == len(monomial) == 1)
+    merged = [
+        floor_div(atom.left + (value - atom.expr) * atom.right, atom.right * divisor)
+        for atom in inner
+        if isinstance(atom, Binary) and atom.op == "//" and value != atom.expr
+    ]
+    return [floor_div(value, divisor), *merged]
+
+
+def divisions(value: Dim) -> int:
+    """How many operations beyond sums and products the expression takes."""
+    atoms = (atom for monomial, _ in terms_of(value) for atom in monomial if isinstance(atom, Binary))
+    return sum(1 + divisions(atom.left) for atom in atoms)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.base.symbolic.digits import recombine
 from explorer.base.symbolic.expr import Atom, Dim, Expr, Var, floor_div, maximum, minimum, modulo, variables
+from explorer.base.symbolic.indexing import recombine
 
 OPERATIONS = {"//": floor_div, "%": modulo, "min": minimum, "max": maximum}
 # What a run-time size is taken to be. A wrong guess costs speed, never a result.
