@@ -47,6 +47,11 @@ class DType:
         """The type of a complex number's two parts. Any other type is its own."""
         return BY_NAME[f"f{self.bits // 2}"] if self.is_complex else self
 
+    @property
+    def limits(self) -> Any:
+        """NumPy's `finfo`, for every float type."""
+        return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call, unused-ignore]
+
     def __repr__(self) -> str:
         return self.name
 

@@ -6,7 +6,6 @@ import math
 import re
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from explorer.base.dtypes import Array, DType
@@ -124,10 +123,6 @@ def _each(elements: list[str], convert: Any, fault: str) -> list[Any]:
     return values
 
 
-def _mantissa_bits(dtype: DType) -> int:
-    return int(ml_dtypes.finfo(dtype.numpy).nmant)  # type: ignore[no-untyped-call, unused-ignore]
-
-
 def _floats(elements: list[str], dtype: DType) -> Array:
     payloads = {k: text for k, text in enumerate(elements) if "nan(" in text}
     plain = [text.partition("(")[0] if k in payloads else text for k, text in enumerate(elements)] if payloads else []
@@ -138,7 +133,7 @@ def _floats(elements: list[str], dtype: DType) -> Array:
     if overflows.size:
         raise _BadElement(elements[overflows[0]], f"is outside the range of {dtype}")
     for k, text in payloads.items():
-        bits, mask = values.view(f"u{values.itemsize}"), (1 << _mantissa_bits(dtype)) - 1
+        bits, mask = values.view(f"u{values.itemsize}"), (1 << int(dtype.limits.nmant)) - 1
         payload = int(text[text.index("(") + 1 : -1], 16)
         if not 0 < payload <= mask:
             raise _BadElement(text, f"has a payload that no NaN of {dtype} has")
@@ -188,7 +183,7 @@ def _float_texts(values: Array, dtype: DType) -> list[str]:
 
 
 def _nan_text(value: Array, dtype: DType) -> str:
-    bits, width = int(value.copy().view(f"u{value.itemsize}")[0]), _mantissa_bits(dtype)
+    bits, width = int(value.copy().view(f"u{value.itemsize}")[0]), int(dtype.limits.nmant)
     payload = bits & (1 << width) - 1
     has_payloads = dtype.bits > 8 or dtype.name in ("f8e5m2", "f8e4m3", "f8e3m4")
     text = f"nan({payload:#x})" if has_payloads and payload != 1 << width - 1 else "nan"

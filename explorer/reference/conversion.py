@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from explorer.base.dtypes import Array, DType
@@ -54,7 +53,7 @@ def bitcast_convert(op: Instruction, operand: Array) -> Array:
 @elementwise("reduce-precision")
 def reduce_precision(op: Instruction, operand: Array) -> Array:
     """Round the mantissa, ties to even. Then what a smaller exponent cannot hold becomes infinite or zero."""
-    info = ml_dtypes.finfo(operand.dtype)  # type: ignore[no-untyped-call]
+    info = op.dtype.limits
     x = native(operand, op.dtype)
     result = operand
     if (dropped := info.nmant - op["mantissa_bits"]) > 0:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from explorer.base.dtypes import F32, F64, Array, DType
@@ -120,5 +119,5 @@ def rng(evaluator: Evaluator, op: Instruction, a: Array, b: Array) -> Array:
 
 
 def _unit_interval(bits: Array, dtype: DType) -> Any:
-    digits = ml_dtypes.finfo(dtype.numpy).nmant + 1  # type: ignore[no-untyped-call]
+    digits = dtype.limits.nmant + 1
     return (bits >> 64 - digits) * 2.0**-digits

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import ml_dtypes
 import numpy as np
 
 from explorer.base import dtypes
@@ -64,12 +63,12 @@ class Arithmetic:
 
 @cache
 def significand_bits(dtype: DType) -> int:
-    return int(ml_dtypes.finfo(dtype.part.numpy).nmant) + 1  # type: ignore[no-untyped-call]
+    return int(dtype.part.limits.nmant) + 1
 
 
 @cache
 def least_normal(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.part.numpy).tiny)  # type: ignore[no-untyped-call]
+    return float(dtype.part.limits.tiny)
 
 
 def computes(op: Instruction) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.base.arrays import Value
+from explorer.base.arrays import Value, map_arrays
 from explorer.base.symbolic import Var, evaluate, variables
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import Shape, TupleShape, leaves
@@ -87,7 +87,7 @@ def complete_arguments(
         sizes = dict(_sizes_in(op.shape, argument)) | sizes
     data = MadeUpData(module, sizes, partner)
     for op, values in zip(missing, zip(*(data.arguments(missing, SEED + k) for k in range(replicas)))):
-        arguments[op["number"]] = values[0] if replicas == 1 else _stacked(values)
+        arguments[op["number"]] = values[0] if replicas == 1 else map_arrays(lambda *each: np.stack(each), *values)
     return arguments
 
 
@@ -120,9 +120,3 @@ def _drawn(shape: Shape, needs: Iterator[Need], random: np.random.Generator, siz
     if isinstance(shape, TupleShape):
         return tuple(_drawn(element, needs, random, sizes) for element in shape.elements)
     return draw(shape.dtype, tuple(evaluate(dim, sizes) for dim in shape.dims), next(needs), random)
-
-
-def _stacked(values: Sequence[Any]) -> Any:
-    if isinstance(values[0], tuple):
-        return tuple(_stacked(elements) for elements in zip(*values))
-    return np.stack(values)

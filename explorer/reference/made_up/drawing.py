@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from explorer.base.dtypes import Array, DType
-from explorer.reference.made_up.estimates import INF, limits_of
+from explorer.reference.made_up.estimates import INF
 from explorer.reference.made_up.needs import Need
 
 _USUAL_REACH = 7
@@ -41,7 +41,7 @@ def _elements(dtype: DType, count: int, need: Need, random: np.random.Generator)
         return np.ones(count, bool) if need.low > 0 else random.integers(0, 2, count, np.int8)
     if dtype.is_integer:
         return random.integers(*_integer_range(dtype, need), count, dtype.numpy, endpoint=True)
-    limits = limits_of(dtype)
+    limits = dtype.limits
     scale = min(max(need.size, _SMALLEST_SCALE, 4 * float(limits.tiny)), 1)
     if dtype.is_complex:
         return scale * (random.standard_normal(count) + 1j * random.standard_normal(count))

@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from explorer.base.dtypes import DType
 from explorer.reference.made_up.flow import DataFlow, FlowNode
 
 INF = math.inf
@@ -75,11 +72,6 @@ def summed(flow: DataFlow, node: FlowNode) -> int:
     else:
         dims = []
     return max(math.prod(map(flow.extent, dims)), 1)
-
-
-def limits_of(dtype: DType) -> Any:
-    """NumPy's `finfo`, for every float type."""
-    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def is_square(node: FlowNode) -> bool:

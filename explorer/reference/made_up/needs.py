@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.queries import branches
-from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, limits_of, summed
+from explorer.reference.made_up.estimates import INF, ROUNDINGS, TINY, estimates_of, is_square, summed
 from explorer.reference.made_up.flow import DataFlow, FlowNode
 from explorer.reference.made_up.inverses import operand_ranges, operand_sizes
 
@@ -106,7 +106,7 @@ class _Needs:
     def _ask_for_operands(self, node: FlowNode) -> None:
         opcode, inputs, dtype = node.opcode, node.inputs, node.shape.dtype
         if dtype.is_float:
-            self._no_larger(node, min(float(limits_of(dtype).max) / 32, _LARGEST_SIZE))
+            self._no_larger(node, min(float(dtype.limits.max) / 32, _LARGEST_SIZE))
         if opcode in _DOMAINS:
             self._within(inputs[0], *_DOMAINS[opcode])
         elif opcode in _SIZES:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from explorer.base.dtypes import BF16, F8E4M3FN, F32, F64, S32, U16, U32, DType, unsigned_of
@@ -70,7 +69,7 @@ def _on_the_way_to(narrow: DType, x: Value) -> Value:
 
 def _layout(dtype: DType) -> tuple[int, int, int]:
     """The bits of the fraction, the bias of the exponent, and the first code past the largest finite number."""
-    info = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
+    info = dtype.limits
     return int(info.nmant), 1 - int(info.minexp), int(np.asarray(info.max).view(f"u{dtype.bytes}")) + 1
 
 

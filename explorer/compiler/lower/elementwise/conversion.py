@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import ml_dtypes
-
 from explorer.base.dtypes import F32, PRED, U8, U32, U64, DType
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
@@ -46,7 +44,7 @@ def bitcast(b: LoopBuilder, element: Element, wanted: DType) -> Element:
 
 def reduce_precision(x: Value, exponent_bits: int, mantissa_bits: int) -> Value:
     """Round the mantissa, ties to even. Then what a smaller exponent cannot hold becomes infinite or zero."""
-    info, result = ml_dtypes.finfo(x.dtype.numpy), x  # type: ignore[no-untyped-call, unused-ignore]
+    info, result = x.dtype.limits, x
     if (dropped := int(info.nmant) - mantissa_bits) > 0:
         result = notation.bitcast(round_off(bits_of(x), dropped) << dropped, x.dtype)
     if exponent_bits < info.nexp:
