@@ -161,8 +161,8 @@ class Pair:
         return "made-up constants stand for different data in a and b. A trace keeps its own if saved with values=True"
 
     @cached_property
-    def _programs(self) -> list[pairing.Program]:
-        return [pairing.Program(x.compilation.module, x.function) for x in self.sides]
+    def _programs(self) -> list[pairing.ComparedProgram]:
+        return [pairing.ComparedProgram(x.compilation.module, x.function) for x in self.sides]
 
     @cached_property
     def _shared(self) -> dict[int, int] | None:

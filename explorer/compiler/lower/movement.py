@@ -17,7 +17,7 @@ from explorer.compiler.lower.elements import Element, flatten, real, regroup
 from explorer.compiler.lower.generator import Generator, element_of
 from explorer.compiler.passes.expanders.erfcinv import is_erfcinv
 from explorer.compiler.plan import indexing
-from explorer.hlo import ops
+from explorer.hlo import queries
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import TupleShape, leaves
 
@@ -159,7 +159,7 @@ def map_elements(g: Generator, op: Instruction, index: Index) -> list[Element]:
 def conditional(g: Generator, op: Instruction, index: Index) -> list[Element]:
     """Only inside a computation on scalars. Elsewhere the host program branches."""
     selector = real(g.read(op.operands[0], ()))
-    branches = ops.branches(op)
+    branches = queries.branches(op)
     if any(leaf.dims for x in (op, *op.operands) for leaf in leaves(x.shape)):
         raise HloError(f"inside another op's computation, {op.name} can take and give only scalars", op.span)
 
