@@ -1,4 +1,4 @@
-"""Race our CPU transposes against XLA:CPU, turn about in one run.
+"""Race our CPU transposes against XLA:CPU in alternation in one run.
 
     python benchmarks/transposes.py [--turns 20]
 

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -60,6 +60,15 @@ class Result(Displayed, dict[str, Any]):
                 rows.append((column.title, text))
         return [Table((), rows), *below]
 
+    def cell(self, key: str) -> str:
+        """A field as a table shows it."""
+        return next(column for column in _columns(type(self)) if column.key == key).cell(self.get(key))
+
+    @classmethod
+    def table(cls, rows: Sequence[Self]) -> Table:
+        """How a list of these is shown."""
+        return table_of(rows)
+
 
 def _stored_as_key(key: str, is_optional: bool) -> property:
     def store(result: Result, value: Any) -> None:
@@ -78,7 +87,7 @@ class Rows(Displayed, list[R]):
     """A list of results of one class."""
 
     def sections(self) -> list[Section]:
-        return [table_of(self) if self else "(no rows)"]
+        return [self[0].table(self) if self else "(no rows)"]
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)

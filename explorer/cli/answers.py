@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from inspect import Parameter
@@ -23,8 +24,8 @@ def answer_commands() -> Iterator[tuple[str, str, Function]]:
     """The name of each, the first sentence of its description, and its function."""
     for name, (function, has_command) in ANSWERS.items():
         if has_command:
-            sentence = " ".join((function.__doc__ or "").split()).partition(". ")[0].removesuffix(".")
-            yield name.replace("_", "-"), sentence[:1].lower() + sentence[1:].replace("`", ""), function
+            sentence = " ".join((function.__doc__ or "").split()).partition(". ")[0].removesuffix(".").replace("`", "")
+            yield name.replace("_", "-"), re.sub(r"^[A-Z][a-z]", lambda start: start[0].lower(), sentence), function
 
 
 def add_answer_flags(parser: ArgumentParser, function: Function) -> None:

@@ -67,7 +67,7 @@ def test_two_compilers_on_a_function():
     found = explorer.compare(explorer.explore(f, x), explorer.explore(f, x, compiler="explorer"))
     assert found.results()["agrees"] and all(g["a"]["names"] and g["b"]["names"] for g in found.kernels())
     times = found.times()
-    assert times["a"]["low"] <= times["a"]["median"] <= times["a"]["high"] and "turn about" in times["summary"]
+    assert times["a"]["low"] <= times["a"]["median"] <= times["a"]["high"] and "in alternation" in times["summary"]
     assert times["ratio"] == times["a"]["median"] / times["b"]["median"]
     assert found.memory()["a"]["peak"] >= x.nbytes
 

@@ -23,7 +23,7 @@ def test_two_option_sets_are_matched_diffed_run_and_reported(page, live, visit, 
 
     found.save(tmp_path / "both.html")
     visit(tmp_path / "both.html")
-    expect(sheet.locator(".verdicts")).to_contain_text("Measured turn about")
+    expect(sheet.locator(".verdicts")).to_contain_text("Measured in alternation")
     expect(sheet.locator(".diff-line").first).to_be_visible()
 
 

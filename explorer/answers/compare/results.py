@@ -32,17 +32,21 @@ class KernelTotals(Result):
         seconds = sum(times.get(kernel.name, 0) for kernel in kernels) if times and kernels else None
         return cls([kernel.name for kernel in kernels], flops, moved, note, seconds)
 
-    def __str__(self) -> str:
-        figures = [units.flops(self.flops), units.size(self.bytes)]
-        figures += [units.duration(self.seconds)] if self.seconds else []
-        return f"{' + '.join(self.names)} ({', '.join(figures)})" if self.names else "none"
-
 
 class KernelGroup(Result):
     """Kernels of the two sides that do the same work."""
 
     a: KernelTotals
     b: KernelTotals
+
+    @classmethod
+    def table(cls, rows: Sequence[KernelGroup]) -> Table:
+        """Side by side. A side with no kernels has no figures."""
+        keys = ["names", "flops", "bytes"] + ["seconds"] * any(row.a.seconds or row.b.seconds for row in rows)
+        titles = [title for side in "ab" for title in (side, "flops", "bytes", "time")[: len(keys)]]
+        return Table(
+            titles, [[side.cell(key) * bool(side.names) for side in row.values() for key in keys] for row in rows]
+        )
 
 
 class PeakMemory(Result):

@@ -87,7 +87,7 @@ def compare_times(sides: Sequence[Contestant]) -> ComparedTimes:
     summary = (
         f"the difference is {words}" if is_noise else f"{sides[1].name} {'was' if is_noise is None else 'is'} {words}"
     )
-    how = "Measured turn about" if len(fresh) == 2 else "Measured on separate occasions, which may differ in load"
+    how = "Measured in alternation" if len(fresh) == 2 else "Measured on separate occasions, which may differ in load"
     if by_events:
         how += ", both with the GPU's events"
     elif any(side.has_events for side in sides):

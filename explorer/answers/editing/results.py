@@ -81,7 +81,7 @@ class Edit(Result):
         if not (times := self.seconds):
             return f"Simulated, for this kernel: the simulator gives no times.{data}"
         medians = f"medians of {times.original.runs:,} and {times.edited.runs:,} runs"
-        return f"Measured on {self.device}, turn about: {medians}, ± half the distance between the quartiles.{data}"
+        return f"Measured on {self.device} in alternation: {medians}, ± half the distance between the quartiles.{data}"
 
 
 def _thousands(cycles: float) -> str:
