@@ -19,14 +19,12 @@ from pathlib import Path
 from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, NotRequired, Required, get_args, get_origin
 
 import explorer.api.trace  # noqa: F401 - it fills the table of answers
-from explorer.answers.table import ANSWERS
 from explorer.base.arrays import Value
 from explorer.base.dtypes import Array
 from explorer.base.results import Result
 from explorer.base.symbolic import Expr
 from explorer.jupyter import editor, messages
 from explorer.view import documents, report, stored
-from explorer.view.questions import ROW_PREFIX
 from explorer.view.tabs import QUESTIONS
 
 FILE = Path(__file__).parent.parent / "extension/src/data/generated.ts"
@@ -38,7 +36,10 @@ ADDED_LATER = {
     "StageGraph": ["sources", "opcodes"],
     "ShownKernels": ["note"],
     "ShownSide": ["work", "note"],
+    "MachinePeak": ["disturbed"],
+    "KernelProfile": ["note"],
     "FirstNan": ["notes"],
+    "FirstDeparture": ["agrees"],
     "NonFiniteOp": ["cause"],
 }
 """Fields that Python always writes, but that a notebook saved by an earlier release lacks. They become optional."""
@@ -215,8 +216,7 @@ def source():
     returned = translator.returned
     by_key = [f"{key}: {returned(make)}" for key, make in documents.DOCUMENTS.items()]
     by_key += [f"[key: `{form}/${{number}}`]: {returned(make)}" for form, make in documents.STAGE_DOCUMENTS.items()]
-    questions = {name: question.answer for name, question in QUESTIONS.items()}
-    questions |= {ROW_PREFIX + name: row.function for name, row in ANSWERS.items() if row.has_command}
+    questions = {name: question.answer for name, question in QUESTIONS.items()} | documents.answer_rows()
     advice = {"faults": editor.faults, "help": editor.describe, "completions": editor.completions}
     tables = [
         interface("Documents", by_key),

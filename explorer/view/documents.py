@@ -9,7 +9,9 @@ from dataclasses import asdict
 from typing import Any, TypedDict, cast
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.table import ANSWERS
 from explorer.base.errors import HloError
+from explorer.base.results import as_json
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import count_instructions
 from explorer.record.record import KernelResources
@@ -55,6 +57,11 @@ DOCUMENTS: dict[str, Callable[[Request], object]] = {
 }
 STAGE_DOCUMENTS: dict[str, Callable[[Request, Stage], object]] = {"graph": stage_graph, "text": stage_text}
 """Their keys end in the index of a stage, as in "text/3"."""
+
+
+def answer_rows() -> dict[str, Callable[..., object]]:
+    """The rows of the table of answers that JSON can hold, as questions such as "trace.memory". None is ever stored."""
+    return {f"trace.{name}": row.function for name, row in ANSWERS.items() if row.has_command}
 
 
 def documents_of(exploration: Exploration) -> Documents:
@@ -131,4 +138,8 @@ class Documents:
 
 def _answered(request: Request, key: str) -> Answered:
     name, keywords = parse_key(key)
-    return {"answer": QUESTIONS[name].answer(request, **keywords), "lineages": request.new_lineages()}
+    if name in QUESTIONS:
+        return {"answer": QUESTIONS[name].answer(request, **keywords), "lineages": request.new_lineages()}
+    if name not in (rows := answer_rows()):
+        raise HloError(f"the viewer asked {name}, which is no question")
+    return {"answer": as_json(rows[name](request.exploration, **keywords)), "lineages": []}

@@ -13,7 +13,6 @@ from explorer.record.record import Record
 from explorer.view.lineages import LineageInfo, LineageTable
 
 PREFIX = "ask/"
-ROW_PREFIX = "trace."  # a question such as "trace.memory" asks for a row of the table of answers
 
 
 class Listener:

@@ -14,8 +14,8 @@ import pytest
 import explorer
 from explorer.base.results import Result, Rows, Seconds, optional
 from explorer.view import stored
-from explorer.view.documents import DOCUMENTS, STAGE_DOCUMENTS
-from explorer.view.questions import PREFIX, parse_key
+from explorer.view.documents import DOCUMENTS, STAGE_DOCUMENTS, answer_rows
+from explorer.view.questions import PREFIX, key_of, parse_key
 from explorer.view.tabs import QUESTIONS
 from tests.views import documents_of, view_of
 from tools.viewer_types import FILE, Translator, evaluated, fields_of, source
@@ -98,7 +98,8 @@ def misfits(value, hint, module, path):
 
 def misfits_of(key, document):
     if key.startswith(PREFIX):
-        make, document = QUESTIONS[parse_key(key)[0]].answer, document["answer"]
+        name, document = parse_key(key)[0], document["answer"]
+        make = QUESTIONS[name].answer if name in QUESTIONS else answer_rows()[name]
     else:
         make = DOCUMENTS.get(key) or STAGE_DOCUMENTS[key.partition("/")[0]]
     return misfits(document, inspect.signature(make).return_annotation, make.__module__, key)[:5]
@@ -131,3 +132,16 @@ def test_what_a_view_is_sent_has_these_types():
     keys = [key for key in documents.keys if not key.endswith(".js")]
     keys += [key for key in documents.stored_answers(with_values=True) if "llvm_diffs" not in key]
     assert [place for key in keys for place in misfits_of(key, json.loads(documents.read(key)))] == []
+
+
+def test_the_viewer_can_ask_each_row_of_the_table_of_answers():
+    trace = explorer.explore("x = f32[8] parameter(0)\nROOT y = log(x)", target="cpu")
+    documents = documents_of(trace)
+    for name, function in answer_rows().items():
+        needs = [each.name for each in inspect.signature(function).parameters.values() if each.default is each.empty]
+        key = key_of(name, {"name": "y", **({"index": 0} if name == "trace.reads" else {})} if "name" in needs else {})
+        assert misfits_of(key, json.loads(documents.read(key))) == []
+    assert json.loads(documents.read(key_of("trace.find", {"query": "log"})))["answer"][0]["name"] == "y"
+    assert not [key for key in documents.stored_answers(with_values=True) if "trace." in key]
+    with pytest.raises(explorer.HloError, match="no question"):
+        documents.read(key_of("trace.what_if", {}))

@@ -1,5 +1,5 @@
 // What the Kernels tab says of each kernel on each target.
-import type { KernelInfo, LaunchSize, Resources } from "../data/generated";
+import type { KernelInfo, KernelResources, LaunchSize } from "../data/generated";
 import { chip, inWords } from "../data/heat";
 import type { Session } from "../data/session";
 import { type Child, h, plural } from "./dom";
@@ -10,7 +10,7 @@ function onTarget(target: string, choice: Child, reason: string | undefined, ...
   return [h("span", { class: "muted" }, shortTarget(target)), about];
 }
 
-function resourcesInWords(used: Resources, isOneOfMany: boolean): string {
+function resourcesInWords(used: KernelResources, isOneOfMany: boolean): string {
   const bytes = (count: number) => `${count.toLocaleString("en")} B`;
   const { spill_stores: stores, spill_loads: loads } = used;
   const facts = [

@@ -7,7 +7,7 @@ export type Linked<T> = T extends object
 
 export interface Documents {
   overview: Overview;
-  resources: Record<string, Resources[]>;
+  resources: Record<string, KernelResources[]>;
   simulated: SimulatorHeat | null;
   measured: Measured | null;
   unfused: UnfusedEdges;
@@ -42,7 +42,7 @@ export interface Questions {
   };
   timing: {
     keywords: Record<string, never>;
-    answer: Record<string, unknown>;
+    answer: ShownTiming;
   };
   launches: {
     keywords: Record<string, never>;
@@ -102,10 +102,10 @@ export interface Questions {
   };
   "what-if": {
     keywords: Record<string, never>;
-    answer: Record<string, unknown>;
+    answer: WhatIfControls;
   };
   "what-if-change": {
-    keywords: { targets: string[]; options: Record<string, unknown> };
+    keywords: { targets: string[]; options: Record<string, Setting | string[]> };
     answer: null;
   };
   "what-if-reset": {
@@ -113,12 +113,16 @@ export interface Questions {
     answer: null;
   };
   "what-if-code": {
-    keywords: { kernel: string; language: string; target: string };
+    keywords: { kernel: string; language: Language; target: string };
     answer: string;
   };
   "what-if-edit": {
-    keywords: { kernel: string; language: string; target: string; text: string };
-    answer: Record<string, unknown>;
+    keywords: { kernel: string; language: Language; target: string; text: string };
+    answer: EditOutcome | EditFault;
+  };
+  "trace.profile": {
+    keywords: { target?: string | null };
+    answer: TimeProfile;
   };
   "trace.decisions": {
     keywords: Record<string, never>;
@@ -321,6 +325,22 @@ export type Duration = [
   seconds: number,
   text: string,
 ];
+
+/** explorer/view/tabs/what_if.py */
+export interface EditFault {
+  fault: string;
+  line: number | null;
+}
+
+/** explorer/view/tabs/what_if.py */
+export interface EditOutcome {
+  agrees: boolean | null;
+  summary: string;
+  without_elements: string;
+  sameBits: boolean;
+  rows: string[][];
+  method: string;
+}
 
 /** explorer/jupyter/editor.py */
 export type EditorFault = [
@@ -528,6 +548,18 @@ export interface KernelLaunch {
   reason: string;
 }
 
+/** explorer/answers/running/profile.py */
+export interface KernelProfile {
+  name: string;
+  seconds: number;
+  launches: number | null;
+  flops: number | null;
+  bytes: number | null;
+  share_of_peak: number | null;
+  bound: "compute" | "memory" | null;
+  note: string;
+}
+
 /** explorer/answers/passes/remarks.py */
 export interface KernelRemark {
   kernel: string;
@@ -542,7 +574,23 @@ export interface KernelReply {
   error?: string;
 }
 
+/** explorer/record/record.py */
+export interface KernelResources {
+  kernel: string;
+  function: string;
+  threads: number;
+  registers: number;
+  shared: number;
+  stack: number;
+  spill_stores: number;
+  spill_loads: number;
+  occupancy: number;
+  limited_by: string;
+}
+
 export type Kind = "agrees" | "noise" | "departs" | "unchecked";
+
+export type Language = "llvm" | "ptx";
 
 /** explorer/record/record.py */
 export interface LaunchSize {
@@ -603,12 +651,21 @@ export interface LlvmTimeline {
   whyFew: string;
 }
 
-/** explorer/answers/elements/owners.py */
+/** explorer/record/stores.py */
 export interface LoopCounter {
   name: string;
   kind: string;
   value: Term;
   extent: Term;
+}
+
+/** explorer/answers/running/profile.py */
+export interface MachinePeak {
+  bandwidth: number;
+  flops: number | null;
+  copies: number[][];
+  measured: boolean;
+  disturbed?: boolean;
 }
 
 /** explorer/view/measured.py */
@@ -770,6 +827,17 @@ export interface OperandRead {
   origin: OperandOrigin | null;
 }
 
+/** explorer/view/tabs/what_if.py */
+export interface OptionSwitch {
+  option: string;
+  label: string;
+  help: string;
+  values: Setting[];
+  applies_to: string;
+  unit: string;
+  value: Setting;
+}
+
 /** explorer/view/overview.py */
 export interface Overview {
   name: string;
@@ -835,6 +903,13 @@ export interface PassSummary {
   growth: number | null;
 }
 
+/** explorer/view/tabs/what_if.py */
+export interface PassSwitch {
+  name: string;
+  isOn: boolean;
+  needed: string;
+}
+
 export type Provenance = "made" | "argument" | "constant";
 
 /** explorer/answers/elements/picture.py */
@@ -872,20 +947,6 @@ export interface Reproducer {
   arrays?: unknown[];
 }
 
-/** explorer/record/record.py */
-export interface Resources {
-  kernel: string;
-  function: string;
-  threads: number;
-  registers: number;
-  shared: number;
-  stack: number;
-  spill_stores: number;
-  spill_loads: number;
-  occupancy: number;
-  limited_by: string;
-}
-
 /** explorer/jupyter/messages.py */
 export interface RunMessage {
   action: "run" | "simulate";
@@ -905,6 +966,8 @@ export interface RunnerState {
 export interface SentAhead {
   ahead: string;
 }
+
+export type Setting = boolean | number | string | null;
 
 /** explorer/view/tabs/changes.py */
 export interface ShownComparison {
@@ -950,6 +1013,12 @@ export interface ShownTime {
   runs: number;
   text: string;
   range: string;
+}
+
+/** explorer/view/tabs/timing.py */
+export interface ShownTiming {
+  profile: TimeProfile | null;
+  sweep: StoredSweep | null;
 }
 
 /** explorer/view/tabs/changes.py */
@@ -1032,7 +1101,7 @@ export interface StoreMessage {
   action: "store";
 }
 
-/** explorer/answers/elements/owners.py */
+/** explorer/record/stores.py */
 export interface StoreSite {
   counters: LoopCounter[];
   offset: Term;
@@ -1049,6 +1118,32 @@ export interface Stored {
   missing?: string;
 }
 
+/** explorer/record/measurements.py */
+export interface StoredSweep {
+  variable: string;
+  target: string;
+  machine: string;
+  made_up: boolean;
+  points: SweepPoint[];
+  shown?: number | null;
+}
+
+/** explorer/record/measurements.py */
+export interface SweepPoint {
+  value: number;
+  median?: number;
+  low?: number;
+  high?: number;
+  runs?: number;
+  error?: string;
+}
+
+/** explorer/view/tabs/what_if.py */
+export interface TargetMenu {
+  label: string;
+  values: (string | null)[];
+}
+
 export type Term = number | ["var", number] | ["at", number, Term] | ["+" | "*" | "//" | "%" | "min" | "max", Term, Term];
 
 /** explorer/view/text.py */
@@ -1060,6 +1155,18 @@ export type TextLine = [
   inferred: boolean,
   source?: SourceLine | null,
 ];
+
+/** explorer/answers/running/profile.py */
+export interface TimeProfile {
+  target: string;
+  machine: string;
+  median: number;
+  seconds: number[];
+  kernels: KernelProfile[];
+  peak: MachinePeak | null;
+  method: string;
+  notes: string[];
+}
 
 /** explorer/view/tabs/passes.py */
 export interface TimelineStep {
@@ -1111,4 +1218,16 @@ export interface ValueSlice {
   isComplex: boolean;
   statistics: Statistics;
   map: HeatMap | null;
+}
+
+/** explorer/view/tabs/what_if.py */
+export interface WhatIfControls {
+  switches: OptionSwitch[];
+  passOption: string;
+  passes: PassSwitch[];
+  targets: string[];
+  menus: TargetMenu[];
+  effect: string | null;
+  flags: string;
+  editable: [string, Language][] | null;
 }

@@ -267,10 +267,6 @@ export class Session {
     return answer;
   }
 
-  untyped<T>(question: string, keywords: object = {}): Promise<T> {
-    return this.ask(question as "compile", keywords as never) as Promise<T>;
-  }
-
   private learn(lineages: LineageInfo[]): void {
     this.lineages.add(lineages);
     if (this.selection && lineages.length) {

@@ -2,18 +2,18 @@
 import { type Child, h } from "../common/dom";
 import { askWhy } from "../common/kernel-facts";
 import { duration, shortTarget } from "../common/units";
+import type { MachinePeak } from "../data/generated";
 import type { Session } from "../data/session";
 import { nothing, remark, type Tab } from "./tab";
 import { type Row, table } from "./table";
-import type { Peak, Timing } from "./timing/data";
 
 /** What it would take to copy as many bytes, where a run has measured that. */
-function atLeast(count: number, peak: Peak | null | undefined): string {
+function atLeast(count: number, peak: MachinePeak | null | undefined): string {
   const copy = peak?.copies.findLast(([traffic], index) => traffic <= count || index === 0);
   return copy ? `: at least ${duration(count / copy[1])}, estimated` : "";
 }
 
-function decisions(session: Session, peak: Peak | null | undefined): Child[] {
+function decisions(session: Session, peak: MachinePeak | null | undefined): Child[] {
   const { selection, lineages, overview } = session;
   const relevant = overview.decisions.filter(({ subject }) => selection?.has(subject) ?? true);
   const edges = session.unfused.filter(
@@ -53,11 +53,11 @@ export const decisionsTab: Tab = {
     unfusedMissing || canAskWhy ? undefined : overview.decisions.length + unfused.length,
   open(sheet) {
     const { session } = sheet;
-    let peak: Peak | null | undefined;
+    let peak: MachinePeak | null | undefined;
     const draw = () => sheet.draw(() => decisions(session, peak));
     const fetchPeak = async () => {
       if (!session.times || peak) return;
-      peak = (await session.untyped<Timing>("timing")).profile?.peak;
+      peak = (await session.ask("timing")).profile?.peak;
       draw();
     };
     sheet.on(["selection", "unfused"], draw);

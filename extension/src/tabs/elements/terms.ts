@@ -111,7 +111,7 @@ export interface Step {
   extent: number;
 }
 
-/** The step of each loop in which the element at a position is stored, as explorer/answers/elements/owners.py. */
+/** The step of each loop in which the element at a position is stored, as explorer/record/stores.py. */
 export function stepsOf(sites: StoreSite[], position: number): Step[] | undefined {
   for (const { counters, offset, conditions } of sites) {
     const values = counters.map(({ value }) => evaluate(value, [position]));

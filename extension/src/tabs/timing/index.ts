@@ -1,9 +1,9 @@
 // Where the time goes: the last run's kernels against the machine's peak, and the last sweep.
 import { type Child, h, plural } from "../../common/dom";
 import { duration } from "../../common/units";
+import type { KernelProfile, TimeProfile } from "../../data/generated";
 import type { Session } from "../../data/session";
 import { nothing, remark, type Tab } from "../tab";
-import type { KernelTime, Profile, Timing } from "./data";
 import { type Link, roofline } from "./roofline";
 import { sweepSection } from "./sweep";
 import { kernelTable, type Order } from "./table";
@@ -14,7 +14,7 @@ const orders = new WeakMap<Session, Order>();
 function linkTo(session: Session): Link {
   const lineages = new Map(session.overview.kernels.map(({ name, lineage }) => [name, lineage]));
   // A copy that the planner put in is named after the array that it copies.
-  const find = ({ name }: KernelTime) =>
+  const find = ({ name }: KernelProfile) =>
     lineages.get(name) ??
     session.overview.decisions.find(
       ({ topic, subject }) => topic === "buffers" && `copy.${session.lineages.get(subject).name}` === name,
@@ -25,7 +25,7 @@ function linkTo(session: Session): Link {
   };
 }
 
-function howToRead({ peak, kernels }: Profile): string {
+function howToRead({ peak, kernels }: TimeProfile): string {
   if (!peak) return "Work and traffic are counted from the shapes. This machine's peak is not known.";
   const against = peak.measured
     ? "Of peak is against a measured copy of as many bytes, or against measured multiply-adds if those take longer."
@@ -38,7 +38,7 @@ function howToRead({ peak, kernels }: Profile): string {
   return `Work and traffic are counted from the shapes. ${against} ${doubt} ${isPassed ? passes : ""}`;
 }
 
-function profileSection(session: Session, profile: Profile, redraw: () => void): Child[] {
+function profileSection(session: Session, profile: TimeProfile, redraw: () => void): Child[] {
   const { median, seconds, target, machine, kernels, method, notes } = profile;
   const inKernels = kernels.reduce((sum, { seconds }) => sum + seconds, 0);
   const calls = seconds.length > 1 ? `median of ${plural(seconds.length, "measured call")}` : "one measured call";
@@ -70,7 +70,7 @@ export const timingTab: Tab = {
   css,
   open(sheet) {
     const { session } = sheet;
-    let timing = session.untyped<Timing>("timing");
+    let timing = session.ask("timing");
     const draw = () =>
       sheet.draw(async () => {
         const { profile, sweep } = await timing;
@@ -80,7 +80,7 @@ export const timingTab: Tab = {
     let seen: number | undefined;
     session.host.runner?.watch(({ measured }) => {
       if (seen !== undefined && measured !== seen) {
-        timing = session.untyped<Timing>("timing");
+        timing = session.ask("timing");
         draw();
       }
       seen = measured;

@@ -1,26 +1,32 @@
 // Each kernel's rate of arithmetic against its arithmetic per byte, under the most that the machine can do.
 import { type Child, h, plural, svg } from "../../common/dom";
 import { byteRate, duration, flopRate, percent } from "../../common/units";
-import type { KernelTime, Peak, Profile } from "./data";
+import type { KernelProfile, MachinePeak, TimeProfile } from "../../data/generated";
 import { axis, type Place, Plot, plain } from "./plot";
 
 const MOST_POINTS = 200;
 const LONGEST_NAME = 24;
 
 export interface Link {
-  isLit(kernel: KernelTime): boolean;
-  select(kernel: KernelTime): void;
+  isLit(kernel: KernelProfile): boolean;
+  select(kernel: KernelProfile): void;
 }
 
 interface Point {
-  kernel: KernelTime;
+  kernel: KernelProfile;
   intensity: number;
   rate: number;
 }
 
 const placeOf = ({ intensity, rate }: Point): Place => [intensity, rate];
 
-function roofs(plot: Plot, { flops, bandwidth, copies }: Peak, [left, right]: number[], bottom: number, top: number) {
+function roofs(
+  plot: Plot,
+  { flops, bandwidth, copies }: MachinePeak,
+  [left, right]: number[],
+  bottom: number,
+  top: number,
+) {
   const ceiling = flops ?? top;
   const slope = (kind: string, rate: number) => {
     const [from, to] = [Math.max(left, bottom / rate), Math.min(right, ceiling / rate)];
@@ -35,7 +41,7 @@ function roofs(plot: Plot, { flops, bandwidth, copies }: Peak, [left, right]: nu
   ];
 }
 
-function key({ flops, bandwidth, copies, measured }: Peak): Child[] {
+function key({ flops, bandwidth, copies, measured }: MachinePeak): Child[] {
   const entry = (kind: string, text: string) => h("span", {}, h("i", { class: kind }), text);
   return [
     entry("roof", `memory ${byteRate(bandwidth)}`),
@@ -56,7 +62,7 @@ function mark(plot: Plot, { kernel, intensity, rate }: Point, total: number, lin
   return point;
 }
 
-export function roofline({ kernels, peak }: Profile, link: Link): HTMLElement {
+export function roofline({ kernels, peak }: TimeProfile, link: Link): HTMLElement {
   const all = kernels.flatMap((kernel): Point[] => {
     const { flops, bytes, seconds } = kernel;
     return flops && bytes && seconds ? [{ kernel, intensity: flops / bytes, rate: flops / seconds }] : [];

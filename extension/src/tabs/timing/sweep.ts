@@ -1,10 +1,14 @@
 // Time against a size.
+
 import { type Child, h, plural, svg } from "../../common/dom";
 import { duration } from "../../common/units";
-import type { Sweep, Timed } from "./data";
+import type { StoredSweep, SweepPoint } from "../../data/generated";
 import { axis, Plot, plain } from "./plot";
 
 const MOST_OWN_TICKS = 6;
+
+type Timed = Required<Omit<SweepPoint, "error">>;
+const isTimed = (point: SweepPoint): point is Timed => point.error === undefined;
 
 function plotOf(variable: string, points: Timed[]): SVGElement {
   const values = points.map(({ value }) => value);
@@ -34,25 +38,24 @@ function growth(variable: string, point: Timed, before: Timed | undefined): Chil
   return h("span", {}, variable, h("sup", {}, power.toFixed(1)));
 }
 
-export function sweepSection({ variable, target, machine, made_up, shown, points }: Sweep): Child[] {
+export function sweepSection({ variable, target, machine, made_up, shown, points }: StoredSweep): Child[] {
   // A logarithmic axis has no place for 0.
-  const drawn = points.filter((point): point is Timed => "median" in point && point.value > 0 && point.low > 0);
+  const drawn = points.filter(isTimed).filter((point) => point.value > 0 && point.low > 0);
   const rows = points.map((point) => {
-    const cells =
-      "error" in point
-        ? [h("td", { colspan: 4, class: "words" }, `Not timed: ${point.error}`)]
-        : [
-            duration(point.median),
-            point.runs > 1 ? `${duration(point.low)} to ${duration(point.high)}` : "",
-            plain(point.runs),
-            growth(variable, point, drawn[drawn.indexOf(point) - 1]),
-          ].map((cell) => h("td", {}, cell));
+    const cells = !isTimed(point)
+      ? [h("td", { colspan: 4, class: "words" }, `Not timed: ${point.error}`)]
+      : [
+          duration(point.median),
+          point.runs > 1 ? `${duration(point.low)} to ${duration(point.high)}` : "",
+          plain(point.runs),
+          growth(variable, point, drawn[drawn.indexOf(point) - 1]),
+        ].map((cell) => h("td", {}, cell));
     return h("tr", {}, h("td", {}, plain(point.value)), ...cells);
   });
   const heads = [variable, "Median", "Middle half", "Calls", "Grew as"].map((text) => h("th", {}, text));
   const facts = [
     `${plural(points.length, "value")}, measured on ${target} (${machine})${made_up ? " with made-up data" : ""}.`,
-    shown !== null && `The rest of the view is of ${variable} = ${plain(shown)}.`,
+    typeof shown === "number" && `The rest of the view is of ${variable} = ${plain(shown)}.`,
   ];
   return [
     h(

@@ -1,8 +1,8 @@
 // The kernels' times, as a table that sorts by any column.
 import { type Child, h, plural } from "../../common/dom";
 import { byteRate, duration, flopRate, percent, size, work } from "../../common/units";
+import type { KernelProfile } from "../../data/generated";
 import { chip } from "../../data/heat";
-import type { KernelTime } from "./data";
 import type { Link } from "./roofline";
 
 const MOST_ROWS = 300;
@@ -16,8 +16,8 @@ interface Column {
   head: string;
   meaning: string;
   /** Null where it is not known. Such rows come last. */
-  value(kernel: KernelTime): number | string | null;
-  cell(kernel: KernelTime): Child;
+  value(kernel: KernelProfile): number | string | null;
+  cell(kernel: KernelProfile): Child;
   /** Shown only where there is room. */
   isExtra?: boolean;
 }
@@ -25,19 +25,19 @@ interface Column {
 function counted(
   head: string,
   meaning: string,
-  value: (kernel: KernelTime) => number | null,
+  value: (kernel: KernelProfile) => number | null,
   say: typeof size,
 ): Column {
-  const cell = (kernel: KernelTime) => {
+  const cell = (kernel: KernelProfile) => {
     const amount = value(kernel);
     return amount === null ? h("span", { class: "muted", title: "Not known" }, "–") : say(amount);
   };
   return { head, meaning, value, cell };
 }
 
-function columns(kernels: KernelTime[], link: Link): Column[] {
+function columns(kernels: KernelProfile[], link: Link): Column[] {
   const total = kernels.reduce((sum, { seconds }) => sum + seconds, 0);
-  const rate = (amount: number | null, { seconds }: KernelTime) => (amount === null ? null : amount / seconds);
+  const rate = (amount: number | null, { seconds }: KernelProfile) => (amount === null ? null : amount / seconds);
   return [
     {
       head: "Kernel",
@@ -79,7 +79,7 @@ function columns(kernels: KernelTime[], link: Link): Column[] {
   ];
 }
 
-export function kernelTable(kernels: KernelTime[], link: Link, order: Order, sort: (order: Order) => void): Child[] {
+export function kernelTable(kernels: KernelProfile[], link: Link, order: Order, sort: (order: Order) => void): Child[] {
   const all = columns(kernels, link);
   const { value } = all.find(({ head }) => head === order.column) ?? all[1];
   const sorted = kernels.toSorted((first, second) => {

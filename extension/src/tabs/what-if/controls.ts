@@ -1,30 +1,8 @@
 // The switches of the compiler. explorer/answers/variants.py describes them.
 
 import { type Child, fill, h } from "../../common/dom";
-import type { Asking, Session } from "../../data/session";
-
-type Value = string | number | boolean | null;
-
-interface Switch {
-  option: string;
-  label: string;
-  help: string;
-  values: Value[];
-  value: Value;
-  unit: string;
-}
-
-export interface Controls {
-  switches: Switch[];
-  passOption: string;
-  /** `needed` says why a pass cannot be switched off. */
-  passes: { name: string; isOn: boolean; needed: string }[];
-  targets: string[];
-  menus: { label: string; values: (string | null)[] }[];
-  /** How a variant differs from its original. */
-  effect: string | null;
-  flags: string;
-}
+import type { Setting, WhatIfControls } from "../../data/generated";
+import type { Asking, Keywords, Session } from "../../data/session";
 
 const TARGETS: Record<string, string> = {
   cpu: "this machine",
@@ -54,7 +32,12 @@ function box(label: string, isOn: boolean, toggle: () => void): HTMLElement {
 }
 
 /** `changing` learns which control is about to replace the view. */
-export function controls(session: Session, pages: Node, all: Controls, changing: (control?: string) => void): Child[] {
+export function controls(
+  session: Session,
+  pages: Node,
+  all: WhatIfControls,
+  changing: (control?: string) => void,
+): Child[] {
   const form = h("form", { class: "settings" });
   const trouble = h("pre", { class: "fault", role: "alert" });
   let isBusy = false;
@@ -71,7 +54,7 @@ export function controls(session: Session, pages: Node, all: Controls, changing:
       fill(trouble, error.message);
     });
   };
-  const change = (control: string, options: Record<string, unknown>, targets = all.targets) =>
+  const change = (control: string, options: Keywords<"what-if-change">["options"], targets = all.targets) =>
     send(control, "what-if-change", { options, targets });
 
   const targets = all.menus.map(({ label, values }, place) => {
@@ -94,9 +77,9 @@ export function controls(session: Session, pages: Node, all: Controls, changing:
     });
   });
   const switches = all.switches.map(({ option, label, help, values, value, unit }) => {
-    const set = (to: Value) => change(label, { [option]: to });
+    const set = (to: Setting) => change(label, { [option]: to });
     const isBox = typeof values[0] === "boolean";
-    const named = [...new Set([...values, value])].map((each): [Value, string] => [
+    const named = [...new Set([...values, value])].map((each): [Setting, string] => [
       each,
       each === null ? "automatic" : `${each} ${unit}`.trim(),
     ]);

@@ -1,14 +1,16 @@
 // One kernel's code, edited and run against the original.
+
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { search, searchKeymap } from "@codemirror/search";
 import { EditorState, type Range, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { type Child, fill, h, icon } from "../../common/dom";
+import type { EditFault, EditOutcome, Language } from "../../data/generated";
 import { tokens } from "../../text/syntax";
 import { remark, type Sheet } from "../tab";
 import { menu } from "./controls";
 
-export type Editable = [target: string, language: "llvm" | "ptx"];
+export type Editable = [target: string, language: Language];
 
 export interface Drafts {
   /** By the code that each began as. */
@@ -16,10 +18,6 @@ export interface Drafts {
   kernel?: string;
   form?: Editable;
 }
-
-type Outcome =
-  | { fault: string; line: number | null }
-  | { agrees: boolean | null; summary: string; sameBits: boolean; rows: string[][]; method: string };
 
 const blame = StateEffect.define<number>();
 const blamed = StateField.define<DecorationSet>({
@@ -32,7 +30,7 @@ const blamed = StateField.define<DecorationSet>({
   provide: (field) => EditorView.decorations.from(field),
 });
 
-function highlight({ state: { doc }, viewport }: EditorView, language: Editable[1]): DecorationSet {
+function highlight({ state: { doc }, viewport }: EditorView, language: Language): DecorationSet {
   const marks: Range<Decoration>[] = [];
   for (let row = doc.lineAt(viewport.from).number; row <= doc.lineAt(viewport.to).number; row++) {
     const { from, text } = doc.line(row);
@@ -43,7 +41,7 @@ function highlight({ state: { doc }, viewport }: EditorView, language: Editable[
   return Decoration.set(marks);
 }
 
-function report(outcome: Outcome): Child[] {
+function report(outcome: EditOutcome | EditFault): Child[] {
   if ("fault" in outcome) return [h("pre", { class: "fault", role: "alert" }, outcome.fault)];
   const { agrees, summary, sameBits, rows, method } = outcome;
   const [mark, style] = agrees === null ? ["", "muted"] : agrees ? ["✓ ", "agrees"] : ["✗ ", "differs"];
@@ -85,7 +83,7 @@ export function editing(sheet: Sheet, pages: Node, forms: Editable[] | null, dra
     runButton.disabled = true;
     fill(result, remark("Running in a worker process. To stop it, interrupt the notebook's kernel."));
     const outcome = await session
-      .untyped<Outcome>("what-if-edit", { ...keywords(), text })
+      .ask("what-if-edit", { ...keywords(), text })
       .catch((error: Error) => ({ fault: error.message, line: null }));
     if (own !== turn) return;
     runButton.disabled = false;

@@ -3,8 +3,8 @@
 import { choices, h } from "../../common/dom";
 import type { Host } from "../../data/host";
 import { remark, type Tab } from "../tab";
-import { type Controls, controls } from "./controls";
-import { type Drafts, type Editable, editing } from "./edit";
+import { controls } from "./controls";
+import { type Drafts, editing } from "./edit";
 import css from "./what-if.css";
 
 /** What outlasts the view, which each change of an option replaces. */
@@ -27,7 +27,7 @@ export const whatIfTab: Tab = {
     }
     const state: Kept = kept.get(session.host) ?? { page: "options", texts: new Map() };
     kept.set(session.host, state);
-    const described = session.untyped<Controls & { editable: Editable[] | null }>("what-if");
+    const described = session.ask("what-if");
     const draw = () =>
       sheet.draw(async () => {
         const all = await described;
