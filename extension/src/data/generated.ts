@@ -410,7 +410,7 @@ export interface FirstDeparture {
   result: ArrayDifference | null;
   departure: DepartingOp | Reproducer | null;
   verdict: Kind;
-  agrees: boolean | null;
+  agrees?: boolean | null;
   summary: string;
   notes: string[];
 }
@@ -557,7 +557,7 @@ export interface KernelProfile {
   bytes: number | null;
   share_of_peak: number | null;
   bound: "compute" | "memory" | null;
-  note: string;
+  note?: string;
 }
 
 /** explorer/answers/passes/remarks.py */
