@@ -1,0 +1,49 @@
+import json
+
+import numpy as np
+import pytest
+
+import explorer
+from explorer.cli import main
+from explorer.cli.answers import answer_commands
+
+TEXT = "x = f32[4] parameter(0)  y = log(x)  z = negate(y)"
+NEEDED = {"history": ["y"], "neighbours": ["y"], "value": ["y"], "reads": ["z", "--index", "2"]}
+
+
+@pytest.fixture
+def ask(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.hlo").write_text(TEXT)
+
+    def ask(command, *flags, status=0):
+        assert main([command, "m.hlo", "--target", "cpu", *flags]) == status
+        printed = capsys.readouterr().out
+        return json.loads(printed) if "--json" in flags else printed
+
+    return ask
+
+
+@pytest.mark.parametrize("command", [name for name, _, _ in answer_commands()])
+def test_each_answer_prints_tables_or_json(ask, command):
+    words = NEEDED.get(command, [])
+    assert isinstance(ask(command, *words, "--json"), dict | list)
+    printed = ask(command, *words)
+    assert printed.strip() and "{'" not in printed
+
+
+def test_a_command_gives_what_the_call_gives(ask):
+    trace = explorer.explore(TEXT, target="cpu")
+    assert ask("memory", "--json") == json.loads(json.dumps(trace.memory()))
+    assert ask("find", "op:log").rstrip() == repr(trace.find("op:log"))
+    assert [row["name"] for row in ask("neighbours", "x", "--radius", "2", "--json")] == ["x", "y", "z"]
+
+
+def test_inputs_reach_an_answer_and_nan_is_a_string(ask):
+    np.savez("x.npz", x=np.float32([1, -1, 1, 1]))
+    assert ask("first-nan", "--inputs", "x.npz", "--json")["nan"]["name"] == "y"
+    assert ask("value", "y", "--inputs", "x.npz", "--json")["array"]["first_elements"] == [0, "nan", 0, 0]
+
+
+def test_a_wrong_name_is_bad_input(ask):
+    assert "no instruction named w" in ask("value", "w", "--json", status=2)["error"]
