@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
 
 import explorer
 from explorer import reference
@@ -131,6 +131,8 @@ def in_words(hint: Any) -> str:
         return "dict" if parts[1] is Any else f"dict from {in_words(parts[0])} to {in_words(parts[1])}"
     if origin in (list, Rows, frozenset) or (origin is tuple and parts[-1] is ...):
         return f"{'list' if origin is Rows else origin.__name__} of {in_words(parts[0])}"
+    if isinstance(hint, ForwardRef):  # in a recursive type
+        return "those"
     if origin:
         return in_words(origin)
     if hint in LINKS or is_result(hint):
@@ -171,7 +173,7 @@ def members(kind: type, names: list[str] | tuple[str, ...]) -> str:
 
 def calls() -> Iterator[tuple[type | None, str, Any]]:
     """Each public function and method, with its class and the name that a user calls it by."""
-    for name in explorer.__all__:
+    for name in dict.fromkeys(["explore", "compile", *explorer.__all__]):  # the two that matter most come first
         if name != "load_ipython_extension" and not inspect.isclass(function := getattr(explorer, name)):
             yield None, f"explorer.{name}", function
     for kind in CLASSES:
@@ -195,7 +197,7 @@ def api() -> Iterator[str]:
                 yield f"### `{name}`" if "." in name else f"### Calling a {name}"
                 yield f"```text\n{name}{signature(function, kind is not None)}\n```"
                 yield docstring(function)
-                ends = [f"Returns {in_words(hint)}."] if (hint := returned(function)) not in (None, Any) else []
+                ends = [f"Returns: {in_words(hint)}."] if (hint := returned(function)) not in (None, Any) else []
                 ends += [f"See [the details]({page})." for page, names in DETAILS.items() if name in names.split()]
                 yield from [" ".join(ends)] if ends else []
     for kind, names in PARTLY_PUBLIC.items():
@@ -225,30 +227,43 @@ def results() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    """The flags that most commands share are listed once."""
+    """The flags that most commands share are listed once, and the commands that only call an answer in one table."""
     [subcommands] = [action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    parsers = subcommands.choices
+    actions = {name: [each for each in parser._actions if each.dest != "help"] for name, parser in parsers.items()}
+    shared = {action.dest for action in actions["show"]} & {action.dest for action in actions["report"]}
 
-    def row(action: argparse.Action) -> tuple[str, str]:
-        value = action.metavar or (",".join(action.choices) if action.choices else action.dest.upper())
-        usage = f"{', '.join(action.option_strings)} {value if action.nargs != 0 else ''}".strip()
-        return f"`{usage}`", sentence(action.help % vars(action))
+    def usage(action: argparse.Action) -> str:
+        value = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
+        return f"{', '.join(action.option_strings)} {value if action.nargs != 0 else ''}".strip()
+
+    def synopsis(name: str, shown: list[argparse.Action]) -> str:
+        return " ".join([name, *(usage(action) if action.required else f"[{usage(action)}]" for action in shown)])
 
     def sentence(text: str) -> str:
         return f"{text[0].upper()}{text[1:].removesuffix('.')}."
 
-    flags = {
-        name: [row(action) for action in parser._actions if action.dest != "help"]
-        for name, parser in subcommands.choices.items()
-    }
-    common = [flag for flag in flags["show"] if sum(flag in own for own in flags.values()) > len(flags) / 2]
-    yield from ["Every command that reads a file takes these:", table(["Argument", "Meaning"], common)]
-    for name, parser in subcommands.choices.items():
-        positional = [action.metavar or action.dest.upper() for action in parser._actions if not action.option_strings]
+    def described(shown: list[argparse.Action]) -> str:
+        return table(["Argument", "Meaning"], [[f"`{usage(action)}`", sentence(action.help)] for action in shown])
+
+    yield "Every command that reads a file takes these arguments:"
+    yield described([action for action in actions["show"] if action.dest in shared])
+    answers = []
+    for name, parser in parsers.items():
+        own = [action for action in actions[name] if action.dest not in shared]
+        if function := parser.get_default("function"):
+            call = synopsis(f"{name} FILE", [action for action in own if action.dest != "inputs"])
+            answers.append([f"`{call}`", f"[`trace.{function.__name__}`](api.md#trace{function.__name__})"])
+            continue
         yield f"### `{name}`"
-        yield f"```text\n{' '.join([parser.prog, *positional])}\n```"
-        yield sentence(parser.description)
-        if own := [flag for flag in flags[name] if flag not in common]:
-            yield table(["Argument", "Meaning"], own)
+        yield f"```text\n{synopsis(parser.prog, [action for action in actions[name] if action.required])}\n```"
+        yield " ".join(
+            [sentence(parser.description), parser.epilog * (parser.epilog != parsers["show"].epilog)]
+        ).strip()
+        yield from [described(own)] if own else []
+    yield "### Answers"
+    yield "Each of these prints what a method of a trace returns. They also take `--inputs`, as `run` does."
+    yield table(["Command", "Method"], answers)
 
 
 def ops() -> Iterator[str]:

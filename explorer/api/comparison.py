@@ -21,10 +21,11 @@ from explorer.system.interrupts import public_call
 
 @public_call
 def compare(a: Any, b: Any, *args: Any) -> Comparison:
-    """Two traces, or anything that `explore` takes, side by side. In a notebook it displays as the explorer of `b`.
+    """Compares two traces, two programs, or anything that `explore` takes.
 
-    To compare options, targets or compilers, give two traces. `args` are the arguments of both, as their functions
-    take them. With none, each trace keeps its own.
+    To compare options, targets or compilers, make a trace for each. `args` are arguments for both sides, as their
+    functions take them; with none, each trace keeps its own. In a notebook the result displays as the explorer of `b`,
+    open on the Compare tab, and both sides run at once if `args` were given.
     """
     return Comparison(_exploration(a, args), _exploration(b, args), runs_at_once=bool(args))
 
@@ -55,15 +56,18 @@ class Comparison:
         return self._pair.kernel_groups()
 
     def diff(self, stage: str = "fusion") -> DiffText:
-        """Lines that only a has start with -, and those that only b has with +. Empty if only names differ."""
+        """The diff of one of `stages`, which ignores renaming. It is empty if nothing else differs.
+
+        Lines that only `a` has start with "-", and those that only `b` has start with "+".
+        """
         return diff_text(self._pair.diff(stage, context=3))
 
     def not_compared(self, stage: str = "fusion") -> str:
-        """Says of how many constants `diff` could not compare the data, since a side leaves it out. Else empty."""
+        """A sentence that counts the constants that `diff` could not compare because a side lacks their data, or ""."""
         return self._pair.not_compared(stage)
 
     def memory(self) -> ComparedMemory:
-        """The peak of each side, in bytes."""
+        """The peak memory of each side."""
         return self._pair.memory()
 
     @public_call
@@ -78,7 +82,7 @@ class Comparison:
 
     @public_call
     def save(self, path: str | os.PathLike[str], **keywords: Any) -> None:
-        """Writes a report, with the keywords of `Trace.save`."""
+        """Writes a report, with the results and times taken so far. It takes the keywords of `Trace.save`."""
         if os.fspath(path).lower().endswith(".json"):
             raise HloError("a comparison is saved only as a report, x.html", hint="Each of its traces saves as .json.")
         self._view.save(path, **keywords)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Program:
-    """Call it with one array, or nested tuples of them, for each parameter."""
+    """A module that our compiler has compiled for one target. Call it to run it."""
 
     def __init__(self, compilation: ExplorerCompilation, target: Target) -> None:
         self._compilation, self._target = compilation, target
@@ -33,11 +33,16 @@ class Program:
         outfeed: Callable[[Any], object] | None = None,
         made_up_constants: bool = False,
     ) -> Any:
-        """New arrays, nested as the root's shape is. The arguments stay as they are."""
+        """Runs the program on one array, or nested tuples of arrays, for each parameter, and returns new arrays.
+
+        `infeed` supplies the values for the infeed ops, and `outfeed` is called with each value of an outfeed op.
+        `made_up_constants` allows a run on made-up data for constants that the text leaves out.
+        """
         return self._executable(*arguments, infeed=infeed, outfeed=outfeed, made_up_constants=made_up_constants)
 
     @cached_property
     def trace(self) -> Trace:
+        """The stages of its compilation, and the answers about it."""
         from explorer.answers.exploration import Exploration
         from explorer.api.trace import Trace
 
@@ -45,7 +50,7 @@ class Program:
 
     @property
     def cycles(self) -> dict[str, int]:
-        """What the processor's cycle counter gave each kernel in the last call."""
+        """Each kernel's cycle count in the last call. This needs a CPU target and the option `profile=True`."""
         runner = self._executable.runner
         if not (self._compilation.options.profile and isinstance(runner, NativeRunner)):
             raise HloError("this program counts no cycles", hint='Compile it with target="cpu", profile=True.')
@@ -59,7 +64,11 @@ class Program:
 
 @public_call
 def compile(source: Any, target: str = "cpu", *, module: int | None = None, **options: Any) -> Program:
-    """Compile anything that `load` takes. The code is ready when this returns."""
+    """Compiles anything that `load` takes with our compiler. The code is ready when this returns.
+
+    `target` says where it runs, such as "cpu", "cuda" or "sim". `module` picks one of several modules in a text,
+    counting from 0. The other keywords are the compiler's options, such as `fast_math=True`.
+    """
     settings = Options.parse(**options)
     loaded, parsed = load(source, module), Target.parse(target)
     return Program(ExplorerCompilation(loaded, [parsed], settings), parsed)

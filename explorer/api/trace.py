@@ -33,22 +33,24 @@ if TYPE_CHECKING:
 
 
 class Trace:
-    """Every stage of one compilation. In a notebook it displays as the explorer."""
+    """One compilation, with all its stages and the answers about it. In a notebook it displays as the explorer."""
 
     def __init__(self, exploration: Exploration) -> None:
         self._exploration = exploration
 
     @property
     def module(self) -> Module:
+        """The input module."""
         return self._compilation.module
 
     @property
     def stages(self) -> list[Stage]:
-        """In pipeline order."""
+        """Every form that the program took, in pipeline order."""
         return list(self._record.stages)
 
     @property
     def kernels(self) -> list[Kernel]:
+        """The kernels that the compiler made."""
         return list(self._record.kernels)
 
     @property
@@ -89,11 +91,11 @@ class Trace:
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False
     ) -> None:
-        """Writes a report, one HTML file that works offline, or a .json that `explore` and `compare` open again.
+        """Writes a report, one HTML file that works offline, or a trace that `explore` can open again.
 
-        Python source is kept for a function, unless `source` is False. True reads the files that the metadata of a
-        text or a dump names. `values` keeps the data of constants, and puts array values into a report. `paths` keeps
-        whole paths.
+        `path` ends in .html for a report, and in .json for a trace. The Python source of an explored function is
+        included unless `source` is False; if it is True, so are the files that a text's or a dump's metadata names.
+        `values` keeps the data of constants, and puts array values into a report. `paths` keeps whole file paths.
         """
         path = Path(os.path.expanduser(path))
         pair = compare_tab(self._exploration).pair

@@ -42,9 +42,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
 
     show = command("show", "print one stage of a compilation", "file", job=commands.show)
-    show.add_argument("--stage", default="hlo", help="a stage's name, or a kind's last stage (default: hlo)")
+    show.add_argument("--stage", default="hlo", help="a stage's name, or a kind for its last stage (default: hlo)")
     show.add_argument("--list", action="store_true", help="list the stages and the kernels instead")
-    show.add_argument("--kernel", help="only the lines of this kernel")
+    show.add_argument("--kernel", help="print only the lines of this kernel")
 
     running = command("run", "run a module, and time it", "file", job=run.run)
     _add_inputs(running)
@@ -52,12 +52,12 @@ def make_parser() -> argparse.ArgumentParser:
     running.add_argument("--check", action="store_true", help="compare the results with the reference interpreter's")
 
     report = command("report", "write the explorer as one HTML file, or as a saved trace", "file", job=commands.report)
-    report.add_argument("-o", "--output", type=path, required=True, metavar="X.html", help="or X.json, for a trace")
+    report.add_argument("-o", "--output", type=path, required=True, metavar="X.html", help="the report, or X.json")
     report.add_argument("--run", action="store_true", help="run it on made-up data first, and keep the timings")
     report.add_argument("--source", action="store_const", const=True, help="include the files that metadata names")
     report.add_argument("--no-source", action="store_const", const=False, dest="source", help="leave out all Python")
     report.add_argument("--paths", action="store_true", help="keep whole paths")
-    report.add_argument("--values", action="store_true", help="keep array values")
+    report.add_argument("--values", action="store_true", help="keep the data of constants, and array values")
 
     diff = command("diff", "compare two compilations", "a", "b", job=commands.diff)
     _add_compiler_flags(diff, "-b")
@@ -76,10 +76,10 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _add_compiler_flags(parser: argparse.ArgumentParser, side: str = "") -> None:
     def add(name: str, purpose: str, **details: Any) -> None:
-        parser.add_argument(f"--{name}{side}", help=f"--{name} for B alone" if side else purpose, **details)
+        parser.add_argument(f"--{name}{side}", help=f"like --{name}, but for B alone" if side else purpose, **details)
 
-    add("target", "cpu, cuda, cuda:sm_90, sim or interpreter; may be repeated", action="append", metavar="T")
-    add("compiler", "ours (the default for text) or the real XLA", choices=("explorer", "xla"))
+    add("target", "a target, such as cpu, cuda:sm_90 or sim; may be repeated", action="append", metavar="T")
+    add("compiler", "our compiler, which is the default for text, or the real XLA", choices=("explorer", "xla"))
     add("set", "an option of the compiler; may be repeated", action="append", type=setting, metavar="NAME=VALUE")
 
 
@@ -90,5 +90,5 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="X.npz",
-        help="arguments, by name or as arr_0..., or the next one in an .npy; may be repeated; the rest are made up",
+        help="an .npz of arguments, or an .npy of one; may be repeated; any others are made up",
     )
