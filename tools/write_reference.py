@@ -126,19 +126,22 @@ def in_words(hint: Any) -> str:
     if origin in (Union, UnionType):
         return " or ".join(dict.fromkeys(map(in_words, parts)))
     if origin is Literal:
-        return " or ".join(f'`"{value}"`' for value in parts)
+        *others, last = (f'`"{value}"`' for value in parts)
+        return f"{', '.join(others)} or {last}" if others else last
     if origin is dict:
         return "dict" if parts[1] is Any else f"dict from {in_words(parts[0])} to {in_words(parts[1])}"
     if origin in (list, Rows, frozenset) or (origin is tuple and parts[-1] is ...):
         return f"{'list' if origin is Rows else origin.__name__} of {in_words(parts[0])}"
     if isinstance(hint, ForwardRef):  # in a recursive type
-        return "those"
+        return "the same"
     if origin:
         return in_words(origin)
     if hint in LINKS or is_result(hint):
         return f"[{hint.__name__}]({LINKS.get(hint, f'results.md#{hint.__name__.lower()}')})"
     if inspect.isclass(hint) and issubclass(hint, str):
         return "str"
+    if hasattr(hint, "_fields"):
+        return "named tuple"
     words = {NoneType: "None", None: "None", Any: "any", Expr: "formula"}
     return words.get(hint) or ("array" if hint.__name__ == "ndarray" else hint.__name__)
 
@@ -222,7 +225,6 @@ def results() -> Iterator[str]:
             yield f"## From `{name}`"
         for kind in kinds:
             names = [field.name for field in dataclasses.fields(kind)]
-            names += [name for name in properties(kind) if name not in names]
             yield from [f"### {kind.__name__}", docstring(kind), members(kind, names)]
 
 

@@ -34,7 +34,7 @@ class SweepPoint(Result):
     """The measured time at one value. It has either `error` or all the other keys."""
 
     value: int | float
-    """Of the variable."""
+    """The value of the variable."""
     median: Seconds | None = optional()
     """The median time of a call."""
     low: Seconds | None = optional()

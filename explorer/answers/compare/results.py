@@ -16,14 +16,15 @@ class KernelTotals(Result):
     """Some kernels of one side, added up over one run."""
 
     names: list[str]
+    """The names of the kernels. The list is empty if only the other side does this work."""
     flops: Annotated[int | str, units.flops] | None
-    """Counted. A formula where it depends on run-time sizes, and None where it is not known."""
+    """Their counted operations, as a formula if that depends on run-time sizes, or None if unknown."""
     bytes: Annotated[int | str, units.size] | None
-    """Read and written, in the same way."""
+    """The bytes that they read and write, in the same form."""
     note: str
     """Why a count is None, or else what was assumed."""
     seconds: Seconds | None
-    """Measured, where that side has been profiled."""
+    """Their measured time, if that side has been profiled."""
 
     @classmethod
     def of(cls, kernels: Sequence[Kernel], times: Mapping[str, float]) -> KernelTotals:
@@ -37,7 +38,9 @@ class KernelGroup(Result):
     """Kernels of the two sides that do the same work."""
 
     a: KernelTotals
+    """Those of the first program."""
     b: KernelTotals
+    """Those of the second."""
 
     @classmethod
     def table(cls, rows: Sequence[KernelGroup]) -> Table:
@@ -50,9 +53,12 @@ class KernelGroup(Result):
 
 
 class PeakMemory(Result):
+    """The peak memory of one side."""
+
     peak: Bytes
+    """The most bytes that are alive at one step."""
     is_estimated: bool
-    """No compiler has planned this side's buffers."""
+    """Whether that is an estimate, because no compiler has planned this side's buffers."""
 
     def __str__(self) -> str:
         return units.size(self.peak) + " (estimated)" * self.is_estimated
@@ -62,7 +68,9 @@ class ComparedMemory(Result):
     """The peak memory of each side."""
 
     a: PeakMemory
+    """That of the first program."""
     b: PeakMemory
+    """That of the second."""
 
     def sections(self) -> list[Section]:
         return [Table(("side", "peak"), [(name, str(side)) for name, side in self.items()])]
@@ -72,7 +80,7 @@ class ComparedResults(Result):
     """The verdict on a run of each side."""
 
     agrees: bool | None
-    """True also if they differ only by rounding, and None if they could not be compared."""
+    """True if they agree or differ only by rounding, and None if they could not be compared."""
     summary: str
     """The verdict in a sentence, or why there is none."""
 

@@ -35,7 +35,7 @@ class ComparedTimes(Result):
     """The measured times of two programs. Where both can run, they were timed in alternation."""
 
     a: SideTimes | None
-    """None if it did not run, or ran only on the simulator."""
+    """The times of the first program. None if it did not run, or ran only on the simulator."""
     b: SideTimes | None
     """The same for the second program."""
     ratio: float | None

@@ -31,19 +31,19 @@ class KernelProfile(Result):
     """One kernel's part of a call. Its time and its counts cover all its launches."""
 
     name: str
-    """As in `trace.kernels`, or that of a copy which the compiler put in."""
+    """Its name in `trace.kernels`, or that of a copy which the compiler inserted."""
     seconds: Seconds
-    """Measured."""
+    """Its measured time."""
     launches: int | None
-    """In one call. None where the data decide, and the measurement could not tell."""
+    """How often one call launches it. None if that depends on the data and was not observed."""
     flops: Annotated[int, units.flops] | None = None
-    """Counted from the shapes."""
+    """Its arithmetic operations, counted from the shapes."""
     bytes: Bytes | None = None
-    """Read and written, counted from the shapes."""
+    """The bytes that it reads and writes, counted from the shapes."""
     share_of_peak: Share | None = None
-    """The least time that the machine's peak allows for that work and traffic, over the time taken."""
+    """The least time that the machine's peak allows for that work and traffic, divided by the time taken."""
     bound: Literal["compute", "memory"] | None = None
-    """Which of the two sets that least time."""
+    """Whether work or traffic sets that least time."""
     note: str = ""
     """Why a figure is None, or else empty."""
 
@@ -52,15 +52,15 @@ class MachinePeak(Result):
     """How fast the machine can be at best."""
 
     bandwidth: Annotated[float, units.bandwidth]
-    """Bytes a second, of memory past all caches."""
+    """The bytes per second of main memory."""
     flops: float | None
-    """A second, in f32. None for a GPU."""
+    """Operations per second in f32. None for a GPU."""
     copies: list[list[float]]
-    """By rising size: the bytes that a copy reads and writes, and its bytes a second."""
+    """For copies of rising size, the bytes read and written, and the bytes per second."""
     measured: bool = True
     """False for a GPU, whose bandwidth is calculated from the memory's clock and width."""
     disturbed: bool = False
-    """Other work took the cores for much of the measurement, so the figures may be too low."""
+    """Whether other work took the cores for much of the measurement, so the figures may be too low."""
 
 
 class TimeProfile(Result):
@@ -75,9 +75,9 @@ class TimeProfile(Result):
     seconds: list[Seconds]
     """The time of each call after the first. On a GPU the transfers are left out."""
     kernels: Rows[KernelProfile]
-    """Those that ran, the slowest first. They are timed in other calls than the whole."""
+    """The kernels that ran, the slowest first. They are timed in different calls from the whole program."""
     peak: MachinePeak | None
-    """None where it is not known, as for the interpreter."""
+    """The machine's peak rates. None where they are unknown, as for the interpreter."""
     method: str
     """How the kernels were timed, or why they were not."""
     notes: list[str]

@@ -1,4 +1,4 @@
-"""A record as one JSON file. docs/traces.md describes the format.
+"""A record as one JSON file. docs/reference/traces.md describes the format.
 
 Users keep these files, so every later release must read them: a field that is added needs a default, and any other
 change needs a new version and a step that migrates the old one.
