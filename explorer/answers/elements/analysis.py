@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from explorer.answers.elements.indices import IndexValues
 from explorer.answers.elements.maps import ElementMap
@@ -76,21 +75,14 @@ class OpLookup:
 
     @cached_property
     def _in_kernels(self) -> dict[Lineage, list[tuple[Instruction, Instruction]]]:
-        lineages, found = (
-            {kernel.lineage for kernel in self.record.kernels},
-            dict[Lineage, list[tuple[Instruction, Instruction]]](),
-        )
+        lineages = {kernel.lineage for kernel in self.record.kernels}
+        found: dict[Lineage, list[tuple[Instruction, Instruction]]] = {}
         for kernel in (op for op in self._last.instructions if op.lineage in lineages):
             for member in kernel.called[0].instructions if kernel.opcode == "fusion" and kernel.called else [kernel]:
                 for lineage in member.lineage.ancestors() if member.opcode != "parameter" else ():
                     found.setdefault(lineage, []).append((kernel, member))
             found[kernel.lineage] = [(kernel, kernel)]
         return found
-
-
-class StoredBy(NamedTuple):
-    kernel: Instruction | None
-    sites: dict[str, list[StoreSite] | str]  # by target. A string says why there are none
 
 
 class ElementAnalysis:
@@ -123,7 +115,8 @@ class ElementAnalysis:
         if sizes := sorted({f"{var.name} = {size}" for var, size in self.sizes.items()}):
             yield f"Run-time sizes are {'' if self._lookup.told_sizes else 'assumed to be '}{', '.join(sizes)}."
 
-    def owners(self) -> StoredBy:
+    def owners(self) -> tuple[Instruction | None, dict[str, list[StoreSite] | str]]:
+        """The op's kernel and, by target, its stores or else why there are none."""
         record = self._lookup.record
         targets = [name for name in record.targets if Target.recorded(name).is_compiled]
         kernel, member = self._lookup.in_kernel(self.op) or (None, None)
@@ -138,14 +131,14 @@ class ElementAnalysis:
                 raise HloError("a saved trace has its loops only as text")
             output = self._output_of(kernel, member)
         except HloError as why:
-            return StoredBy(kernel, dict.fromkeys(targets, why.cause))
+            return kernel, dict.fromkeys(targets, why.cause)
         sites: dict[str, list[StoreSite] | str] = {}
         for target in targets:
             try:
                 sites[target] = record.stores[target](kernel.name, output, self.sizes)
             except HloError as why:
                 sites[target] = why.cause
-        return StoredBy(kernel, sites)
+        return kernel, sites
 
     def _output_of(self, kernel: Instruction, member: Instruction) -> int:
         """The array of the kernel's result whose every element is, or is made from, the op's at that position."""

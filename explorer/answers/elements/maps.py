@@ -95,7 +95,7 @@ class ElementMap:
             if var not in self.lookups:
                 return names.get(var, var.name)
             table, at, limit = self.lookups[var]
-            held = _element("order" if table.is_order else _outer_name(table), map(text, at))
+            held = _element("order" if table.is_order else outermost(table).op.name, map(text, at))
             return held if limit is None else f"clamp({held}, 0, {limit})"
 
         def text(dim: Dim) -> str:
@@ -198,10 +198,8 @@ class _Scope:
         return self.whole.look_up(Lookup(IndexTable(array, self.read.callers, False), index, limit), low, high)
 
     def source_of(self, op: Instruction, index: Index) -> Dim:
-        length = op.operands[0].dims[sorted_dimension(op)]
-        return self.whole.look_up(
-            Lookup(IndexTable(op, self.read.callers, True), index, None), 0, bounds(length)[1] - 1
-        )
+        last = bounds(op.operands[0].dims[sorted_dimension(op)])[1] - 1
+        return self.whole.look_up(Lookup(IndexTable(op, self.read.callers, True), index, None), 0, last)
 
 
 def extent_of(var: Var) -> Dim:
@@ -219,10 +217,6 @@ def outermost(table: IndexTable) -> IndexTable:
     while op.opcode == "parameter" and callers:
         op, callers = callers[-1].operands[op["number"]], callers[:-1]
     return IndexTable(op, callers, is_order)
-
-
-def _outer_name(table: IndexTable) -> str:
-    return outermost(table).op.name
 
 
 def _element(name: str, coordinates: Iterable[str]) -> str:

@@ -39,9 +39,7 @@ class ReadFormula(Result):
     at: list[Term]
     ranges: list[int]
     drives: list[int | None]  # for each range, a coordinate that is linear in it and has no other range
-    guards: list[
-        tuple[Literal["if", "unless", "padding"], list[tuple[Term, Term, Term]]]
-    ]  # each test: value, low, high
+    guards: list[tuple[Literal["if", "unless", "padding"], list[tuple[Term, Term, Term]]]]  # tests: value, low, high
     is_framed: bool
 
 

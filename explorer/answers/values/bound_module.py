@@ -54,7 +54,7 @@ class BoundModule:
 
     def host_io(self) -> HostIO:
         """Every run draws the same random numbers, so that two looks at a value show the same one."""
-        return HostIO(outfeed=lambda _: None, custom_calls=self.options.custom_calls, seed=_SEED)
+        return HostIO(outfeed=discard, custom_calls=self.options.custom_calls, seed=_SEED)
 
     def machine(self, as_compiled: bool = False) -> Evaluator:
         """`as_compiled` treats subnormals as the examined code does."""
@@ -116,12 +116,9 @@ def bind_module(compilation: Compilation, given: Sequence[Any]) -> BoundModule:
     check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
     arguments, literals = complete_arguments(module, given), made_up_constants(module)
     made_up = what_is_made_up(compilation, given)
-    arithmetic = (
-        Arithmetic.of_xla(compilation.targets[0]) if compilation.record.traits.has_own_arithmetic else Arithmetic()
-    )
-    return BoundModule(
-        _with_literals(module, literals), conform(module, arguments), compilation.options, made_up, arithmetic
-    )
+    bound = BoundModule(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up)
+    is_coarser = compilation.record.traits.has_own_arithmetic
+    return replace(bound, arithmetic=Arithmetic.of_xla(compilation.targets[0])) if is_coarser else bound
 
 
 def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module | None = None) -> BoundModule:

@@ -11,10 +11,10 @@ import numpy as np
 from explorer.answers.agreement import typical
 from explorer.answers.exploration import Exploration
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
+from explorer.answers.values.common import LocatedOp, made_up_note
 from explorer.answers.values.findings import keep
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
-from explorer.answers.values.words import made_up_note
 from explorer.base.dtypes import Array
 from explorer.base.results import HIDDEN, Result, Rows, table_of
 from explorer.base.tables import Section
@@ -29,19 +29,13 @@ RelativeError = Annotated[float, lambda error: f"{error:.1e}" if error else "0"]
 Cause = Literal["rounding", "drift", "magnifying"]
 
 
-class OpError(Result):
+class OpError(LocatedOp):
     """The error of one op that gives floats."""
 
-    name: str
-    """The instruction's name."""
-    computation: Annotated[str, HIDDEN]
-    """The computation that holds it."""
     opcode: Annotated[str, HIDDEN]
     """Its opcode."""
     shape: str
     """The shape of its result."""
-    source: str
-    """The line of your Python that it comes from, such as "model.py:14", or ""."""
     lost: RelativeError
     """The precision that is lost at this op."""
     cause: Cause | Literal[""]
@@ -169,7 +163,7 @@ def _described(row: _Tally) -> OpError:
         "magnifying": row.magnified,
     }
     cause, lost = max(causes.items(), key=lambda pair: pair[1])
-    place = row.op.name, row.computation, row.op.opcode, str(row.op.shape), row.source
+    place = row.op.name, row.computation, row.source, row.op.opcode, str(row.op.shape)
     steps = chain.steps if chain and cause == "drift" else 1
     sizes = row.own, row.inherited, row.accumulated
     return OpError(*place, lost, cause if lost else "", steps, *sizes, row.iteration, row.runs)

@@ -13,15 +13,15 @@ Topic = Literal["nan", "errors", "departure"]
 _PRIVATE = frozenset(["value", "operands", "got", "reference", "f64", "arrays", "code"])
 
 
-class KeptFindings(dict[Topic, Any]):
+class KeptFindings(dict[str, Any]):
     """As a dict, which is all that is saved, they hold no element of an array and no line of Python.
 
     Those that come from a saved trace may lack fields, and are never turned back into results.
     """
 
-    def __init__(self, saved: Mapping[Topic, Any]) -> None:
+    def __init__(self, saved: Mapping[str, Any]) -> None:
         super().__init__(saved)
-        self.in_full: dict[Topic, Result] = {}
+        self.in_full: dict[str, Result] = {}
 
 
 def findings_of(exploration: Exploration) -> KeptFindings:

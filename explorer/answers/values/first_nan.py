@@ -7,20 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.values import non_finite
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.bound_module import bind_runnable, run_compiled
+from explorer.answers.values.common import made_up_note, place_in_words
 from explorer.answers.values.findings import keep
-from explorer.answers.values.non_finite import (
-    NonFinite,
-    NonFiniteCount,
-    NonFiniteOp,
-    NonFiniteSearch,
-    OperandOrigin,
-    OperandRead,
-    counts,
-)
+from explorer.answers.values.non_finite import NonFinite, NonFiniteCount, NonFiniteOp, OperandOrigin, OperandRead
 from explorer.answers.values.walk import Progress, silent
-from explorer.answers.values.words import made_up_note, place_in_words
 from explorer.base.results import Result, Rows
 from explorer.base.tables import Section, Table
 from explorer.record.python_source import code_at
@@ -85,7 +78,7 @@ def _row(read: OperandRead) -> tuple[str, str, str]:
     return read.name + index, read.value, _origin(read.origin) if read.origin else ""
 
 
-def _origin(found: NonFiniteOp | OperandOrigin) -> str:
+def _origin(found: OperandOrigin) -> str:
     return f"the {found.how} " * (found.how != "made") + found.name + place_in_words(found.source, "")
 
 
@@ -99,14 +92,14 @@ def first_nan(exploration: Exploration, *arguments: Any) -> FirstNan:
 
 def find_first_nan(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> FirstNan:
     bound, compilation = bind_runnable(exploration.compilation, exploration.bound(arguments)), exploration.compilation
-    run = NonFiniteSearch(bound, progress)
+    run = non_finite.NonFiniteSearch(bound, progress)
     in_arguments, result = run.search()
     found = FirstNan(run.first.get("nan"), run.first.get("inf"), in_arguments, result, bound.made_up, [])
     named = [op for op in (found.nan, found.inf, *(each.origin for each in result.values())) if op]
     for op in named:
         op.code = code_at(compilation.record, op.source)
     if named and isinstance(run.machine, FlushingMachine) and run.machine.has_flushed:
-        unflushed = NonFiniteSearch(replace(bound, arithmetic=Arithmetic()), progress)
+        unflushed = non_finite.NonFiniteSearch(replace(bound, arithmetic=Arithmetic()), progress)
         unflushed.search()
         for op in named:
             if op.how == "made" and op.identity not in unflushed.makers:
@@ -114,7 +107,7 @@ def find_first_nan(exploration: Exploration, arguments: Sequence[Any], progress:
     # XLA also rewrites arithmetic, as when it fuses a multiplication into a subtraction under a root.
     lacking = [kind for kind, each in result.items() if not each.count]
     if lacking and compilation.record.traits.has_own_arithmetic and not compilation.why_no_run:
-        compiled = counts(run_compiled(compilation, compilation.targets[0], bound.arguments))
+        compiled = non_finite.counts(run_compiled(compilation, compilation.targets[0], bound.arguments))
         found.notes = [_ONLY_XLA.format(compiled[kind], _NAMES[kind]) for kind in lacking if compiled[kind]]
     keep(exploration, arguments, "nan", found)
     return found

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from explorer.answers.values.bound_module import BoundModule
+from explorer.answers.values.common import LocatedOp
 from explorer.answers.values.statistics import shown, statistics
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe
@@ -27,17 +28,11 @@ _MOST_OPERANDS = 8
 _OUT_OF_RANGE = "An index is out of range for {}, and JAX fills in NaN for it."
 
 
-class OperandOrigin(Result):
+class OperandOrigin(LocatedOp):
     """Where an operand's own NaN or Inf comes from."""
 
-    name: str
-    """The name of the instruction."""
-    computation: str
-    """The computation that holds it."""
     how: Provenance
-    """Whether that instruction "made" it, or is an "argument" or a "constant"."""
-    source: str
-    """Its line of Python, or ""."""
+    """Whether the instruction "made" the NaN or Inf, or is an "argument" or a "constant" that holds it."""
 
 
 class OperandRead(Result):
@@ -53,19 +48,13 @@ class OperandRead(Result):
     """Where it comes from, if it is a NaN or an Inf itself."""
 
 
-class NonFiniteOp(Result):
+class NonFiniteOp(OperandOrigin):
     """An instruction at which NaNs or Infs begin."""
 
     kind: NonFinite
     """Which of the two, "nan" or "inf"."""
-    how: Provenance
-    """Whether the instruction "made" them, or is an "argument" or a "constant" that holds them."""
     order: int
     """Its place among all such findings of the run, from 1."""
-    name: str
-    """The instruction's name."""
-    computation: str
-    """The computation that holds it."""
     opcode: str
     """Its opcode."""
     shape: str
@@ -74,8 +63,6 @@ class NonFiniteOp(Result):
     """The call or loop that it ran in, such as "iteration 3 of while.5", or "" in the entry computation."""
     iteration: int
     """Which of the instruction's runs this is, from 0."""
-    source: str
-    """The line of your Python that it comes from, such as "model.py:14", or ""."""
     cause: str
     """Empty, unless an index is out of range or the cause is that XLA flushes subnormal numbers to zero."""
     element: list[int]
@@ -286,7 +273,7 @@ def _operand(op: Instruction, k: int, leaf: _Marked, element: list[int]) -> Oper
     read = np.asarray(leaf.array[tuple(slice(None) if at is None else at for at in index)])
     with np.errstate(all="ignore"):
         first = next((leaf.origins[kind] for kind, _ in _masks(read)), None)
-    origin = OperandOrigin(first.name, first.computation, first.how, first.source) if first else None
+    origin = OperandOrigin(first.name, first.computation, first.source, first.how) if first else None
     return OperandRead(op.operands[k].name, list(index), _in_words(read), origin)
 
 

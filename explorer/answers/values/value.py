@@ -10,10 +10,10 @@ import numpy as np
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
+from explorer.answers.values.common import made_up_note, place_in_words
 from explorer.answers.values.statistics import Statistics, statistics
 from explorer.answers.values.walk import Progress, Walk, flat, silent
-from explorer.answers.values.words import made_up_note, place_in_words
-from explorer.base.arrays import Value, map_arrays
+from explorer.base.arrays import Value, copied
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError, did_you_mean
 from explorer.base.provenance import Lineage
@@ -30,9 +30,7 @@ from explorer.record.stage import Stage
 _EDGE = 3  # the rows and columns that are displayed at each end
 
 
-class OpValue(Result):
-    """An instruction's value, as the reference interpreter computes it."""
-
+class OpRun(Result):
     name: str
     """The instruction's name."""
     stage: str
@@ -45,6 +43,11 @@ class OpValue(Result):
     """Which of the instruction's runs this is, from 0."""
     iterations: int
     """How many times it runs."""
+
+
+class OpValue(OpRun):
+    """An instruction's value, as the reference interpreter computes it."""
+
     array: Value
     """A NumPy array, or nested tuples of them."""
     statistics: Rows[Statistics]
@@ -99,7 +102,7 @@ def value(
     the instruction. `iteration` counts the times that it runs, from 0, and -1 is the last.
     """
     found = value_of(exploration, _named(exploration.compilation.record, name, stage), arguments, iteration)
-    found.array = map_arrays(lambda array: array.copy(), found.array)
+    found.array = copied(found.array)
     found.statistics = Rows(map(statistics, arrays_in(found.array)))
     return found
 

@@ -14,7 +14,7 @@ from explorer.answers.values.errors import Errors, find_errors
 from explorer.answers.values.findings import Topic, findings_of
 from explorer.answers.values.first_nan import FirstNan, find_first_nan
 from explorer.answers.values.statistics import HeatMap, Statistics, heat_map, statistics
-from explorer.answers.values.value import OpInStage, OpValue, arrays_in, value_of, with_lineage
+from explorer.answers.values.value import OpInStage, OpRun, OpValue, arrays_in, value_of, with_lineage
 from explorer.base import units
 from explorer.base.arrays import describe
 from explorer.base.dtypes import Array
@@ -45,13 +45,7 @@ class FindingsSoFar(Findings):
     madeUp: str
 
 
-class ValueSlice(TypedDict):
-    name: str
-    stage: str
-    source: str
-    where: str
-    iteration: int
-    iterations: int
+class ValueSlice(OpRun):
     parts: list[str]  # the shape of each of its arrays
     isComplex: bool
     statistics: Statistics
@@ -62,16 +56,13 @@ def _is_quick(module: Module) -> bool:
     ops = module.instructions
     if module.problems or len(ops) > _FEW_INSTRUCTIONS or any(op.opcode == "while" for op in ops):
         return False
-    size, work = (
-        sum(leaf.size for op in ops for leaf in leaves(op.shape)),
-        Costs(module).of_computation(module.entry).flops,
-    )
+    size = sum(leaf.size for op in ops for leaf in leaves(op.shape))
+    work = Costs(module).of_computation(module.entry).flops
     return isinstance(size, int) and isinstance(work, int) and size <= _FEW_ELEMENTS and work <= _FEW_FLOPS
 
 
-def _linked(request: Request, findings: Mapping[Topic, Any]) -> Findings:
-    module = request.record.module
-    lineages = {(each.name, op.name): op.lineage for each in module.computations for op in each.instructions}
+def _linked(request: Request, findings: Mapping[str, Any]) -> Findings:
+    lineages = {(home.name, op.name): op.lineage for op, home in request.record.module.homes().items()}
 
     def link(found: Any) -> Any:
         if isinstance(found, list):
@@ -149,18 +140,9 @@ def _value(
     if not (arrays := arrays_in(found.array)):
         raise HloError(f"{found.name} holds no array")
     array = arrays[part]
-    return {
-        "name": found.name,
-        "stage": found.stage,
-        "source": found.source,
-        "where": found.where,
-        "iteration": found.iteration,
-        "iterations": found.iterations,
-        "parts": [describe(each) for each in arrays],
-        "isComplex": array.dtype.kind == "c",
-        "statistics": statistics(array),
-        "map": heat_map(array, axes, at, zoomed) if array.size else None,
-    }
+    run = found.name, found.stage, found.source, found.where, found.iteration, found.iterations
+    plane = heat_map(array, axes, at, zoomed) if array.size else None
+    return ValueSlice(*run, list(map(describe, arrays)), array.dtype.kind == "c", statistics(array), plane)
 
 
 def _stored_values(request: Request) -> Iterator[dict[str, int]]:

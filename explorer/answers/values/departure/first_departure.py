@@ -8,29 +8,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from explorer.answers.agreement import GRAVEST_FIRST, Kind, Verdict, why_says_nothing
 from explorer.answers.exploration import Exploration
 from explorer.answers.values.arithmetic import Arithmetic
 from explorer.answers.values.bound_module import BoundModule, bind_runnable, run_compiled
+from explorer.answers.values.common import LocatedOp, made_up_note
+from explorer.answers.values.departure import trials
 from explorer.answers.values.departure.cutting import cut, flattened
 from explorer.answers.values.departure.search import DepartingPiece, DepartureSearch
-from explorer.answers.values.departure.trials import (
-    CompileModule,
-    Discrepancy,
-    RunModule,
-    compile_with_ours,
-    compile_with_xla,
-    differences,
-    text_of,
-)
 from explorer.answers.values.findings import keep
 from explorer.answers.values.referee import ReferenceRuns
-from explorer.answers.values.statistics import shown
 from explorer.answers.values.walk import Progress, silent
-from explorer.answers.values.words import made_up_note
-from explorer.base.arrays import arrays_of
+from explorer.base.arrays import Value, arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.files import check_output, replacing
@@ -41,7 +32,6 @@ from explorer.base.targets import CPU, SIM, Target
 from explorer.base.units import counted
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.passes.effects import is_random
-from explorer.hlo.ir import Instruction
 from explorer.record.python_source import code_at
 from explorer.record.record import Kernel, Record
 from explorer.record.user_lines import user_lines
@@ -58,27 +48,6 @@ _NEARER = {
 }
 
 
-class ArrayDifference(Result):
-    """How one array of a result differs from the reference's."""
-
-    output: int
-    """Which array of the result it is, from 0."""
-    count: int
-    """How many of its elements differ."""
-    size: int
-    """How many it has."""
-    element: list[int]
-    """The index of the first that differs."""
-    nearer: Literal["target", "reference", "neither"]
-    """Which of the two a run in f64 bears out."""
-    got: str
-    """That element as the target computes it."""
-    reference: str
-    """That element as the reference computes it."""
-    f64: str
-    """That element in a run in f64."""
-
-
 class Reproducer(Result):
     """A module that shows a difference, with its arguments."""
 
@@ -88,21 +57,15 @@ class Reproducer(Result):
     """Its arguments. An array of bf16 or f8 enters as f32, and the module converts it."""
 
 
-class DepartingOp(Reproducer, ArrayDifference):
+class DepartingOp(Reproducer, trials.ArrayDifference, LocatedOp):
     """The first op that departs. The module holds it and as few of the ops before it as still make it depart."""
 
-    name: str
-    """The instruction's name in the input."""
-    computation: str
-    """The computation that holds it."""
     opcode: str
     """Its opcode."""
     kernel: str | None
     """The kernel that computes it, where that is known."""
     where: str
     """The branch or loop that it ran in, such as "iteration 3 of while.5", or ""."""
-    source: str
-    """The line of your Python that it comes from, such as "model.py:14", or ""."""
     code: str
     """The text of that line, or "" if the trace lacks it."""
 
@@ -116,7 +79,7 @@ class FirstDeparture(Result):
     """Whether any other bit counted as a difference."""
     made_up: str
     """The arguments and constants that were made up, in words, or ""."""
-    result: ArrayDifference | None
+    result: trials.ArrayDifference | None
     """The gravest difference in the module's result, if there is one."""
     departure: DepartingOp | Reproducer | None
     """The op that departs. Where no part of the module departs on its own, it has only `text` and `arrays`."""
@@ -200,11 +163,11 @@ def find_departure(
     runs_own_code = is_own_compiler and not compilation.why_no_run
     if target == "xla":
         name, device = "XLA", compilation.targets[0].at_hand if runs_own_code else CPU
-        compiler = compile_with_xla(device, compilation.settings if is_own_compiler else {})
+        compiler = trials.compile_with_xla(device, compilation.settings if is_own_compiler else {})
         bound = bound if runs_own_code else replace(bound, arithmetic=Arithmetic.of_xla(device))
     else:
         name, device = target, Target.parse(target)
-        compiler = compile_with_ours(device, compilation.options)
+        compiler = trials.compile_with_ours(device, compilation.options)
         bound = replace(bound, arithmetic=Arithmetic())
 
     def kernels() -> Sequence[Kernel]:
@@ -216,10 +179,9 @@ def find_departure(
         other = exploration.switched().compilation if exploration.other and not is_own_compiler else None
         return other.record.kernels if other and not other.why_no_run else ()
 
-    whole = partial(run_compiled, compilation, device) if runs_own_code else None
-    found = _search(
-        bound, record, name, compiler=compiler, whole=whole, kernels=kernels, exact=exact, progress=progress
-    )
+    progress(f"Running {name} and the reference…", None)
+    run = partial(run_compiled, compilation, device) if runs_own_code else compiler(bound.module)
+    found = _search(bound, run(bound.arguments), record, name, compiler, kernels, exact, progress)
     if is_own_compiler and not runs_own_code:
         found.notes.append(_ANEW)
         if target == "xla" and compilation.targets[0] != CPU:
@@ -230,33 +192,33 @@ def find_departure(
 
 def _search(
     bound: BoundModule,
+    got: Value,
     record: Record,
     target: str,
-    *,
-    compiler: CompileModule,
-    whole: RunModule | None,
+    compiler: trials.CompileModule,
     kernels: Callable[[], Sequence[Kernel]],
     exact: bool,
     progress: Progress,
 ) -> FirstDeparture:
-    """`whole` runs the trace's own code, where `target` is the one that it was compiled for."""
+    """`got` is the target's result for the whole module."""
 
     def answer(kind: Kind, summary: str, departure: Reproducer | None = None) -> FirstDeparture:
-        result = _described(worst) if worst and departure else None
+        result = worst.array if worst and departure else None
         agrees = Verdict.of(kind, summary).agrees
         return FirstDeparture(target, exact, bound.made_up, result, departure, kind, agrees, summary, [])
 
-    progress(f"Running {target} and the reference…", None)
     runs = ReferenceRuns(bound)
-    found = differences(runs, (whole or compiler(bound.module))(bound.arguments), exact)
+    found = trials.differences(runs, got, exact)
     worst = min(found, key=lambda each: GRAVEST_FIRST.index(each.kind), default=None)
     if (not worst or worst.kind == "noise") and (why := why_says_nothing(runs.reference, bool(bound.made_up))):
         return answer("unchecked", f"The result of {target} was not checked: {why}.")
     if not worst:
         how = "to the last bit" if exact else "within the tolerance"
         return answer("agrees", f"The result of {target} agrees with the reference {how}.")
-    search = DepartureSearch(compiler, exact, worst.is_noise, progress)
-    departure = search.find_for(bound, worst.result) if worst.kind == "noise" and not exact else search.find(bound)
+    search = DepartureSearch(compiler, exact, worst.kind != "departs", progress)
+    departure = (
+        search.find_for(bound, worst.array.output) if worst.kind == "noise" and not exact else search.find(bound)
+    )
     if not departure:
         flat = flattened(bound)
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
@@ -279,7 +241,7 @@ def _departing_op(departure: DepartingPiece, record: Record, kernels: Sequence[K
     op, computation = next(ops[lineage] for lineage in _path(departure.op.lineage) if lineage in ops)
     source = user_lines(record).of(departure.op.lineage).source or ""
     return DepartingOp(
-        **_described(departure.difference),
+        **departure.difference.array,
         **_reproducer(departure.piece),
         name=op.name,
         computation=computation.name,
@@ -292,25 +254,19 @@ def _departing_op(departure: DepartingPiece, record: Record, kernels: Sequence[K
 
 
 def _reproducer(piece: BoundModule) -> Reproducer:
-    return Reproducer(text_of(piece.module), arrays_of(tuple(piece.arguments)))
+    return Reproducer(trials.text_of(piece.module), arrays_of(tuple(piece.arguments)))
 
 
-def _described(found: Discrepancy) -> ArrayDifference:
-    elements = map(shown, (found.got, found.reference, found.f64))
-    return ArrayDifference(found.result, found.count, found.size, found.element, found.nearer, *elements)
-
-
-def _judged(difference: Discrepancy, target: str) -> str:
+def _judged(difference: trials.Discrepancy, target: str) -> str:
     if difference.why_unchecked:
         return f"But {difference.why_unchecked}."
-    if not difference.is_noise:
-        return _NEARER[difference.nearer].format(target=target)
+    if difference.kind == "departs":
+        return _NEARER[difference.array.nearer].format(target=target)
     ours, theirs = difference.got_error, difference.reference_error
     if max(ours, theirs) <= _ALIKE * min(ours, theirs):
         return f"The reference is about as far from a run in f64 ({theirs:.1e}) as {target} is ({ours:.1e})."
-    return (
-        f"{target} lies {ours:.1e} from a run in f64, and the reference {theirs:.1e}. The ops' precision allows both."
-    )
+    distances = f"{target} lies {ours:.1e} from a run in f64, and the reference {theirs:.1e}."
+    return f"{distances} The ops' precision allows both."
 
 
 def _path(lineage: Lineage) -> list[Lineage]:
@@ -326,9 +282,8 @@ def _path(lineage: Lineage) -> list[Lineage]:
 
 def _kernel_of(departure: DepartingPiece, kernels: Sequence[Kernel]) -> str | None:
     """That of the last op of the piece that is in one: a rewrite may have left nothing of the very last."""
-    computed: list[Instruction] = [
-        op for op in departure.piece.module.entry.instructions if op.opcode not in ("parameter", "constant", "tuple")
-    ]
+    ops = departure.piece.module.entry.instructions
+    computed = [op for op in ops if op.opcode not in ("parameter", "constant", "tuple")]
     inner = [op for each in departure.op.called for op in each.instructions] if departure.op.opcode == "while" else []
     for op in [departure.op, *reversed(computed), *reversed(inner)]:
         own, *calls = (lineage.name for lineage in _path(op.lineage))

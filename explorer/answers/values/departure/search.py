@@ -15,15 +15,16 @@ import numpy as np
 
 from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.departure.cutting import cut, flattened, inside, literals, values_of
-from explorer.answers.values.departure.trials import CompileModule, Discrepancy, RunModule, differences, from_its_text
+from explorer.answers.values.departure.trials import CompileModule, Discrepancy, RunModule, differences, text_of
 from explorer.answers.values.referee import ReferenceRuns
 from explorer.answers.values.walk import Progress, silent
 from explorer.base.errors import HloError
-from explorer.hlo.ir import Instruction
+from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
 from explorer.reference.control import branch_of
+from explorer.sources.text import load
 
 # Up to these, one trial returns the value of every op.
 _MOST_OPS_AT_ONCE, _MOST_BYTES_AT_ONCE = 300, 1 << 27
@@ -43,7 +44,7 @@ class DepartureSearch:
     """With `exact` any other bit departs. Without, what rounding explains does so only `with_noise`."""
 
     def __init__(self, compiler: CompileModule, exact: bool, with_noise: bool, progress: Progress = silent) -> None:
-        self._compile, self._exact, self._with_noise = from_its_text(compiler), exact, with_noise or exact
+        self._compiler, self._exact, self._with_noise = compiler, exact, with_noise or exact
         self._progress, self._trials = progress, 0
 
     def find(self, bound: BoundModule) -> DepartingPiece | None:
@@ -82,7 +83,9 @@ class DepartureSearch:
         size = sum(size for _, leaf in owners if isinstance(size := leaf.bytes, int))
         if not shown or len(shown) > _MOST_OPS_AT_ONCE or size > _MOST_BYTES_AT_ONCE:
             return []
-        suspects = list(dict.fromkeys(owners[each.result][0] for each in self._differences(cut(bound, ops, shown))))
+        suspects = list(
+            dict.fromkeys(owners[each.array.output][0] for each in self._differences(cut(bound, ops, shown)))
+        )
         return next(([op] for op in suspects[:_MOST_SUSPECTS] if self._departs(bound, ops, [op])), [])
 
     def _first_that_lasts(self, bound: BoundModule, ops: list[Instruction]) -> list[Instruction]:
@@ -139,6 +142,10 @@ class DepartureSearch:
             body, step = replace(body, arguments=[body.evaluate()]), step + 1
         return None
 
+    def _compile(self, module: Module) -> RunModule:
+        """From its text, so that what runs is what the user gets."""
+        return self._compiler(load(text_of(module)))
+
     def _departs(self, bound: BoundModule, kept: Collection[Instruction], outputs: Sequence[Instruction]) -> bool:
         return bool(self._differences(cut(bound, kept, outputs)))
 
@@ -154,7 +161,7 @@ class DepartureSearch:
         return [
             each
             for each in differences(ReferenceRuns(piece), got, self._exact)
-            if self._with_noise or not each.is_noise
+            if self._with_noise or each.kind == "departs"
         ]
 
 

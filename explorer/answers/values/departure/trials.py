@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from explorer.answers.agreement import Kind, as_f64, mismatches
 from explorer.answers.values.referee import ReferenceRuns, against_reference, apart
+from explorer.answers.values.statistics import shown
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.options import Options
+from explorer.base.results import Result
 from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module, module_lines
 from explorer.hlo.shapes import leaves
-from explorer.sources.text import load
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import CompileJob
 from explorer.xla.remote import build_in_worker
@@ -56,49 +56,46 @@ def compile_with_xla(target: Target, options: Mapping[str, Any]) -> CompileModul
     return compile
 
 
-def from_its_text(compiler: CompileModule) -> CompileModule:
-    """What runs is then what the user gets."""
-    return lambda module: compiler(load(text_of(module)))
+class ArrayDifference(Result):
+    """How one array of a result differs from the reference's."""
+
+    output: int
+    """Which array of the result it is, from 0."""
+    count: int
+    """How many of its elements differ."""
+    size: int
+    """How many it has."""
+    element: list[int]
+    """The index of the first that differs."""
+    nearer: Literal["target", "reference", "neither"]
+    """Which of the two a run in f64 bears out."""
+    got: str
+    """That element as the target computes it."""
+    reference: str
+    """That element as the reference computes it."""
+    f64: str
+    """That element in a run in f64."""
 
 
-@dataclass(frozen=True)
-class Discrepancy:
-    """In one array of a result. `element` is the first that differs."""
-
+class Discrepancy(NamedTuple):
+    array: ArrayDifference
     kind: Kind
     why_unchecked: str
-    result: int
-    count: int
-    size: int
-    element: list[int]
-    got: Any
-    reference: Any
-    f64: Any
     got_error: float  # the farthest that a differing element lies from the run in f64
     reference_error: float
 
-    @property
-    def is_noise(self) -> bool:
-        return self.kind != "departs"
 
-    @property
-    def nearer(self) -> Literal["target", "reference", "neither"]:
-        """Which of the two f64 bears out."""
-        if self.is_noise or self.got_error == self.reference_error:
-            return "neither"
-        return "target" if self.got_error < self.reference_error else "reference"
-
-
-def differences(runs: ReferenceRuns, got: Value, exact: bool) -> list[Discrepancy]:
+def differences(runs: ReferenceRuns, got: Value, exact: bool) -> Iterator[Discrepancy]:
     """`got` may hold the result's arrays in a flat tuple."""
-    found = []
     for each in mismatches(got, runs.reference, partial(against_reference, runs, got), exact):
         ours, theirs = (np.asarray(arrays_of(value)[each.number]) for value in (got, runs.reference))
         at, wide = np.unravel_index(each.places[0], theirs.shape), runs.in_f64[each.number]
-        errors = (_distance(array.flat[each.places], wide.flat[each.places]) for array in (ours, theirs))
-        where = each.number, each.places.size, theirs.size, list(map(int, at))
-        found.append(Discrepancy(each.kind, each.why_unchecked, *where, ours[at], theirs[at], wide[at], *errors))
-    return found
+        got_error, reference_error = (_distance(x.flat[each.places], wide.flat[each.places]) for x in (ours, theirs))
+        elements = (shown(x[at]) for x in (ours, theirs, wide))
+        array = ArrayDifference(each.number, each.places.size, theirs.size, list(map(int, at)), "neither", *elements)
+        if each.kind == "departs" and got_error != reference_error:
+            array.nearer = "target" if got_error < reference_error else "reference"
+        yield Discrepancy(array, each.kind, each.why_unchecked, got_error, reference_error)
 
 
 def _distance(array: Array, wide: Array) -> float:
