@@ -29,7 +29,6 @@ from explorer.hlo import devices
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import Module
-from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import PassRun, Record
 from explorer.record.stage import Stage, hlo_stage
@@ -44,7 +43,7 @@ from explorer.runtime.runs import KernelTimes, Run
 _PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."
 
 
-class ExplorerCompilation:
+class ExplorerCompilation(Compilation):
     """Nothing is compiled until it is asked for. `source_stages` are those before HLO, such as the Python."""
 
     has_device_program = True
@@ -53,8 +52,7 @@ class ExplorerCompilation:
         self, module: Module, targets: Sequence[Target], options: Options, source_stages: Sequence[Stage] = ()
     ) -> None:
         self.module, self.targets, self.options = module, list(dict.fromkeys(targets)), options
-        self.settings: CompilerSettings = options.changed
-        self.why_no_run: HloError | None = None
+        self.settings = options.changed
         self._source_stages, self._recording = source_stages, threading.Lock()
         self._codegens: dict[Target, Codegen] = {}
         self._executables: dict[Target, Executable] = {}
@@ -113,15 +111,11 @@ class ExplorerCompilation:
         return times._replace(sizes={var.name: int(size) for var, size in executable.sizes_of(run.arguments).items()})
 
     @cached_property
-    def record(self) -> Record:
+    def record(self) -> Record:  # type: ignore[override]  # a cached_property can be set
         with self._recording:  # the view's thread and a cell may both ask
             if "record" not in vars(self):
                 self.record = self._record()
             return self.record
-
-    @property
-    def needs_made_up_constants(self) -> bool:
-        return bool(left_out_constants(self.module))
 
     def preview(self) -> Compilation:
         if "record" in vars(self):

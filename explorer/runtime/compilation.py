@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NoReturn, Protocol
 
 from explorer.base.errors import HloError
@@ -19,8 +20,7 @@ from explorer.runtime.runs import KernelTimes, Run
 CompilerSettings = Mapping[str, Any]
 """A compiler's options by name, as users give them to `explore`."""
 
-NO_INPUT = HloError("this trace holds no input to compile again", hint="Explore the program itself.")
-NO_DEVICE_PROGRAM = HloError("the simulator runs only the PTX of our own compiler")
+_NO_INPUT = HloError("this trace holds no input to compile again", hint="Explore the program itself.")
 
 
 class Compilation(Protocol):
@@ -28,31 +28,32 @@ class Compilation(Protocol):
 
     module: Module
     targets: list[Target]
-    options: Options
+    record: Record
+    """Every stage. The first access may compile."""
+    options: Options = Options()
     """Ours, of which `replicas` and `custom_calls` also bear on the reference's runs. For XLA, the defaults."""
-    settings: CompilerSettings
+    settings: CompilerSettings = MappingProxyType({})
     """The compiler's own options that differ from their defaults."""
-    why_no_run: HloError | None
+    why_no_run: HloError | None = None
     """Set where there is no program that could run here, whatever the target."""
-    has_device_program: bool
+    has_device_program: bool = False
     """Whether we can launch its GPU code ourselves, as the simulator and timing by events need."""
-
-    @property
-    def record(self) -> Record:
-        """Every stage. The first access may compile."""
 
     @property
     def needs_made_up_constants(self) -> bool:
         """Whether the text left out data that a run needs."""
+        return bool(left_out_constants(self.module))
 
     def preview(self) -> Compilation:
         """Itself if its record is there already, and else a copy whose record has the input alone."""
+        return self
 
     def executable(self, target: Target) -> Executable:
         """Raises HloError if it cannot run there, saying why."""
 
     def device_program(self, target: Target) -> DeviceProgram:
         """For a GPU or the simulator. Raises HloError unless `has_device_program`."""
+        raise HloError("the simulator runs only the PTX of our own compiler")
 
     def kernel_times(self, run: Run) -> KernelTimes:
         """For a run of its executable, which it may repeat. Raises HloError if they cannot be timed, saying why."""
@@ -67,33 +68,23 @@ class Compilation(Protocol):
         """The same input through the same compiler. `settings` take the place of its own."""
 
 
-class RecordedCompilation:
+class RecordedCompilation(Compilation):
     """A saved trace, a dump, or a view's snapshot: there is no program to run and no input to compile again."""
 
-    has_device_program = False
-
     def __init__(
-        self, record: Record, why_no_run: HloError, why_fixed: HloError = NO_INPUT, original: Module | None = None
+        self, record: Record, why_no_run: HloError, why_fixed: HloError = _NO_INPUT, original: Module | None = None
     ) -> None:
         """`original` is the module that ran, where the record's has had its private data removed."""
         self.record, self.module, self.targets = record, record.module, list(map(Target.recorded, record.targets))
-        self.options = Options()
-        self.settings: CompilerSettings = {}
-        self.why_no_run: HloError | None = why_no_run
-        self._why_no_run, self._why_fixed, self._original = why_no_run, why_fixed, original or record.module
+        self.why_no_run = self._why_no_run = why_no_run
+        self._why_fixed, self._original = why_fixed, original or record.module
 
     @property
     def needs_made_up_constants(self) -> bool:
         return bool(left_out_constants(self._original))
 
-    def preview(self) -> Compilation:
-        return self
-
     def executable(self, target: Target) -> NoReturn:
         raise self._why_no_run
-
-    def device_program(self, target: Target) -> NoReturn:
-        raise NO_DEVICE_PROGRAM
 
     def kernel_times(self, run: Run) -> NoReturn:
         raise self._why_no_run

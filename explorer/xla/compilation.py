@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, TypeVar
 
 from explorer.base.arrays import token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
-from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.base.targets import Target
-from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
 from explorer.record.record import Record
 from explorer.reference.host_io import HostIO
 from explorer.reference.made_up.constants import fill_constants
-from explorer.runtime.compilation import NO_DEVICE_PROGRAM, Compilation, CompilerSettings
+from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.runtime.controls import Controls
 from explorer.runtime.executable import Executable, RunnerInputs
 from explorer.runtime.runs import KernelTimes, Run
@@ -35,36 +33,22 @@ class Recompiler(NamedTuple):
     targets: Sequence[Target]  # those that it can compile for
 
 
-class XlaCompilation:
+class XlaCompilation(Compilation):
     """It has one target. Where `runs` or `recompiler` is an error, that says why there is none."""
-
-    has_device_program = False
 
     def __init__(
         self, record: Record, runs: XlaProgram | HloError, settings: XlaOptions, recompiler: Recompiler | HloError
     ) -> None:
         self.record, self.module, self.targets = record, record.module, list(map(Target.recorded, record.targets))
-        self.options = Options()
-        self.settings: CompilerSettings = settings
-        self.why_no_run = runs if isinstance(runs, HloError) else None
+        self.settings, self.why_no_run = settings, runs if isinstance(runs, HloError) else None
         self._runs, self._recompiler = runs, recompiler
         self._first_passes = record.passes  # before any recompilation switched some off
-
-    @property
-    def needs_made_up_constants(self) -> bool:
-        return bool(left_out_constants(self.module))
-
-    def preview(self) -> Compilation:
-        return self
 
     def executable(self, target: Target) -> Executable:
         """A call includes the transfers to the device, and to the worker if there is one."""
         if not target.covers(self.targets[0]):
             raise HloError(f"XLA compiled this for {self.targets[0]}, not for {target}")
         return Executable(self.module, self._complete.runner, self.options, lambda: self._complete)
-
-    def device_program(self, target: Target) -> NoReturn:
-        raise NO_DEVICE_PROGRAM
 
     def kernel_times(self, run: Run) -> KernelTimes:
         arrays = _without_tokens(self._complete.bind(run.arguments).arguments)
@@ -114,7 +98,7 @@ def _or_raise(value: _T | HloError) -> _T:
 
 class _Runner:
     def __init__(self, runs: XlaProgram, result: Shape) -> None:
-        self._runs, self._results = runs, list(leaves(result))
+        self._runs, self._results = runs, leaves(result)
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         arrays = self._runs.run(_without_tokens(arguments))

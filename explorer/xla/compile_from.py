@@ -21,7 +21,7 @@ from explorer.xla.compilation import Recompiler, XlaCompilation
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.dump import read_dump
 from explorer.xla.options import OptionError, XlaOptions
-from explorer.xla.pass_timeline import xla_passes
+from explorer.xla.passes import xla_passes
 from explorer.xla.remote import build_in_worker
 from explorer.xla.running import XlaProgram
 from explorer.xla.second_compile import complete, with_cheap_reasons

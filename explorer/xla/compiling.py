@@ -10,7 +10,7 @@ from explorer.base.errors import HloError
 from explorer.base.targets import Target
 from explorer.xla import gpu_targets, jaxlib_api, options
 from explorer.xla.options import XlaOptions
-from explorer.xla.pass_times import PassTime, pass_times
+from explorer.xla.passes import PassTime, pass_times
 from explorer.xla.running import Loaded, XlaProgram
 
 _TRIFLE = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
@@ -32,19 +32,19 @@ class Built(NamedTuple):
     passes: list[PassTime]
 
 
-def build_lowered(lowered: Any, given: XlaOptions, folder: str) -> Built:
+def build_lowered(lowered: Any, given: XlaOptions, folder: str) -> tuple[Loaded, list[PassTime]]:
     compile = functools.partial(jaxlib_api.compile_lowered, lowered)
     compiled, passes = _dumped(compile, jaxlib_api.target_of(lowered), given, folder)
-    return Built(_loaded(compiled), passes)
+    return _loaded(compiled), passes
 
 
-def build_compiled(compiled: Any, folder: str) -> Built:
+def build_compiled(compiled: Any, folder: str) -> Loaded:
     """XLA has finished, so only its last HLO is left to put in the folder."""
     module = jaxlib_api.compiled_to_hlo(compiled)
     name = module.split(maxsplit=2)[1].rstrip(",")
     backend = "cpu" if jaxlib_api.target_of(compiled).on_cpu else "gpu"
     Path(folder, f"module_0000.{name}.{backend}_after_optimizations.txt").write_text(module, encoding="utf-8")
-    return Built(_loaded(compiled), [])
+    return _loaded(compiled)
 
 
 def _loaded(compiled: Any) -> Loaded:
@@ -59,7 +59,7 @@ def _host_bytes(executable: Any, target: Target) -> int:
     return on_each * len(executable.local_devices())
 
 
-def build_text(job: CompileJob, folder: str | None) -> Built:
+def build_text(job: CompileJob, folder: str | None) -> tuple[Loaded | None, list[PassTime]]:
     text, is_hlo, target, given = job
     if "lapack_" in text:
         jaxlib_api.start_lapack()
@@ -67,9 +67,9 @@ def build_text(job: CompileJob, folder: str | None) -> Built:
     compile = functools.partial(_compile_text, program, target, partitions=jaxlib_api.partitions_of(text))
     executable, passes = _dumped(compile, target, given, folder) if folder else (compile(given), [])
     if target.architecture:
-        return Built(None, passes)
+        return None, passes
     put, call = jaxlib_api.text_entry_points(executable, has_layouts="mhlo.layout_mode" in text)
-    return Built(Loaded(put, call, _host_bytes(executable, target)), passes)
+    return Loaded(put, call, _host_bytes(executable, target)), passes
 
 
 def _compile_text(program: str | bytes, target: Target, settings: XlaOptions, partitions: int = 1) -> Any:

@@ -8,6 +8,7 @@ from explorer.base.targets import Target
 from explorer.record.record import PassRun
 from explorer.runtime.controls import Controls, Switch
 from explorer.xla.options import XlaOptions, isas
+from explorer.xla.passes import LAST
 
 _SWITCHES = (
     Switch("xla_cpu_enable_fast_math", "Fast math", "Allows rewrites that change the rounding", applies_to="cpu"),
@@ -23,7 +24,7 @@ _OPTIONAL_PASSES = frozenset(
     simplify-sorts topk-rewriter cpu-parallel-task-assigner small-while-loop-hoisting priority-fusion
     multi_output_fusion""".split()  # noqa: SIM905
 )
-_NO_PASSES = ("import", "finish")  # stages that stand in the list of passes
+_NO_PASSES = ("import", LAST)  # stages that stand in the list of passes
 
 
 def controls_for(options: XlaOptions, runs: Iterable[PassRun], targets: Sequence[Target]) -> Controls:

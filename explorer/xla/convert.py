@@ -10,6 +10,7 @@ import numpy as np
 from explorer.base.errors import HloError, Source
 from explorer.hlo.parser import parse
 from explorer.xla import jaxlib_api
+from explorer.xla.polymorphic import translate
 from explorer.xla.remote import convert_in_worker
 
 _BY_PARAMETER_NUMBER = ("entry_computation_layout", "allow_spmd_sharding_propagation_to_parameters")
@@ -30,9 +31,7 @@ def to_hlo_text(source: Any) -> str:
         if isinstance(source, jax.export.Exported):
             if all(isinstance(dim, int) for argument in source.in_avals for dim in argument.shape):
                 return jaxlib_api.stablehlo_to_hlo(source.mlir_module())
-            return _with_named_sizes(
-                source.mlir_module(), [source.in_avals[k].shape for k in source.module_kept_var_idx]
-            )
+            return translate(source.mlir_module(), [source.in_avals[k].shape for k in source.module_kept_var_idx])
     raise HloError(
         f"cannot make a module of a {type(source).__module__}.{type(source).__name__}",
         hint="Give HLO or StableHLO text, a path, or jax.jit(f).lower(*arguments).",
@@ -41,7 +40,7 @@ def to_hlo_text(source: Any) -> str:
 
 def stablehlo_as_hlo(text: str) -> str:
     """Text that JAX did not write can abort the process, so only the worker calls this."""
-    return _with_named_sizes(text, None) if _RUN_TIME_SIZE.search(text) else jaxlib_api.stablehlo_to_hlo(text)
+    return translate(text, None) if _RUN_TIME_SIZE.search(text) else jaxlib_api.stablehlo_to_hlo(text)
 
 
 def _closed(text: str, stage: Any) -> str:
@@ -60,9 +59,3 @@ def _closed(text: str, stage: Any) -> str:
         renumbered = _DONATED.sub(lambda found: str(int(found[0]) - len(constants)), module.attributes[attribute])
         module.attributes[attribute] = renumbered
     return str(module)
-
-
-def _with_named_sizes(stablehlo: str, argument_dims: list[Any] | None) -> str:
-    from explorer.xla.polymorphic import translate
-
-    return translate(stablehlo, argument_dims)

@@ -6,24 +6,19 @@ settings. A function that needs those compiles here, once a worker has survived 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from explorer.base.arrays import as_array
-from explorer.base.dtypes import Array
 from explorer.base.targets import CPU, CUDA
 from explorer.hlo.ir import Module
 from explorer.reference.host_io import ANNOTATION_TARGETS
-from explorer.runtime.runs import KernelTimes
-from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.interrupts import interruptibly
 from explorer.xla import compiling, jaxlib_api
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.options import XlaOptions
 from explorer.xla.remote import build_in_worker, rehearse
-from explorer.xla.running import XlaProgram
+from explorer.xla.running import Loaded, XlaProgram
 
 _XLAS_OWN = ANNOTATION_TARGETS | {"TopK", "ApproxTopK"}
 _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
@@ -38,11 +33,12 @@ def build_lowered(lowered: Any, text: str, module: Module, options: XlaOptions, 
     settings.pop(_ONLY_FOR_THE_DUMP, None)
     if target == CPU or (target == CUDA and settings):  # on a GPU, XLA would time its candidates twice
         rehearse(CompileJob(text, False, target, settings))
-    return _interruptible(interruptibly(partial(compiling.build_lowered, lowered, options, folder)))
+    loaded, passes = interruptibly(partial(compiling.build_lowered, lowered, options, folder))
+    return Built(_interruptible(loaded), passes)
 
 
 def build_compiled(compiled: Any, folder: str) -> Built:
-    return _interruptible(compiling.build_compiled(compiled, folder))
+    return Built(_interruptible(compiling.build_compiled(compiled, folder)), [])
 
 
 def _calls_only_xla(module: Module) -> bool:
@@ -51,21 +47,6 @@ def _calls_only_xla(module: Module) -> bool:
     return all(target.startswith(("lapack_", "xla.sdy.")) for target in targets - _XLAS_OWN)
 
 
-def _interruptible(built: Built) -> Built:
-    return built._replace(runs=built.runs and _Beside(built.runs))
-
-
-@dataclass(frozen=True)
-class _Beside:
+def _interruptible(loaded: Loaded) -> XlaProgram:
     """An interrupt returns at once, but nothing can stop XLA in this process."""
-
-    runs: XlaProgram
-
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
-        return interruptibly(partial(self.runs.run, arrays))
-
-    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
-        return interruptibly(partial(self.runs.time, arrays, budget))
-
-    def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:
-        return interruptibly(partial(self.runs.profile, arrays, kernels))
+    return XlaProgram(lambda method, *arguments: interruptibly(partial(getattr(loaded, method), *arguments)))

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -14,14 +14,13 @@ from typing import Any, cast
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.targets import CPU, CUDA, Target
-from explorer.runtime.runs import KernelTimes
-from explorer.runtime.timer import MEASUREMENT, Budget
 from explorer.system.forking import new_lock
 from explorer.system.scratch import Scratch
 from explorer.system.workers import Died, Worker
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import Built, CompileJob
-from explorer.xla.pass_times import PassTime
+from explorer.xla.passes import PassTime
+from explorer.xla.running import XlaProgram
 
 _FATAL = re.compile(r"^F[0-9]{4} [^\]]*\] (.*)", re.MULTILINE)
 _DOING = {"build": "compiled this module", "dump": "compiled this module", "convert": "converted this StableHLO"}
@@ -99,16 +98,7 @@ class _Remote:
             weakref.finalize(self, worker.dropped.append, self._number)
             return passes
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
-        return cast(list[Array], self._ask("run", arrays))
-
-    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
-        return cast(list[float], self._ask("time", arrays, budget))
-
-    def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:
-        return cast(KernelTimes, self._ask("profile", arrays, kernels))
-
-    def _ask(self, action: str, arrays: Sequence[Array], *arguments: Any) -> Any:
+    def ask(self, action: str, arrays: Sequence[Array], *arguments: Any) -> Any:
         with _lock:
             if self._number not in self._worker().programs:
                 self.build(None)
@@ -119,7 +109,7 @@ def build_in_worker(job: CompileJob, folder: str, constants: Sequence[Array] = (
     """`constants` are the first arguments of every run."""
     program = _Remote(job, constants)
     passes = program.build(folder)
-    return Built(None if job.target.architecture else program, passes)
+    return Built(None if job.target.architecture else XlaProgram(program.ask), passes)
 
 
 def dump_in_worker(job: CompileJob, folder: str, on_one_core: bool) -> None:

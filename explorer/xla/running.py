@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,15 +19,21 @@ from explorer.xla import jaxlib_api, profiler
 _PROFILED = Budget(fewest_runs=1, most_runs=20)
 
 
-class XlaProgram(Protocol):
-    """Arguments and results are the module's arrays, without its tokens."""
+@dataclass(frozen=True)
+class XlaProgram:
+    """Stands for a `Loaded` in a worker or on another thread. Arrays are those of the module, without its tokens."""
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+    ask: Callable[..., Any]  # takes the name of a method, then its arguments
 
-    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        return cast(list[Array], self.ask("run", arrays))
+
+    def time(self, arrays: Sequence[Array], budget: Budget) -> list[float]:
         """The seconds of as many runs as fit in the budget, with the arguments on the device already."""
+        return cast(list[float], self.ask("time", arrays, budget))
 
-    def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes: ...
+    def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:
+        return cast(KernelTimes, self.ask("profile", arrays, kernels))
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from explorer.system.workers import serve
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import CompileJob, build_text
 from explorer.xla.convert import stablehlo_as_hlo
-from explorer.xla.running import XlaProgram
+from explorer.xla.running import Loaded
 
-_programs: dict[int, XlaProgram | None] = {}
+_programs: dict[int, Loaded | None] = {}
 
 
 def _answer(dropped: Sequence[int], number: int, action: str, arguments: Sequence[Any]) -> Any:

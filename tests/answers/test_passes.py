@@ -8,8 +8,7 @@ from explorer import HloError
 from explorer.record.changes.diff import diff
 from explorer.record.record import PassRun
 from explorer.record.stage import Stage
-from explorer.xla.pass_timeline import xla_passes
-from explorer.xla.pass_times import pass_times
+from explorer.xla.passes import pass_times, xla_passes
 from tests.xla.test_dump import FIRST, LAST, MIDDLE
 
 PROGRAM = """

@@ -10,7 +10,7 @@ from explorer.xla.dump.catalogue import find_modules
 from explorer.xla.dump.files import list_files
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.memory import read_memory
-from explorer.xla.dump.parsing import read_module
+from explorer.xla.dump.reader import read_module
 
 
 def memory_of(folder, body):

@@ -8,13 +8,15 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from explorer.base.errors import HloError
+from explorer.base.errors import HloError, Source
 from explorer.base.provenance import Lineage
 from explorer.base.targets import CPU, TPU, Target
 from explorer.hlo.builder import Names
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Instruction, Module, module_lines
+from explorer.hlo.parser import Parser
+from explorer.hlo.verifier import verify
 from explorer.record.kernels import counted_kernel
 from explorer.record.record import Record, Unfused
 from explorer.record.stage import Line, Stage
@@ -27,7 +29,6 @@ from explorer.xla.dump.fusion_log import FusionLog
 from explorer.xla.dump.linking import Link
 from explorer.xla.dump.memory import read_memory
 from explorer.xla.dump.optimised import target_in_text
-from explorer.xla.dump.parsing import read_module
 from explorer.xla.dump.runs import MIXED, has_rivals, latest_run_of, mark_earlier_runs
 from explorer.xla.dump.unfused import EdgesWithoutReasons, find_unfused
 
@@ -35,6 +36,7 @@ _HOW_TO_DUMP = (
     "A dump has files such as module_0001.jit_f.before_optimizations.txt. To make one, start the program with "
     'XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text" and with no compilation cache.'
 )
+_ENTRY = re.compile(r"\bENTRY\b")
 _INSTRUCTION = re.compile(rb"^ +(?:ROOT )?%?[\w.\-]+ = ", re.MULTILINE)
 _RESERVED = ("python", "stablehlo", "input", "fusion", "buffers", *(form.name for form in FORMS))
 
@@ -97,6 +99,19 @@ def read_optimised(module: Module) -> Record:
         'To compile and run it with our compiler, give compiler="explorer".'
     )
     return record
+
+
+def read_module(file: File) -> Module:
+    text = file.text()
+    if not text.strip():
+        raise HloError(f"{file.name} is empty")
+    module = Parser(Source(text, file.name), 0, None).module()
+    if module.problems:  # XLA writes nothing of the kind, so the file was cut off or edited
+        raise module.problems[0]
+    if text.startswith("HloModule") and not _ENTRY.search(text):  # XLA writes it last
+        raise HloError(f"{file.name} ends before its ENTRY computation", hint="Was XLA still writing it?")
+    module.problems += verify(module)
+    return module
 
 
 class _Reader:
