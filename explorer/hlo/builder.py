@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -186,3 +187,24 @@ def make_module(name: str, entry: Computation, attributes: Mapping[str, Any] | N
         computation.name = names.claim(computation.name)
         computation.in_module = True
     return Module(_legal(name), computations, entry, dict(attributes or {}))
+
+
+def copy_computations(
+    roots: Sequence[Computation], change: Callable[[Instruction], Instruction]
+) -> dict[Computation, Computation]:
+    """A copy of each, and of all that they call, in which `change` has seen each instruction with its old operands."""
+    copies: dict[Computation, Computation] = {}
+    for old in needs_first(roots, callees):
+        new: dict[Instruction, Instruction] = {}
+        for op in old.instructions:
+            changed = change(op)
+            attributes = changed.attributes | relinked(changed, copies)
+            new[op] = replace(changed, operands=tuple(new.get(x, x) for x in op.operands), attributes=attributes)
+        parameters = [new[op] for op in old.parameters]
+        copies[old] = replace(old, instructions=list(new.values()), root=new[old.root], parameters=parameters)
+    return copies
+
+
+def edited(module: Module, change: Callable[[Instruction], Instruction]) -> Module:
+    """A module of such copies of all that runs. Names and lineages stay."""
+    return make_module(module.name, copy_computations([module.entry], change)[module.entry], module.attributes)

@@ -7,9 +7,9 @@ import pytest
 
 import explorer
 from explorer.answers.checking import check_results
-from explorer.answers.values.bound_module import rebuilt
 from explorer.base.arrays import arrays_of, map_arrays
 from explorer.base.targets import CPU
+from explorer.hlo.builder import edited
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def test_our_result_is_right_and_that_of_a_wrong_op_is_not(program):
         def swap(op):
             return replace(op, opcode=MISTAKES[op.opcode]) if op is victim else op
 
-        return explorer.compile(rebuilt(compilation.module, swap), "interpreter")(*arguments)
+        return explorer.compile(edited(compilation.module, swap), "interpreter")(*arguments)
 
     def bears_on_it(other):
         return not all(np.allclose(a, b, 1e-2, 1e-6) for a, b in zip(arrays_of(other), arrays_of(unharmed)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile, zip_longest
@@ -18,18 +18,16 @@ from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.base.targets import Target
 from explorer.compiler.plan.support import check_support
-from explorer.hlo.builder import make_module, relinked
 from explorer.hlo.devices import is_partitioned
-from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.order import callees, needs_first
 from explorer.hlo.queries import topk_of
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, HostIO
 from explorer.reference.made_up import complete_arguments
-from explorer.reference.made_up.constants import made_up_constants
+from explorer.reference.made_up.constants import made_up_constants, with_literals
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.executable import discard
 from explorer.runtime.values import conform, nest
@@ -86,7 +84,7 @@ class BoundModule:
                 hint = "Pick an earlier stage, or keep it: xla_dump_large_constants=True, and values=True to save."
                 raise HloError(f"this stage leaves out the data of {op.name}, which the input does not have", hint=hint)
             literals[op] = known[op.lineage]["literal"]
-        return replace(self, module=_with_literals(later, literals), arguments=conform(later, list(arguments)))
+        return replace(self, module=with_literals(later, literals), arguments=conform(later, list(arguments)))
 
 
 def check_runnable(module: Module, options: Options) -> None:
@@ -116,7 +114,7 @@ def bind_module(compilation: Compilation, given: Sequence[Any]) -> BoundModule:
     check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
     arguments, literals = complete_arguments(module, given), made_up_constants(module)
     made_up = what_is_made_up(compilation, given)
-    bound = BoundModule(_with_literals(module, literals), conform(module, arguments), compilation.options, made_up)
+    bound = BoundModule(with_literals(module, literals), conform(module, arguments), compilation.options, made_up)
     is_coarser = compilation.record.traits.has_own_arithmetic
     return replace(bound, arithmetic=Arithmetic.of_xla(compilation.targets[0])) if is_coarser else bound
 
@@ -130,25 +128,6 @@ def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module |
 def run_compiled(compilation: Compilation, target: Target, arguments: Sequence[Value]) -> Value:
     """The trace's own code, with the constants that `bind_module` makes up."""
     return compilation.executable(target)(*arguments, outfeed=discard, made_up_constants=True)
-
-
-def rebuilt(module: Module, change: Callable[[Instruction], Instruction]) -> Module:
-    """A copy in which `change` has seen each instruction, with its old operands. Names and lineages stay."""
-    new: dict[Computation, Computation] = {}
-    for old in needs_first([module.entry], callees):
-        ops: dict[Instruction, Instruction] = {}
-        for op in old.instructions:
-            changed = change(op)
-            attributes = changed.attributes | relinked(changed, new)
-            ops[op] = replace(changed, operands=tuple(ops[x] for x in op.operands), attributes=attributes)
-        new[old] = Computation(old.name, list(ops.values()), ops[old.root], [ops[op] for op in old.parameters])
-    return make_module(module.name, new[module.entry], module.attributes)
-
-
-def _with_literals(module: Module, literals: Mapping[Instruction, Value]) -> Module:
-    if not literals:
-        return module
-    return rebuilt(module, lambda op: replace(op, attributes={"literal": literals[op]}) if op in literals else op)
 
 
 def _bytes(shape: Shape) -> int:

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.answers.agreement import as_f64
-from explorer.answers.values.bound_module import BoundModule, rebuilt
+from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.walk import each
 from explorer.base.arrays import Value
 from explorer.base.dtypes import C128, F64, Array, DType
+from explorer.hlo.builder import edited
 from explorer.hlo.ir import Instruction
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import leaves, map_leaves
@@ -34,7 +35,7 @@ class WideMachine(Evaluator):
 
     def __init__(self, bound: BoundModule) -> None:
         super().__init__(bound.host_io(), bound.sizes)
-        self.module = rebuilt(
+        self.module = edited(
             bound.module, lambda op: replace(op, shape=map_leaves(op.shape, lambda x: replace(x, dtype=_wide(x.dtype))))
         )
         narrow = [op for each in needs_first([bound.module.entry], callees) for op in each.instructions]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from explorer.base.arrays import Value
-from explorer.hlo.builder import Builder, make_module, relinked
-from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.builder import edited
+from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.order import callees, needs_first
 from explorer.reference.made_up import MadeUpData
 
 
@@ -17,20 +19,11 @@ def made_up_constants(module: Module) -> dict[Instruction, Value]:
 
 
 def fill_constants(module: Module) -> Module:
-    """The module with made-up data in them. If it has none, the module itself."""
-    if not left_out_constants(module):
+    """The module with made-up data in them, or itself if it lacks none."""
+    return with_literals(module, made_up_constants(module)) if left_out_constants(module) else module
+
+
+def with_literals(module: Module, literals: Mapping[Instruction, Value]) -> Module:
+    if not literals:
         return module
-    literals = made_up_constants(module)
-    rebuilt: dict[Computation, Computation] = {}
-    for computation in needs_first([module.entry], callees):
-        if not any(op in literals or relinked(op, rebuilt) for op in computation.instructions):
-            continue
-        b, new = Builder(computation.name), dict[Instruction, Instruction]()
-        for op in computation.instructions:
-            if op in literals:
-                with b.deriving("made_up", op):
-                    new[op] = b.add("constant", name=op.name, shape=op.shape, literal=literals[op])
-            else:
-                new[op] = b.copy(op, [new[x] for x in op.operands], **relinked(op, rebuilt))
-        rebuilt[computation] = b.finish(new[computation.root])
-    return make_module(module.name, rebuilt[module.entry], module.attributes)
+    return edited(module, lambda op: replace(op, attributes={"literal": literals[op]}) if op in literals else op)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from explorer.answers.values.bound_module import BoundModule, rebuilt
+from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.walk import flat
 from explorer.base.arrays import Value
 from explorer.base.dtypes import F32, TOKEN, Array
 from explorer.base.symbolic import Expr, evaluate
 from explorer.compiler.passes.inline import check_size, inline
-from explorer.hlo.builder import Builder, make_module
+from explorer.hlo.builder import Builder, edited, make_module
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import ArrayShape, Shape, is_static, map_leaves
@@ -37,7 +37,7 @@ def flattened(bound: BoundModule) -> BoundModule:
 
     check_size(bound.module)
     is_fixed = all(is_static(op.shape) for op in bound.module.entry.parameters)
-    return replace(bound, module=inline(bound.module if is_fixed else rebuilt(bound.module, static)).module)
+    return replace(bound, module=inline(bound.module if is_fixed else edited(bound.module, static)).module)
 
 
 def inside(bound: BoundModule, computation: Computation, argument: Value) -> BoundModule:
