@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from explorer.base.dtypes import Array
+from explorer.base.errors import HloError
 
 Size = int | Sequence[int]
 Argument = int | np.generic
@@ -15,6 +16,15 @@ Argument = int | np.generic
 Kernel = Any
 Event = Any
 """Handles that mean something only to the device that gave them. They are released when no longer referred to."""
+Command = Callable[[], None]
+
+
+class KernelCall(NamedTuple):
+    kernel: Kernel
+    grid: Size
+    block: Size
+    arguments: Sequence[Argument]
+    shared: int = 0  # bytes of dynamic shared memory
 
 
 class Device(Protocol):
@@ -26,7 +36,6 @@ class Device(Protocol):
     """Bytes a second, from the memory's clock and width. The simulator has none."""
     is_simulated: bool
     """If so, the events raise: there is no time to tell."""
-    has_graphs: bool
 
     def allocate(self, size: int, name: str = "") -> int:
         """Uninitialised memory, aligned to 256 bytes. The simulator calls it `name` when it reports a fault."""
@@ -48,8 +57,7 @@ class Device(Protocol):
 
     def load_module(self, ptx: str) -> Mapping[str, Kernel]: ...
 
-    def launch(self, kernel: Kernel, grid: Size, block: Size, arguments: Sequence[Argument], shared: int = 0) -> None:
-        """`shared` is the number of bytes of dynamic shared memory."""
+    def launch(self, call: KernelCall) -> None: ...
 
     def synchronise(self) -> None:
         """Waits for all work that this device was given. Like every wait here, it can be interrupted."""
@@ -62,7 +70,23 @@ class Device(Protocol):
     def flush_l2(self) -> None:
         """Evicts everything from the L2 cache, for a cold timing."""
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Calls `work` once, holding back what it does, and returns a function that does it: as a CUDA graph if
-        `has_graphs`. `work` may call only `launch`.
-        """
+    def record(self, calls: Sequence[KernelCall]) -> Command:
+        """A function that launches them in order: as one CUDA graph, where the driver's binding has those."""
+
+
+def typed_arguments(arguments: Sequence[Argument]) -> list[np.generic]:
+    for position, argument in enumerate(arguments):
+        if not (isinstance(argument, np.generic) or (type(argument) is int and 0 <= argument < 2**64)):
+            raise HloError(f"kernel argument {position} is {argument!r}, not an address or a NumPy scalar")
+    return [argument if isinstance(argument, np.generic) else np.uint64(argument) for argument in arguments]
+
+
+def bytes_to_send(array: Array) -> Array:
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+
+
+def bytes_to_fill(array: Array) -> Array:
+    if not (array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative):
+        raise HloError("only a writable, C-contiguous array in the machine's byte order can be filled from the device")
+    return array.reshape(-1).view(np.uint8)

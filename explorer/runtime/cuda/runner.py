@@ -16,7 +16,7 @@ from explorer.base.errors import HloError
 from explorer.base.symbolic import Var, evaluate
 from explorer.reference.host_io import HostIO
 from explorer.runtime import callbacks
-from explorer.runtime.cuda.device import Device, Kernel
+from explorer.runtime.cuda.device import Command, Device, Kernel, KernelCall
 from explorer.runtime.cuda.device_array import DeviceArray, device_array
 from explorer.runtime.cuda.program import (
     ARGUMENT_ALIGNMENT,
@@ -31,7 +31,7 @@ from explorer.runtime.cuda.program import (
     WhileLoop,
     every_step,
 )
-from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Replay, Work, as_graphs
+from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Work, as_graphs
 from explorer.runtime.cuda.workspace import Workspace
 from explorer.runtime.executable import RunnerInputs
 from explorer.runtime.timer import Budget, Timer, seconds_of
@@ -113,19 +113,18 @@ class DeviceRunner:
             raise
         self._spare.append(workspace)
 
-    def record(self, launches: Sequence[DeviceLaunch]) -> Replay:
-        def issue_all() -> None:
-            for launch in launches:
-                self.issue(launch)
-
-        return self.device.record(issue_all)
+    def record(self, launches: Sequence[DeviceLaunch]) -> Command:
+        return self.device.record(list(map(self._kernel_call, launches)))
 
     def issue(self, launch: DeviceLaunch) -> None:
+        self.device.launch(self._kernel_call(launch))
+
+    def _kernel_call(self, launch: DeviceLaunch) -> KernelCall:
         function, blocks, addresses, sizes = launch
         if blocks > _MOST_BLOCKS:
             raise HloError(f"{function.kernel.name} needs {blocks:,} blocks, more than a GPU's grid holds")
         arguments = [*addresses, *map(function.size_dtype.numpy.type, sizes)]
-        self.device.launch(self._kernels[function.symbol], blocks, function.threads, arguments)
+        return KernelCall(self._kernels[function.symbol], blocks, function.threads, arguments)
 
 
 class Host(Protocol):
@@ -152,7 +151,7 @@ class DeviceCall:
             if isinstance(given, DeviceArray) and given.is_contiguous and given.address % ARGUMENT_ALIGNMENT == 0
         }
         self._held: list[Work] = []
-        self._replays: list[Replay] | None = None  # all so far, as long as nothing has come back to the host
+        self._replays: list[Command] | None = None  # all so far, as long as nothing has come back to the host
 
     def upload(self) -> None:
         for buffer, given in self._arguments.items():

@@ -12,7 +12,7 @@ from typing import Any
 
 from explorer.base.dtypes import Array
 from explorer.base.symbolic import evaluate
-from explorer.runtime.cuda.device import Device, Event, Kernel
+from explorer.runtime.cuda.device import Device, Event, Kernel, KernelCall
 from explorer.runtime.cuda.program import BufferView, DeviceFunction, DeviceKernel, HostStep
 from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
 from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Work, tally
@@ -54,7 +54,7 @@ class Stopwatch:
         if queued:
             if self._cold:
                 device.flush_l2()
-            device.launch(_pauses[device], 1, 1, [])
+            device.launch(KernelCall(_pauses[device], 1, 1, []))
         start = device.record_event()
         work()
         return start, device.record_event()

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+from explorer.runtime.cuda.device import Command
 from explorer.runtime.cuda.program import DeviceFunction
 
 LONGEST_GRAPH = 512  # launches
-Replay = Callable[[], None]
 
 
 class DeviceLaunch(NamedTuple):
@@ -44,9 +44,9 @@ def _unrolled(work: Sequence[Work]) -> list[DeviceLaunch]:
     return [x for item in work for x in (_unrolled(item.body) * item.times if isinstance(item, Repeat) else [item])]
 
 
-def as_graphs(work: Sequence[Work], record: Callable[[Sequence[DeviceLaunch]], Replay]) -> Replay:
+def as_graphs(work: Sequence[Work], record: Callable[[Sequence[DeviceLaunch]], Command]) -> Command:
     """A long loop is one graph of many steps, launched again and again, so Python sees few of its steps."""
-    replays: list[Replay] = []
+    replays: list[Command] = []
     held: list[DeviceLaunch] = []
 
     def close() -> None:
@@ -65,7 +65,7 @@ def as_graphs(work: Sequence[Work], record: Callable[[Sequence[DeviceLaunch]], R
     return partial(_play, replays, 1)
 
 
-def _play(replays: Sequence[Replay], times: int) -> None:
+def _play(replays: Sequence[Command], times: int) -> None:
     for _ in range(times):
         for replay in replays:
             replay()

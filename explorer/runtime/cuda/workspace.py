@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from explorer.base.dtypes import Array, DType
 from explorer.base.symbolic import Var, evaluate
 from explorer.reference.made_up import make_up
-from explorer.runtime.cuda.device import Device
+from explorer.runtime.cuda.device import Command, Device
 from explorer.runtime.cuda.program import DeviceBuffer, DeviceProgram
-from explorer.runtime.cuda.work import Replay, Work
+from explorer.runtime.cuda.work import Work
 from explorer.system.free_memory import check_memory
 
 _MOST_BYTES_APART = 1 << 30
 _STAMP_BYTES = 8
+_ZONE = 1 << 16  # bytes
 
 
 class Workspace:
@@ -26,8 +28,8 @@ class Workspace:
 
     def __init__(self, device: Device, program: DeviceProgram, sizes: Mapping[Var, int]) -> None:
         self.device, self.sizes = device, sizes
-        self.graphs: dict[tuple[Work, ...], Replay] = {}
-        self.whole: tuple[Mapping[DeviceBuffer, int], list[Replay]] | None = None  # a run, with its borrowed arguments
+        self.graphs: dict[tuple[Work, ...], Command] = {}
+        self.whole: tuple[Mapping[DeviceBuffer, int], list[Command]] | None = None  # a run, with its borrowed arguments
         self._addresses: dict[DeviceBuffer, int] = {}
         self._owned: list[int] = []
         self.free = weakref.finalize(self, _free, device, self._owned)
@@ -65,6 +67,39 @@ class Workspace:
         stamps = _STAMP_BYTES * max((evaluate(shape.size, self.sizes) for shape in written), default=0)
         others = sum(self.bytes_of(buffer) for buffer in program.buffers if buffer.offset is None)
         return max(results, stamps) + temporaries + others
+
+
+class GuardedWorkspace(Workspace):
+    """A stray write leaves a trace in it, and so does an element that was never written.
+
+    It is for a program with no arena. Each buffer starts out filled with the byte for its type. A GPU has no guard
+    pages, so there a zone of the same bytes lies on each side. The simulator checks bounds itself.
+    """
+
+    def __init__(
+        self, device: Device, program: DeviceProgram, sizes: Mapping[Var, int], fill: Callable[[DType], int]
+    ) -> None:
+        super().__init__(device, program, sizes)
+        self._zone = 0 if device.is_simulated else _ZONE
+        for buffer in program.buffers:
+            whole = self.bytes_of(buffer) + 2 * self._zone
+            device.fill(start := self._allocate(whole, buffer.name), fill(buffer.shape.dtype), whole)
+            self._addresses[buffer] = start + self._zone
+            if buffer.data is not None:
+                device.copy_to_device(self.address(buffer), np.asarray(buffer.data))
+
+    def content(self, buffer: DeviceBuffer) -> Array:
+        return self._read(self.address(buffer), self.bytes_of(buffer))
+
+    def zones(self, buffer: DeviceBuffer) -> tuple[Array, Array]:
+        start = self.address(buffer)
+        return self._read(start - self._zone, self._zone), self._read(start + self.bytes_of(buffer), self._zone)
+
+    def _read(self, address: int, size: int) -> Array:
+        array = np.empty(size, np.uint8)
+        if size:
+            self.device.copy_to_host(array, address)
+        return array
 
 
 def _free(device: Device, addresses: list[int]) -> None:

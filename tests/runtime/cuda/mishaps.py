@@ -13,6 +13,7 @@ import pytest
 
 import explorer
 from explorer import HloError
+from explorer.runtime.cuda.device import KernelCall
 from explorer.runtime.cuda.drivers import open_device
 from explorer.runtime.cuda.work import LONGEST_GRAPH
 from tests.runtime.cuda.programs import PTX
@@ -122,7 +123,7 @@ def a_finaliser_and_a_fork_during_another_threads_call(stand_in):
 def a_kernel_that_faults(stand_in):
     program, device, unraisable = explorer.compile(DOUBLE, "cuda"), open_device(), []
     program(X)
-    device.launch(device.load_module(PTX)["reverse"], 1, 64, [device.allocate(8)])
+    device.launch(KernelCall(device.load_module(PTX)["reverse"], 1, 64, [device.allocate(8)]))
     for attempt in (device.synchronise, lambda: program(X), lambda: explorer.compile(DOUBLE, "cuda")):
         with pytest.raises(HloError, match=r"(?s)ILLEGAL_ADDRESS.*until Python restarts"):
             on_another_thread(attempt)

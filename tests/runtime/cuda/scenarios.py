@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from explorer import HloError
+from explorer.runtime.cuda.device import KernelCall
 from tests.runtime.cuda.programs import PTX
 
 X = np.arange(64, dtype=np.float32)
@@ -21,9 +22,9 @@ def a_sequence_of_kernels(device):
     kernels, x, y = device.load_module(PTX), device.allocate(256), device.allocate(256)
     assert list(kernels) == ["divide", "reverse"]
     device.copy_to_device(x, np.repeat(X, 2).astype(">f4")[::2])
-    device.launch(kernels["divide"], (np.int64(3), 1), 24, [np.int32(64), x, np.float32(2)])
+    device.launch(KernelCall(kernels["divide"], (np.int64(3), 1), 24, [np.int32(64), x, np.float32(2)]))
     device.copy_on_device(y, x, 256)
-    device.launch(kernels["reverse"], 1, (64, 1, 1), [y], shared=50_000)
+    device.launch(KernelCall(kernels["reverse"], 1, (64, 1, 1), [y], shared=50_000))
     device.fill(x, 0, 128)
     device.synchronise()
     assert (fetch(device, y) == X[::-1] / 2).all()
@@ -35,20 +36,18 @@ def a_sequence_of_kernels(device):
 def recording_and_replay(device):
     kernels, x = device.load_module(PTX), device.allocate(256)
     device.copy_to_device(x, X)
-
-    def work():
-        device.launch(kernels["divide"], 2, 32, [np.int32(64), x, np.float32(2)])
-        device.launch(kernels["reverse"], 1, 64, [x])
-
-    replay = device.record(work)
+    replay = device.record(
+        [
+            KernelCall(kernels["divide"], 2, 32, [np.int32(64), x, np.float32(2)]),
+            KernelCall(kernels["reverse"], 1, 64, [x]),
+        ]
+    )
     assert (fetch(device, x) == X).all()
     kernels = None  # A recording keeps its kernels loaded.
     device.synchronise()
     for _ in range(3):
         replay()
     assert (fetch(device, x) == X[::-1] / 8).all()
-    with pytest.raises(HloError, match="cannot copy to the host"):
-        device.record(lambda: fetch(device, x))
     device.free(x)
 
 
@@ -58,7 +57,7 @@ def calls_from_several_threads(device):
     def divided(divisor):
         x = device.allocate(256)
         device.copy_to_device(x, X)
-        device.record(lambda: device.launch(kernel, 1, 64, [np.int32(64), x, divisor]))()
+        device.record([KernelCall(kernel, 1, 64, [np.int32(64), x, divisor])])()
         result = fetch(device, x)
         device.free(x)
         return result
@@ -74,12 +73,12 @@ def mistakes_leave_it_usable(device):
         lambda: device.allocate(1 << 50),
         lambda: device.free(x + 8),
         lambda: device.copy_to_host(np.empty(128, np.float32)[::2], x),
-        lambda: device.launch(kernel, 0, 64, [x]),
-        lambda: device.launch(kernel, 1, (64, 32), [x]),
-        lambda: device.launch(kernel, 1, 64, [x, x]),
-        lambda: device.launch(kernel, 1, 64, [1.5]),
-        lambda: device.launch(kernel, 1, 64, [x], shared=1 << 20),
-        lambda: device.record(lambda: device.launch(kernel, 1, (64, 32), [x]))(),
+        lambda: device.launch(KernelCall(kernel, 0, 64, [x])),
+        lambda: device.launch(KernelCall(kernel, 1, (64, 32), [x])),
+        lambda: device.launch(KernelCall(kernel, 1, 64, [x, x])),
+        lambda: device.launch(KernelCall(kernel, 1, 64, [1.5])),
+        lambda: device.launch(KernelCall(kernel, 1, 64, [x], shared=1 << 20)),
+        lambda: device.record([KernelCall(kernel, 1, (64, 32), [x])])(),
     ]
     for mistake in mistakes:
         with pytest.raises(HloError):
@@ -93,7 +92,7 @@ def mistakes_leave_it_usable(device):
 def timing(device):
     kernel, x = device.load_module(PTX)["reverse"], device.allocate(256)
     device.copy_to_device(x, X)
-    replay = device.record(lambda: device.launch(kernel, 1, 64, [x]))
+    replay = device.record([KernelCall(kernel, 1, 64, [x])])
     for _ in range(3):
         device.flush_l2()
         start = device.record_event()

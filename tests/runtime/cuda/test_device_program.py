@@ -11,7 +11,6 @@ from explorer.hlo.shapes import ArrayShape
 from explorer.reference.host_io import HostIO
 from explorer.runtime.cuda.counting import count
 from explorer.runtime.cuda.drivers import SimulatedDevice
-from explorer.runtime.cuda.guard_zones import GuardedWorkspace
 from explorer.runtime.cuda.program import (
     BranchStep,
     BufferView,
@@ -23,6 +22,7 @@ from explorer.runtime.cuda.program import (
     LaunchStep,
 )
 from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
+from explorer.runtime.cuda.workspace import GuardedWorkspace
 from explorer.runtime.executable import RunnerInputs
 
 PTX = """.version 8.0

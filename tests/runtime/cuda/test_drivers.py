@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from explorer import HloError
+from explorer.runtime.cuda.device import KernelCall
 from explorer.runtime.cuda.drivers import SimulatedDevice, libcuda, open_device
 from explorer.simulator import Settings, SimulationError
 from tests.runtime.cuda import scenarios
@@ -19,14 +20,14 @@ def test_the_simulated_device(scenario):
 def test_the_simulated_device_adds_up_counters_and_gives_no_times():
     device = SimulatedDevice()
     kernel, x = device.load_module(PTX)["divide"], device.allocate(4096, "x.1")
-    device.launch(kernel, 8, 128, [np.int32(1024), x, np.float32(2)])
+    device.launch(KernelCall(kernel, 8, 128, [np.int32(1024), x, np.float32(2)]))
     assert (device.profiles["divide"].total.sectors, device.profiles["divide"].sampled) == (256, False)
     device.settings = Settings(sample_blocks=2)
-    device.launch(kernel, 8, 128, [np.int32(1024), x, np.float32(2)])
+    device.launch(KernelCall(kernel, 8, 128, [np.int32(1024), x, np.float32(2)]))
     profile = device.profiles["divide"]
     assert (profile.total.sectors, profile.sampled, profile.launches) == (320, True, 2)
     with pytest.raises(SimulationError, match=r"offset 4,096 of x\.1"):
-        device.launch(kernel, 2, 1024, [np.int32(1025), x, np.float32(2)])
+        device.launch(KernelCall(kernel, 2, 1024, [np.int32(1025), x, np.float32(2)]))
     with pytest.raises(HloError, match="no times"):
         device.record_event()
 

@@ -47,7 +47,6 @@ def test_whole_programs_on_the_stand_in(driver):
         _, seconds, times = timed(loop(7), driver, X, 0, cold=True)
         assert {round(1e3 * s) for kernel in times.kernels for s in kernel.seconds} == {2}
         assert {round(1e3 * s) for s in seconds} == {1 + sum(kernel.launches for kernel in times.kernels)}
-        assert program._executable.runner.device.has_graphs == (driver == "cuda-bindings")
     """
     run_on_stand_in(code, driver)
 
@@ -88,13 +87,9 @@ class Tallying(SimulatedDevice):
         super().__init__()
         self.recorded, self.launched, self.replays = [], Counter(), 0
 
-    def launch(self, kernel, *_):
-        self.recorded.append(kernel)
-
-    def record(self, work):
-        start = len(self.recorded)
-        work()
-        own = Counter(self.recorded[start:])
+    def record(self, calls):
+        self.recorded += calls
+        own = Counter(call.kernel for call in calls)
 
         def replay():
             self.replays += 1

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.runtime.cuda.device import Command
 from explorer.runtime.cuda.drivers.libcuda import AFTER_A_FORK, SPAWN, DriverError
-from explorer.runtime.cuda.drivers.recording import Command
 
 T = TypeVar("T")
 Dim3 = tuple[int, int, int]
@@ -41,7 +41,6 @@ class Driver(Protocol):
     """
 
     error: type[Exception]
-    has_graphs: bool
 
     def close(self) -> None: ...
     def name(self) -> str: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import re
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,10 +15,15 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.units import show_bytes
-from explorer.runtime.cuda.device import Argument, Size
+from explorer.runtime.cuda.device import (
+    Command,
+    KernelCall,
+    bytes_to_fill,
+    bytes_to_send,
+    typed_arguments,
+)
 from explorer.runtime.cuda.drivers.context import Context, Driver, PreparedLaunch, wait_until
 from explorer.runtime.cuda.drivers.libcuda import Libcuda
-from explorer.runtime.cuda.drivers.recording import Command, Recorder, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.simulator.program import MAX_BLOCK, MAX_GRID, dimensions
 from explorer.system.free_memory import keepers
 
@@ -48,31 +53,26 @@ class GpuDevice:
     def __init__(self, driver: Driver, libcuda: Libcuda) -> None:
         self._driver, self._libcuda, self._context = driver, libcuda, Context(driver)
         self._call = self._context.call
-        self._recorder: Recorder[tuple[PreparedLaunch, _Kernel]] = Recorder()
         self._addresses: set[int] = set()
         self._spare_events: list[Any] = []
         self._l2_filler = 0
         self._mark: _Handle | None = None
         self._launches_since_mark = 0
-        self.has_graphs = driver.has_graphs
         self.name, major, minor, kilohertz, bus_bits, self._l2_bytes = self._call(
             "describe the GPU", lambda: list[Any]([driver.name(), *map(driver.attribute, _ATTRIBUTES)])
         )
         self.capability = (major, minor)
         self.peak_bandwidth: float | None = 2 * kilohertz * 1e3 * bus_bits / 8 or None
 
-    def _issue(self, action: str, command: Command, *, after_the_rest: bool = False) -> None:
-        def issue() -> None:
-            if after_the_rest:
-                wait_until(self._driver.is_idle)
-                self._launches_since_mark = 0
+    def _after_the_rest(self, action: str, command: Command) -> None:
+        def wait_and_issue() -> None:
+            wait_until(self._driver.is_idle)
+            self._launches_since_mark = 0
             command()
 
-        self._recorder.forbid(action)
-        self._call(action, issue)
+        self._call(action, wait_and_issue)
 
     def allocate(self, size: int, name: str = "") -> int:
-        self._recorder.forbid("allocate")
         action = f"allocate {show_bytes(size)}" + f" for {name}" * bool(name)
         address = self._try_to_allocate(action, size)
         if not address:
@@ -103,26 +103,26 @@ class GpuDevice:
             hint = "Move it to GPU 0 or to the host. With PyCUDA, import pycuda.autoprimaryctx instead of autoinit."
             raise HloError("the array is on another GPU, or in a CUDA context of its own", hint=hint)
         if stream is not None:
-            self._issue("wait for an array", partial(self._libcuda.wait_for_stream, stream))
+            self._call("wait for an array", partial(self._libcuda.wait_for_stream, stream))
         return here
 
     def copy_to_device(self, address: int, array: Array) -> None:
         if array.size:
-            copy = partial(self._driver.copy_to_device, address, bytes_to_send(array))
-            self._issue("copy from the host", copy, after_the_rest=True)
+            self._after_the_rest(
+                "copy from the host", partial(self._driver.copy_to_device, address, bytes_to_send(array))
+            )
 
     def copy_to_host(self, array: Array, address: int) -> None:
         if array.size:
-            copy = partial(self._driver.copy_to_host, bytes_to_fill(array), address)
-            self._issue("copy to the host", copy, after_the_rest=True)
+            self._after_the_rest("copy to the host", partial(self._driver.copy_to_host, bytes_to_fill(array), address))
 
     def copy_on_device(self, destination: int, source: int, size: int) -> None:
         if size:
-            self._issue("copy on the GPU", partial(self._driver.copy_on_device, destination, source, size))
+            self._call("copy on the GPU", partial(self._driver.copy_on_device, destination, source, size))
 
     def fill(self, address: int, byte: int, size: int) -> None:
         if size:
-            self._issue("fill memory", partial(self._driver.fill, address, byte, size))
+            self._call("fill memory", partial(self._driver.fill, address, byte, size))
 
     def load_module(self, ptx: str) -> Mapping[str, _Kernel]:
         driver, target = self._driver, re.search(r"^\s*\.target\s+sm_(\d+)", ptx, re.MULTILINE)
@@ -137,18 +137,19 @@ class GpuDevice:
 
         return self._call("load the PTX", load)
 
-    def launch(self, kernel: _Kernel, grid: Size, block: Size, arguments: Sequence[Argument], shared: int = 0) -> None:
-        grid, block = dimensions(grid, "grid", MAX_GRID), dimensions(block, "block", MAX_BLOCK)
-        launch = PreparedLaunch(kernel.function, grid, block, _pack(typed_arguments(arguments)), int(shared))
-        action = f"launch {kernel.name}"
+    def launch(self, call: KernelCall) -> None:
+        self._call(f"launch {call.kernel.name}", partial(self._driver.launch, self._prepare(call)))
+
+    def _prepare(self, call: KernelCall) -> PreparedLaunch:
+        kernel, shared = call.kernel, int(call.shared)
+        grid, block = dimensions(call.grid, "grid", MAX_GRID), dimensions(call.block, "block", MAX_BLOCK)
         if shared > kernel.allowed_shared:  # Past 48 KiB, static and dynamic together, a kernel has to ask.
-            self._call(action, partial(self._driver.allow_shared, kernel.function, launch.shared))
+            self._call(f"launch {kernel.name}", partial(self._driver.allow_shared, kernel.function, shared))
             kernel.allowed_shared = shared
-        if not self._recorder.hold((launch, kernel)):
-            self._call(action, partial(self._driver.launch, launch))
+        return PreparedLaunch(kernel.function, grid, block, _pack(typed_arguments(call.arguments)), shared)
 
     def synchronise(self) -> None:
-        self._issue("wait for the GPU", lambda: None, after_the_rest=True)
+        self._after_the_rest("wait for the GPU", lambda: None)
 
     def record_event(self) -> _Handle:
         def record() -> _Handle:
@@ -157,7 +158,6 @@ class GpuDevice:
             self._driver.record_event(event.value)
             return event
 
-        self._recorder.forbid("take times")
         return self._call("record an event", record)
 
     def seconds_between(self, start: _Handle, end: _Handle) -> float:
@@ -173,13 +173,12 @@ class GpuDevice:
         self._l2_filler = self._l2_filler or self.allocate(size, "flushing the L2 cache")
         self.fill(self._l2_filler, 0, size)
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        held = self._recorder.collect(work)  # with the kernels, which so stay loaded
-        run, release = self._call("record a sequence", partial(self._driver.graph, [launch for launch, _ in held]))
+    def record(self, calls: Sequence[KernelCall]) -> Command:
+        run, release = self._call("record a sequence", partial(self._driver.graph, list(map(self._prepare, calls))))
 
         def replay() -> None:
-            self._issue("replay a sequence", run)
-            self._keep_pace(len(held))
+            self._call("replay a sequence", run)
+            self._keep_pace(len(calls))  # holding them also keeps their kernels loaded
 
         weakref.finalize(replay, self._context.releases.append, release)
         return replay

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
-from explorer.runtime.cuda.device import Argument, Event, Size
-from explorer.runtime.cuda.drivers.recording import Command, Recorder, bytes_to_fill, bytes_to_send, typed_arguments
+from explorer.runtime.cuda.device import (
+    Command,
+    Event,
+    KernelCall,
+    bytes_to_fill,
+    bytes_to_send,
+    typed_arguments,
+)
 from explorer.simulator.arguments import encode_arguments
 from explorer.simulator.kernel import DecodedKernel
 from explorer.simulator.memory import GlobalMemory
@@ -36,17 +42,14 @@ class SimulatedDevice:
     name = "PTX simulator"
     peak_bandwidth: float | None = None
     is_simulated = True
-    has_graphs = False
 
     def __init__(self, settings: Settings | None = None, capability: tuple[int, int] = (9, 0)) -> None:
         self.settings = settings or Settings()
         self.capability = capability
         self.profiles: dict[str, Profile] = {}
         self.memory = GlobalMemory()
-        self._recorder: Recorder[Command] = Recorder()
 
     def allocate(self, size: int, name: str = "") -> int:
-        self._recorder.forbid("allocate")
         with _lock:
             return self.memory.allocate(size, name)
 
@@ -58,22 +61,18 @@ class SimulatedDevice:
         raise HloError("the simulator cannot read a GPU's memory")
 
     def copy_to_device(self, address: int, array: Array) -> None:
-        self._recorder.forbid("copy from the host")
         if array.size:
             self.memory.view(address, array.nbytes)[:] = bytes_to_send(array)
 
     def copy_to_host(self, array: Array, address: int) -> None:
-        self._recorder.forbid("copy to the host")
         if array.size:
             bytes_to_fill(array)[:] = self.memory.view(address, array.nbytes)
 
     def copy_on_device(self, destination: int, source: int, size: int) -> None:
-        self._recorder.forbid("copy on the GPU")
         if size:
             self.memory.view(destination, size)[:] = self.memory.view(source, size)
 
     def fill(self, address: int, byte: int, size: int) -> None:
-        self._recorder.forbid("fill memory")
         if size:
             self.memory.view(address, size).fill(byte)
 
@@ -84,20 +83,17 @@ class SimulatedDevice:
             weakref.finalize(program, self.free, symbol.address)
         return {name: _Loaded(program.kernel(name), program) for name in program.kernel_names}
 
-    def launch(self, kernel: _Loaded, grid: Size, block: Size, arguments: Sequence[Argument], shared: int = 0) -> None:
-        sizes = check_launch(kernel.kernel, grid, block, shared)
-        encoded, name = encode_arguments(kernel.kernel, typed_arguments(arguments)), kernel.kernel.name
-
-        def run() -> None:
-            profile = launch(kernel.kernel, self.memory, sizes[0], sizes[1], encoded, shared, self.settings)
-            with _lock:
-                self.profiles[name] = self.profiles[name] + profile if name in self.profiles else profile
-
-        if not self._recorder.hold(run):
-            run()
+    def launch(self, call: KernelCall) -> None:
+        kernel = call.kernel.kernel
+        grid, block = check_launch(kernel, call.grid, call.block, call.shared)
+        encoded = encode_arguments(kernel, typed_arguments(call.arguments))
+        profile = launch(kernel, self.memory, grid, block, encoded, call.shared, self.settings)
+        with _lock:
+            earlier = self.profiles.get(kernel.name)
+            self.profiles[kernel.name] = earlier + profile if earlier else profile
 
     def synchronise(self) -> None:
-        self._recorder.forbid("wait")
+        """Each launch has ended when it returns."""
 
     def record_event(self) -> NoReturn:
         raise _no_times()
@@ -108,13 +104,10 @@ class SimulatedDevice:
     def flush_l2(self) -> None:
         """There is no cache to flush."""
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        commands = self._recorder.collect(work)
-
+    def record(self, calls: Sequence[KernelCall]) -> Command:
         def replay() -> None:
-            self._recorder.forbid("replay a sequence")
-            for command in commands:
-                command()
+            for call in calls:
+                self.launch(call)
 
         return replay
 

@@ -9,9 +9,9 @@ from typing import Any
 from cuda.bindings import driver as cuda
 
 from explorer.base.dtypes import Array
+from explorer.runtime.cuda.device import Command
 from explorer.runtime.cuda.drivers.context import PreparedLaunch, T
 from explorer.runtime.cuda.drivers.libcuda import DriverError, Libcuda
-from explorer.runtime.cuda.drivers.recording import Command
 
 _LOG_BYTES = 1 << 14
 _PARAMETER_POINTER, _PARAMETER_SIZE, _PARAMETERS_END = 1, 2, 0
@@ -40,7 +40,6 @@ class _Extra:
 
 class BindingsDriver:
     error: type[Exception] = DriverError
-    has_graphs = True
 
     def __init__(self, libcuda: Libcuda) -> None:
         self._libcuda = libcuda

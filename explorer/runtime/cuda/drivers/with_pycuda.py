@@ -9,13 +9,12 @@ import numpy as np
 import pycuda.driver as cuda
 
 from explorer.base.dtypes import Array
+from explorer.runtime.cuda.device import Command
 from explorer.runtime.cuda.drivers.context import PreparedLaunch, T
-from explorer.runtime.cuda.drivers.recording import Command
 
 
 class PyCudaDriver:
     error: type[Exception] = cuda.Error
-    has_graphs = False
 
     def __init__(self) -> None:
         cuda.init()
