@@ -23,8 +23,8 @@ from explorer.hlo.shapes import ArrayShape
 from explorer.reference.host_io import HostIO
 from explorer.runtime.cpu.guard_pages import Fenced, changed_beside, reporting_faults
 from explorer.runtime.cpu.memory import address_of
-from explorer.runtime.cuda.guard_zones import GuardedWorkspace
 from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
+from explorer.runtime.cuda.workspace import GuardedWorkspace
 from explorer.system.free_memory import check_memory
 
 _MOST_NAMES = 4

@@ -14,8 +14,6 @@ from explorer.base.errors import HloError, Source, Span
 from explorer.system.scratch import Scratch
 from explorer.system.workers import Worker
 
-_PTX_TEXT = ".nv_debug_ptx_txt"
-
 
 @cache
 def find_libdevice() -> Path | None:
@@ -106,34 +104,27 @@ class SassLine:
     text: str
     kernel: str
     address: int | None = None
-    source_line: int | None = None
-    """The line of the `.loc` in force."""
     ptx_line: int | None = None
 
 
 def disassemble(cubin: bytes) -> list[SassLine]:
     with Scratch() as folder:
         Path(folder, "in.cubin").write_bytes(cubin)
-        done = _run("nvdisasm", ["-c", "-g", "-gp", "in.cubin"], folder)
+        done = _run("nvdisasm", ["-c", "-gp", "in.cubin"], folder)
     if done.returncode:
         raise HloError(f"nvdisasm refuses the cubin: {' '.join(done.stderr.split())}")
     lines: list[SassLine] = []
-    kernel, source_line, ptx_line = "", None, None
+    kernel, ptx_line = "", None
     for text in map(str.strip, done.stdout.splitlines()):
         if section := re.match(r"\.section\s+\.text\.([^,]+)", text):
-            kernel, source_line, ptx_line = section[1], None, None
-        elif place := re.match(r'//## File "(.*?)", line (\d+)', text):
-            if place[1].startswith(_PTX_TEXT):
-                ptx_line = int(place[2])
-            else:
-                source_line = int(place[2]) or None
+            kernel, ptx_line = section[1], None
+        elif place := re.match(r'//## File "\.nv_debug_ptx_txt.*?", line (\d+)', text):
+            ptx_line = int(place[1])
         elif instruction := re.match(r"/\*([0-9a-f]+)\*/\s*(.*)", text):
-            lines.append(
-                SassLine(" ".join(instruction[2].split()), kernel, int(instruction[1], 16), source_line, ptx_line)
-            )
+            lines.append(SassLine(" ".join(instruction[2].split()), kernel, int(instruction[1], 16), ptx_line))
         elif text.endswith(":") and not text.startswith((".text.", "//")):
             if not text.startswith(".L"):  # A new function: nvdisasm would let a slow path inherit the last line.
-                source_line = ptx_line = None
+                ptx_line = None
             lines.append(SassLine(text, kernel))
     return lines
 
@@ -157,30 +148,17 @@ _MULTIPROCESSORS = {
 _PARTITIONS, _PARTITION_REGISTERS, _REGISTER_UNIT = 4, 16384, 256
 
 
-@dataclass(frozen=True, slots=True)
-class Occupancy:
+class Occupancy(NamedTuple):
     """How much of a kernel one multiprocessor can hold at once. It is calculated, not measured."""
 
     blocks: int
-    warps: int
-    max_warps: int
-    limited_by: str
-    """One of "warps", "blocks", "registers" and "shared memory"."""
-
-    @property
-    def fraction(self) -> float:
-        return self.warps / self.max_warps
+    fraction: float  # of the warps that it could hold
+    limited_by: str  # "warps", "blocks", "registers" or "shared memory"
 
 
 def occupancy(arch: str, registers: int, shared: int, block: int) -> Occupancy:
     """For `registers` a thread, and `shared` bytes and `block` threads a block."""
-    found = re.fullmatch(r"sm_(\d+)[af]?", arch)
-    version = int(found[1]) if found else 0
-    if version not in _MULTIPROCESSORS:
-        known = ", ".join(f"sm_{number}" for number in sorted(_MULTIPROCESSORS))
-        raise HloError(f"the limits of {arch} are not known", hint=f"Known are {known}.")
-    if not 1 <= block <= 1024:
-        raise HloError(f"a block has 1 to 1,024 threads, not {block:,}")
+    version = int(arch.removeprefix("sm_").rstrip("af"))
     machine, warps = _MULTIPROCESSORS[version], _round_up(block, 32) // 32
     warp_registers = _round_up(32 * max(registers, 1), _REGISTER_UNIT)
     block_shared = _round_up(shared + 1024, 128) if version >= 80 else _round_up(shared, 256)  # The driver takes 1 KiB.
@@ -191,7 +169,7 @@ def occupancy(arch: str, registers: int, shared: int, block: int) -> Occupancy:
         "shared memory": 1024 * machine.shared_kib // max(block_shared, 1),
     }
     limit = min(limits, key=limits.__getitem__)
-    return Occupancy(limits[limit], limits[limit] * warps, machine.warps, limit)
+    return Occupancy(limits[limit], limits[limit] * warps / machine.warps, limit)
 
 
 def _round_up(value: int, unit: int) -> int:

@@ -19,12 +19,12 @@ def test_resources_and_linked_sass():
     }
     assert all(4 <= resources.registers <= 32 for resources in assembly.kernels.values())
     lines = toolkit.disassemble(assembly.cubin)
-    loads = {line.kernel: (line.source_line, line.ptx_line) for line in lines if "LDG" in line.text}
-    assert loads == {"divide": (20, line_of(PTX, "ld.global.f32")), "reverse": (40, line_of(PTX, "ld.global.b32"))}
+    loads = {line.kernel: line.ptx_line for line in lines if "LDG" in line.text}
+    assert loads == {"divide": line_of(PTX, "ld.global.f32"), "reverse": line_of(PTX, "ld.global.b32")}
     divide = [line for line in lines if line.kernel == "divide"]
     slow_path = divide[next(i for i, line in enumerate(divide) if line.text.startswith("$__internal_")) :]
     assert len(slow_path) > 10
-    assert {(line.source_line, line.ptx_line) for line in slow_path} == {(None, None)}
+    assert {line.ptx_line for line in slow_path} == {None}
 
 
 @needs_tools
