@@ -6,8 +6,8 @@ from argparse import Namespace
 
 import numpy as np
 
-from explorer.answers import racing
-from explorer.answers.checking import check
+from explorer.answers.running import racing
+from explorer.answers.running.checking import check
 from explorer.answers.running.execution import run_and_time
 from explorer.answers.running.run import MARKS, made_up_line
 from explorer.api.trace import exploration_of

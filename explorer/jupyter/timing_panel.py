@@ -13,8 +13,8 @@ import ipywidgets
 import numpy as np
 import traitlets
 
-from explorer.answers.checking import check
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.checking import check
 from explorer.answers.running.execution import has_events, or_simulator, places_to_run
 from explorer.answers.running.run import MARKS, headline, made_up_line, measure, method_of
 from explorer.base.errors import HloError

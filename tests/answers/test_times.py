@@ -6,7 +6,7 @@ import time
 import pytest
 
 import explorer
-from explorer.answers import racing
+from explorer.answers.running import racing
 from explorer.compiler.cpu.peak import PeakKeeper
 from explorer.record.measurements import Peak
 from explorer.runtime.timer import Timer
@@ -111,7 +111,7 @@ def test_on_a_gpu_both_sides_are_timed_in_one_way():
     """Events are made to read a whole hour, which no run by the wall clock does."""
     code = """
         import explorer
-        from explorer.answers import racing
+        from explorer.answers.running import racing
         from explorer.runtime.cuda.timing import Stopwatch
         from explorer.answers.compare.times import Contestant, compare_times
         from explorer.answers.running.arguments import complete

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers import racing
 from explorer.answers.compare.pair import compare_tab
+from explorer.answers.running import racing
 from explorer.view.snapshot import Snapshot
 from tests.views import documents_of
 

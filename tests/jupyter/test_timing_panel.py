@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.checking import check
 from explorer.answers.running import simulation
+from explorer.answers.running.checking import check
 from explorer.answers.running.execution import run_and_time
 from explorer.base import units
 from explorer.base.options import Options

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.checking import check_results
+from explorer.answers.running.checking import check_results
 from explorer.base.arrays import arrays_of, map_arrays
 from explorer.base.targets import CPU
 from explorer.hlo.builder import edited

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.checking import check
+from explorer.answers.running.checking import check
 from explorer.answers.running.execution import run_and_time
 from explorer.base.targets import CPU
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from explorer.answers.agreement import Verdict
-from explorer.answers.checking import compare_runs
 from explorer.answers.compare import pairing
 from explorer.answers.compare.matching import match_kernels
 from explorer.answers.compare.results import ComparedMemory, KernelGroup, KernelTotals, PeakMemory
@@ -17,6 +16,7 @@ from explorer.answers.compare.times import ComparedTimes, Contestant, compare_ti
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import find_memory
 from explorer.answers.running.arguments import complete, what_is_made_up
+from explorer.answers.running.checking import compare_runs
 from explorer.answers.running.execution import first_run, or_simulator
 from explorer.base import units
 from explorer.base.errors import HloError

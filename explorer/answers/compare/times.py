@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from explorer.answers import racing
+from explorer.answers.running import racing
 from explorer.answers.running.execution import has_events
 from explorer.base.errors import HloError
 from explorer.base.results import Result, Seconds, table_of

@@ -8,13 +8,13 @@ from contextlib import closing
 from typing import Any, Literal
 
 from explorer.answers.agreement import Verdict
-from explorer.answers.checking import check_results
 from explorer.answers.editing.code import KernelCode
 from explorer.answers.editing.messages import OVERRUN, EditReply, EditRequest, EditSide, EditStep, same_bits
 from explorer.answers.editing.results import Edit, EditTimes
 from explorer.answers.exploration import Exploration
-from explorer.answers.racing import spread, verdict
 from explorer.answers.running.arguments import complete
+from explorer.answers.running.checking import check_results
+from explorer.answers.running.racing import spread, verdict
 from explorer.base.errors import HloError
 from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation

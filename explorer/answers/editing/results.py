@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from explorer.answers.agreement import Kind
-from explorer.answers.racing import Difference, Spread
+from explorer.answers.running.racing import Difference, Spread
 from explorer.base import units
 from explorer.base.results import Result
 from explorer.base.tables import Section, Table

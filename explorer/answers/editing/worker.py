@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from explorer.answers import racing
 from explorer.answers.editing.code import EDITED, KernelCode
 from explorer.answers.editing.exposed_code import ExposedCode
 from explorer.answers.editing.guarding import GUARDS, ApartCodegen, GuardedRunner
 from explorer.answers.editing.messages import EditReply, EditRequest, EditSide, EditStep, same_bits
+from explorer.answers.running import racing
 from explorer.base.errors import HloError, Source
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner

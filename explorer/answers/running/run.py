@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from explorer.answers.agreement import Kind
-from explorer.answers.checking import check
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.checking import check
 from explorer.answers.running.execution import has_events, run_and_time, target_to_run
 from explorer.answers.running.profile import take_profile
 from explorer.answers.running.simulation import simulate_in_full

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from explorer.answers.exploration import Exploration, open_exploration
-from explorer.answers.racing import spread
 from explorer.answers.running.execution import check_gives_times, run_and_time, target_to_run
 from explorer.answers.running.profile import machine_of
+from explorer.answers.running.racing import spread
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.hlo.ir import Module
