@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim, Var
-from explorer.hlo.costs import ONCE, Cost, Frequency
+from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.devices import partition_count
-from explorer.hlo.ir import Module
+from explorer.hlo.ir import Instruction, Module
 from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.memory import MemoryTimeline
@@ -51,6 +51,15 @@ class Kernel:
     def origins(self) -> frozenset[str]:
         """The names of the input module's instructions that it was made from."""
         return self.lineage.origins
+
+
+def counted_kernel(op: Instruction, costs: Costs, schedules: Mapping[str, str], library: str = "") -> Kernel:
+    flops, moved, note = costs.of(op)
+    return Kernel(op.name, op.lineage, flops, moved, schedules, library, note, costs.frequency(op), costs.footprint(op))
+
+
+def in_one_run(kernels: Iterable[Kernel]) -> Cost:
+    return Cost.total(kernel.total for kernel in kernels)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,7 @@ from typing import Annotated
 from explorer.base import units
 from explorer.base.results import Bytes, Result, Seconds
 from explorer.base.tables import Section, Table
-from explorer.record.kernels import in_one_run
-from explorer.record.record import Kernel
+from explorer.record.record import Kernel, in_one_run
 
 
 class KernelTotals(Result):

@@ -18,8 +18,7 @@ from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, RunKer
 from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.record.kernels import counted_kernel, in_one_run
-from explorer.record.record import Kernel, Record, Unfused
+from explorer.record.record import Kernel, Record, Unfused, counted_kernel, in_one_run
 
 _CONTROL = {"while": "a loop of kernels", "conditional": "a choice between kernels"}
 _MOST_REASONS = 3  # of one edge, which may carry many values

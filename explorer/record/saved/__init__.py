@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import accumulate
@@ -24,12 +24,12 @@ from explorer.base.provenance import Rewrite
 from explorer.base.symbolic import variables
 from explorer.base.units import show_bytes
 from explorer.hlo.collector import collector_paused
+from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Module
 from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.parser import parse
 from explorer.hlo.verifier import verify
 from explorer.record.circumstances import Circumstances
-from explorer.record.kernels import with_frequencies
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.measurements import Measurements
 from explorer.record.memory import MemoryTimeline
@@ -159,7 +159,7 @@ def read(path: Path) -> tuple[Record, Measurements]:
         soundness.require(all(k.note or None not in (k.flops, k.bytes) for k in record.kernels), "a kernel has no cost")
         fused = record.fused
         if fused and not fused.problems and not any("frequency" in kernel for kernel in whole["kernels"]):
-            record.kernels = with_frequencies(record.kernels, fused)
+            record.kernels = _with_frequencies(record.kernels, fused)
         soundness.check_measurements(taken, {size.name for cost in costs for size in variables(cost)})
         return record, taken
     except _DAMAGE as error:
@@ -287,3 +287,10 @@ def _module(stage: _Stage, path: Path) -> Module:
             if op.span and (lineage := lines[bisect_right(ends, op.span.start)].lineage):
                 op.lineage = lineage
     return module
+
+
+def _with_frequencies(kernels: Sequence[Kernel], fused: Module) -> list[Kernel]:
+    """For the kernels of a trace that was saved before their launches were counted."""
+    costs = Costs(fused)
+    ops = {op.name: op for op in fused.instructions}
+    return [replace(k, frequency=costs.frequency(ops[k.name])) if k.name in ops else k for k in kernels]

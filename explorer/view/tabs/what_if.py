@@ -12,7 +12,7 @@ from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.targets import parse_targets
-from explorer.record.kernels import in_one_run
+from explorer.record.record import in_one_run
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.controls import Setting
 from explorer.view.questions import Question, Request

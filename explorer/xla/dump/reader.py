@@ -17,8 +17,7 @@ from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Instruction, Module, module_lines
 from explorer.hlo.parser import Parser
 from explorer.hlo.verifier import verify
-from explorer.record.kernels import counted_kernel
-from explorer.record.record import Record, Unfused
+from explorer.record.record import Record, Unfused, counted_kernel
 from explorer.record.stage import Line, Stage
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
