@@ -28,7 +28,7 @@ class ArrayGrid(Result):
     dims: list[int]
     plane: list[int]  # the one or two dimensions that show the most of what the op does
     margins: list[tuple[int, int]]  # for each dimension, how much padding is read before it and after it
-    table: int | None  # the table that holds its own values
+    table_: int | None  # the table that holds its own values
 
 
 class ReadFormula(Result):

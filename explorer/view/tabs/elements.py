@@ -74,7 +74,7 @@ def _picture(request: Request, op: int, result: int) -> ElementPicture:
         "results": len(leaves(analysis.op.shape)),
         "result": picture.result,
         "operands": [
-            OperandGrid(**grid, lineage=request.number(array.lineage))
+            OperandGrid(*grid.values(), lineage=request.number(array.lineage))
             for grid, (array, _) in zip(picture.operands, picture.arrays)
         ],
         "readings": picture.readings,
