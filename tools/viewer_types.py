@@ -127,7 +127,7 @@ def _dataclass_fields(cls):
 
 def _may_be_missing(cls, key, hint):
     if issubclass(cls, tuple):
-        return cls._field_defaults.get(key, ...) is None  # see view.encoding.trimmed
+        return cls._field_defaults.get(key, ...) is None  # see view.questions.trimmed
     return get_origin(hint) is NotRequired or (key in cls.__optional_keys__ and get_origin(hint) is not Required)
 
 

@@ -88,7 +88,7 @@ class Channel:
 
 def _progress(documents: Documents) -> tuple[object, ...]:
     """Changes when there is more to store."""
-    opened = sum("lines" in vars(stage) for stage in documents.record.stages) if stored.is_large(documents) else None
+    opened = sum("lines" in vars(stage) for stage in documents.record.stages) if documents.is_large else None
     pair = compare_tab(documents.exploration).pair
     measured = documents.exploration.simulated, json.dumps(documents.exploration.measurements), pair and pair.has_run
     return documents, measured, documents.exploration.reasons_wait, opened

@@ -21,23 +21,16 @@ from explorer.base.errors import HloError, Source, Span
 from explorer.hlo.ir import Module
 from explorer.jupyter import editor
 from explorer.jupyter.magic_line import Flags, SweepFlag, find_sweep, parse
-from explorer.jupyter.variables import Variables, make_call, pointing_at, text_of, uses
+from explorer.jupyter.variables import Variables, blaming, pointing_at, text_of, uses
 from explorer.jupyter.widget import view_of
 from explorer.runtime.compilation import Compilation
 from explorer.sources.readers import is_text
 from explorer.sources.text import load
 from explorer.system.interrupts import public_call
 from explorer.view.documents import documents_of
+from explorer.xla import functions
 from explorer.xla.dump import is_optimised
-from explorer.xla.functions import (
-    STAGES,
-    FunctionCall,
-    TracingError,
-    holds_arrays,
-    is_program,
-    is_stage,
-    on_copies,
-)
+from explorer.xla.functions import STAGES, FunctionCall, TracingError, is_stage
 
 _FILE_NAME = re.compile(r"[^'\"()\[\]]*(?:[/\\][^'\"()\[\]]*|\.(?:hlo|txt|mlir|zip|json))")
 
@@ -46,24 +39,7 @@ def register(shell: InteractiveShell) -> None:
     magics = _Magics(shell)
     shell.events.register("pre_run_cell", magics.note_cell)
     shell.Completer.custom_matchers.append(matcher)
-
-    @no_var_expand
-    @public_call
-    def hlo(line: str, cell: str | None = None) -> Trace:
-        """Show what the compiler makes of an HLO module.
-
-        %%hlo [name] [--target T ...] [--compiler explorer|xla] [--args x y ...] [--run] [--set option=value ...]
-              [--sweep N=256,1024,4096]
-            The cell holds a module or bare instructions. $N is a variable of the notebook. `name` receives the trace.
-            --sweep times the program at each value of N, and shows it at the largest.
-
-        %hlo EXPRESSION [the same flags]
-            A call of a JAX function, such as f(x, k=1); the path of a file or of a dump; or a Python expression for
-            text, a Path, a module, a Lowered or a Compiled.
-        """
-        return magics.present(line, cell)
-
-    shell.register_magic_function(hlo, "line_cell")
+    shell.register_magic_function(magics.hlo, "line_cell")
 
 
 @context_matcher()  # type: ignore[untyped-decorator]
@@ -86,7 +62,20 @@ class _Magics:
     def note_cell(self, info: ExecutionInfo) -> None:
         self._typed = info.raw_cell or ""
 
-    def present(self, line: str, body: str | None) -> Trace:
+    @no_var_expand
+    @public_call
+    def hlo(self, line: str, body: str | None = None) -> Trace:
+        """Show what the compiler makes of an HLO module.
+
+        %%hlo [name] [--target T ...] [--compiler explorer|xla] [--args x y ...] [--run] [--set option=value ...]
+              [--sweep N=256,1024,4096]
+            The cell holds a module or bare instructions. $N is a variable of the notebook. `name` receives the trace.
+            --sweep times the program at each value of N, and shows it at the largest.
+
+        %hlo EXPRESSION [the same flags]
+            A call of a JAX function, such as f(x, k=1); the path of a file or of a dump; or a Python expression for
+            text, a Path, a module, a Lowered or a Compiled.
+        """
         magic, notebook = "%hlo" if body is None else "%%hlo", Variables(self._shell.user_ns)
         typed = self._place(magic, line)
         sweep = find_sweep(_after(magic, typed), notebook)
@@ -102,10 +91,8 @@ class _Magics:
             trace, flags = explored(notebook.with_value(name, largest))
 
             def variant(value: Any) -> tuple[Compilation, Sequence[Any]]:
-                exploration = exploration_of(
-                    trace if value == largest else explored(notebook.with_value(name, value))[0]
-                )
-                return exploration.compilation, exploration.arguments
+                made = trace if value == largest else explored(notebook.with_value(name, value))[0]
+                return exploration_of(made).compilation, exploration_of(made).arguments
 
             with pointing_at(sweep.span):
                 take_sweep(exploration_of(trace), name, sweep.values, variant, shown=largest)
@@ -134,10 +121,10 @@ def _after(magic: str, header: Span) -> Span:
 
 def _sweep_size(trace: Trace, sweep: SweepFlag) -> None:
     name = sweep.variable
+    if not has_size(trace.module, name):
+        hint = f"Write ${name} where the size belongs, as in f32[${name},1024], or use {name} in the expression."
+        raise HloError(f"nothing here depends on {name}", sweep.span, hint)
     with pointing_at(sweep.span):
-        if not has_size(trace.module, name):
-            hint = f"Write ${name} where the size belongs, as in f32[${name},1024], or use {name} in the expression."
-            raise HloError(f"nothing here depends on {name}", hint=hint)
         take_sweep(exploration_of(trace), name, sweep.values, None)
 
 
@@ -180,16 +167,21 @@ def _source(expression: Span, variables: Variables) -> Any:
         if _FILE_NAME.fullmatch(text):
             return path  # `load` says that it is missing
         raise
-    if is_program(call):
+    if functions.is_program(call):
         return call
-    value = make_call(call, expression)
-    return call if holds_arrays([value]) and not is_stage(value, *STAGES) else value
+    value = _called(call, expression)
+    return call if functions.holds_arrays([value]) and not is_stage(value, *STAGES) else value
+
+
+def _called(call: FunctionCall, span: Span) -> Any:
+    with blaming(span):
+        return call.function(*call.args, **call.kwargs)
 
 
 def _made_by(call: FunctionCall, expression: Span, refusal: TracingError) -> Any:
     """A function of arrays may be one that returns something to explore, such as a Lowered."""
     with contextlib.suppress(HloError):
-        value = make_call(on_copies(call), expression)
+        value = _called(functions.on_copies(call), expression)
         if isinstance(value, str | os.PathLike | Module) or is_stage(value, *STAGES):
             return value
     raise refusal

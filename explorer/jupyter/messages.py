@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Literal, NotRequired, TypedDict
 
 
-class RunMessage(TypedDict):
-    """It gets no reply: the view's state tells how it goes."""
+class ActionMessage(TypedDict):
+    """A run gets no reply, since the view's state tells how it goes. "store" asks for one step of that work."""
 
-    action: Literal["run", "simulate"]
+    action: Literal["run", "simulate", "store"]
 
 
 class ReadMessage(TypedDict):
@@ -21,19 +21,13 @@ class OpenMessage(TypedDict):
     module: NotRequired[str]  # another module of the dump; with none, the other compiler
 
 
-class StoreMessage(TypedDict):
-    """Asks for one step of the work on what the notebook stores of an output."""
-
-    action: Literal["store"]
-
-
 class ExploreMessage(TypedDict):
     action: Literal["explore"]
     name: str  # of a file
     text: NotRequired[str]  # what the editor has of it
 
 
-Message = RunMessage | ReadMessage | OpenMessage | StoreMessage | ExploreMessage
+Message = ActionMessage | ReadMessage | OpenMessage | ExploreMessage
 
 
 class Envelope(TypedDict):

@@ -9,28 +9,26 @@ import gc
 import re
 import weakref
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from explorer.jupyter.widget import LiveView
+
 _MAGIC = re.compile(r"^%hlo .*", re.MULTILINE)
-
-
-class Closable(Protocol):
-    def close(self) -> None: ...
 
 
 @dataclass
 class _Shown:
     objects: weakref.WeakSet[object] = field(default_factory=weakref.WeakSet)
-    views: set[Closable] = field(default_factory=set)
+    views: set[LiveView] = field(default_factory=set)
     numbers: list[int] = field(default_factory=list)  # in `Out`
 
 
 _watchers: weakref.WeakKeyDictionary[Any, _Watcher] = weakref.WeakKeyDictionary()
 
 
-def note_display(shown: object, view: Closable | None = None) -> None:
+def note_display(shown: object, view: LiveView | None = None) -> None:
     """The cell that is running displays a trace or a comparison, in this view if there is one."""
     shell: Any = get_ipython()
     if shell and shell.displayhook.exec_result:
@@ -58,7 +56,7 @@ class _Watcher:
         gone = [self._by_cell.pop(each) for each in (cell, *_deleted_cells(shell)) if each in self._by_cell]
         if shown.views or shown.numbers:
             self._by_cell[cell] = shown
-        unseen = set[Closable]().union(*(each.views for each in gone))
+        unseen = set[LiveView]().union(*(each.views for each in gone))
         unseen.difference_update(*(each.views for each in self._by_cell.values()))
         self._outdated += [number for each in gone for number in each.numbers]
         del gone

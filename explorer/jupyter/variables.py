@@ -74,11 +74,6 @@ def _spell(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def make_call(call: FunctionCall, span: Span) -> Any:
-    with blaming(span):
-        return call.function(*call.args, **call.kwargs)
-
-
 @contextmanager
 def blaming(span: Span) -> Iterator[None]:
     try:

@@ -22,8 +22,7 @@ from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.timing_panel import TimingPanel
 from explorer.system import progress
 from explorer.view import assets, report, stored
-from explorer.view.documents import Documents, documents_of
-from explorer.view.encoding import pack
+from explorer.view.documents import Documents, documents_of, pack
 from explorer.view.first_look import FirstLook, first_look
 from explorer.view.questions import Listener
 
@@ -163,15 +162,11 @@ class LiveView(Listener):
         else:
             try:
                 if message["action"] == "open":
-                    reply(sender, message, partial(self._open, message.get("module")))
+                    reply(sender, message, partial(self.open, message.get("module")))
                 elif message["action"] == "read":
                     reply(sender, message, partial(self._read, message["key"]))
             finally:
                 self.viewer.progress = None
-
-    def _open(self, module: str | None) -> str:
-        self.open(module)
-        return ""
 
     def _read(self, key: str) -> str:
         if key == "report.html":
@@ -180,7 +175,7 @@ class LiveView(Listener):
         return self.documents.read(key, self)
 
 
-def reply(sender: Any, message: Message, make: Callable[[], str]) -> None:
+def reply(sender: Any, message: Message, make: Callable[[], str | None]) -> None:
     """Sends the text that `make` gives, or else why there is none."""
     id_ = cast(Envelope, message)["id"]
     try:
@@ -192,4 +187,4 @@ def reply(sender: Any, message: Message, make: Callable[[], str]) -> None:
         sender.send(KernelReply(id=id_, error=f"HLO Explorer stopped while making this: {error!r}"))
         raise
     else:
-        sender.send(KernelReply(id=id_), [pack(text)])
+        sender.send(KernelReply(id=id_), [pack(text or "")])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import threading
 from collections.abc import Callable, Iterator
@@ -17,8 +18,9 @@ from explorer.hlo.ir import count_instructions
 from explorer.record.record import KernelResources
 from explorer.record.stage import Stage
 from explorer.record.user_lines import user_lines
-from explorer.view import assets, heat
+from explorer.view import assets
 from explorer.view.graph import facts_of, stage_graph, unfused_edges
+from explorer.view.heat import simulator_heat
 from explorer.view.lineages import LineageInfo, LineageTable
 from explorer.view.measured import measured
 from explorer.view.overview import overview
@@ -26,7 +28,7 @@ from explorer.view.questions import PREFIX, Listener, Request, key_of, parse_key
 from explorer.view.tabs import QUESTIONS
 from explorer.view.text import stage_text
 
-LARGE = 400  # instructions. Past this, code is made only when it is asked for
+_LARGE = 400  # instructions. Past this, code is made only when it is asked for
 
 
 class Answered(TypedDict):
@@ -42,16 +44,10 @@ def _resources(request: Request) -> dict[str, list[KernelResources]]:
     return {target: [cast(KernelResources, asdict(used)) for used in find()] for target, find in found.items()}
 
 
-def _simulated(request: Request) -> heat.SimulatorHeat | None:
-    """Of the last run on the simulator. None before the first."""
-    simulated = request.exploration.simulated
-    return heat.describe(request, simulated) if simulated else None
-
-
 DOCUMENTS: dict[str, Callable[[Request], object]] = {
     "overview": overview,
     "resources": _resources,
-    "simulated": _simulated,
+    "simulated": simulator_heat,
     "measured": measured,
     "unfused": unfused_edges,
 }
@@ -72,6 +68,8 @@ def documents_of(exploration: Exploration) -> Documents:
 class Documents:
     def __init__(self, exploration: Exploration) -> None:
         self.exploration, self.record = exploration, (record := exploration.compilation.record)
+        self.instructions = count_instructions(record.module)
+        self.is_large = self.instructions > _LARGE
         # A kernel may answer a widget from one thread while a cell saves a report from another.
         self._lock = threading.RLock()
         self._lineages = LineageTable(user_lines(record))
@@ -84,10 +82,6 @@ class Documents:
         self._lineages.in_overview = len(self._lineages.entries)
 
     @property
-    def instructions(self) -> int:
-        return count_instructions(self.record.module)
-
-    @property
     def keys(self) -> list[str]:
         stages = list(enumerate(self.record.stages))
         graphs = [f"graph/{index}" for index, stage in stages if stage.kind == "hlo"]
@@ -96,10 +90,10 @@ class Documents:
 
     def first_keys(self) -> list[str]:
         """Those that a view opens with, as far as they are quick to make. panes.ts chooses the same."""
-        if self.record.traits.is_read_from_dumps or self.instructions > LARGE:
+        if self.record.traits.is_read_from_dumps or self.is_large:
             return []
-        first = {stage.name: index for index, stage in reversed(list(enumerate(self.record.stages)))}
         panes = {"python": "text", "input": "graph", "llvm": "text"}
+        first = {stage.name: index for index, stage in reversed(list(enumerate(self.record.stages)))}
         return ["overview", "unfused", *(f"{form}/{first[name]}" for name, form in panes.items() if name in first)]
 
     def stored_answers(self, with_values: bool = False, only: str | None = None) -> Iterator[str]:
@@ -143,3 +137,7 @@ def _answered(request: Request, key: str) -> Answered:
     if name not in (rows := answer_rows()):
         raise HloError(f"the viewer asked {name}, which is no question")
     return {"answer": as_json(rows[name](request.exploration, **keywords)), "lineages": []}
+
+
+def pack(document: str) -> bytes:
+    return gzip.compress(document.encode(), compresslevel=4, mtime=0)

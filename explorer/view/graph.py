@@ -13,6 +13,7 @@ import numpy as np
 from explorer.answers.facts import Facts, scope_of
 from explorer.answers.search import OPCODES
 from explorer.base import units
+from explorer.base.results import Result
 from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.queries import branches
@@ -20,9 +21,8 @@ from explorer.hlo.shapes import ArrayShape
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 from explorer.record.user_lines import Lines, user_lines
-from explorer.view.encoding import trimmed
 from explorer.view.lineages import LineageInfo
-from explorer.view.questions import Request
+from explorer.view.questions import Request, trimmed
 from explorer.xla.dump.reasons import UNKNOWN
 
 _EDGE_LABEL_WIDTH = 30
@@ -59,7 +59,7 @@ class GraphOp(NamedTuple):
     computations: list[int] | None = None
 
 
-class GraphComputation(TypedDict):
+class GraphComputation(Result):
     name: str
     ops: list[GraphOp]  # each follows its operands
     parameters: list[int]
@@ -79,7 +79,7 @@ class StageGraph(TypedDict):
     lineages: list[LineageInfo]
 
 
-class UnfusedInfo(TypedDict):
+class UnfusedInfo(Result):
     """An edge between two kernels that the compiler left."""
 
     producer: int
@@ -122,21 +122,16 @@ def stage_graph(request: Request, stage: Stage) -> StageGraph:
         callees = [indices[callee] for callee in _callees(op)]
         return trimmed(GraphOp(op.name, number, kinds[kind], inputs, scope, place, callees or None))
 
-    drawings: list[GraphComputation] = []
-    for computation in computations:
+    def draw(computation: Computation) -> GraphComputation:
         positions = {op: position for position, op in enumerate(computation.instructions)}
-        drawings.append(
-            {
-                "name": computation.name,
-                "ops": [describe(op, positions) for op in computation.instructions],
-                "parameters": [positions[parameter] for parameter in computation.parameters],
-                "root": positions[computation.root],
-                "runs": facts.costs.frequency_of_computation(computation).most,
-            }
-        )
+        ops = [describe(op, positions) for op in computation.instructions]
+        parameters = [positions[parameter] for parameter in computation.parameters]
+        runs = facts.costs.frequency_of_computation(computation).most
+        return GraphComputation(computation.name, ops, parameters, positions[computation.root], runs)
+
     return {
         "style": _style(),
-        "computations": drawings,
+        "computations": [*map(draw, computations)],
         "kinds": [*kinds],
         "scopes": [*scopes],
         "places": [found.places for found in places],
@@ -150,26 +145,18 @@ def stage_graph(request: Request, stage: Stage) -> StageGraph:
 def unfused_edges(request: Request) -> UnfusedEdges:
     # The node beside such an edge already names its library, and most edges on a CPU are of this kind.
     calls = {kernel.lineage for kernel in request.record.kernels if kernel.library}
-    edges = [
-        UnfusedInfo(
-            producer=request.number(edge.producer),
-            consumer=request.number(edge.consumer),
-            reason=edge.reason,
-            meaning=edge.meaning,
-            bytes=units.size(edge.bytes),
-            count=edge.bytes,
-            dot=_edge_label("A library call" if calls & {edge.producer, edge.consumer} else edge.meaning, edge.bytes),
-        )
-        for edge in request.exploration.unfused()
-    ]
+    edges = []
+    for edge in request.exploration.unfused():
+        producer, consumer, size = request.number(edge.producer), request.number(edge.consumer), units.size(edge.bytes)
+        dot = _edge_label("A library call" if calls & {edge.producer, edge.consumer} else edge.meaning, size)
+        edges.append(UnfusedInfo(producer, consumer, edge.reason, edge.meaning, size, edge.bytes, dot))
     return {"edges": edges, "lineages": request.new_lineages()}
 
 
-def _edge_label(meaning: str, size: int) -> str:
+def _edge_label(meaning: str, size: str) -> str:
     lines = textwrap.wrap(meaning.replace(UNKNOWN, "Reason unknown"), _EDGE_LABEL_WIDTH, max_lines=3, placeholder="…")
     dot = graphviz.Digraph()
-    label = _label(f" Not fused · {units.size(size)}", *(f" {line}" for line in lines))
-    dot.node("n", label, fontname="Arial", fontsize="9.5")
+    dot.node("n", _label(f" Not fused · {size}", *(f" {line}" for line in lines)), fontname="Arial", fontsize="9.5")
     return "".join(dot.body).strip().removeprefix("n")
 
 
@@ -221,10 +208,8 @@ def _detail(op: Instruction) -> str:
 
 
 def _short_shape(op: Instruction) -> str:
-    shape = op.shape
-    return (
-        str(shape) if isinstance(shape, ArrayShape) or len(shape.elements) <= 2 else f"({len(shape.elements)} elements)"
-    )
+    count = 1 if isinstance(op.shape, ArrayShape) else len(op.shape.elements)
+    return str(op.shape) if count <= 2 else f"({count} elements)"
 
 
 def _cut(text: str) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from explorer.base.errors import HloError
 from explorer.base.provenance import Lineage
-from explorer.runtime.cuda.counting import Simulated
 from explorer.simulator import LineCounters, SimulationError
 from explorer.view.questions import Request
 
@@ -43,8 +42,11 @@ class SimulatorHeat(TypedDict):
     fault: NotRequired[HeatFault]
 
 
-def describe(request: Request, simulated: Simulated) -> SimulatorHeat:
-    record, (outcome, program, targets, notes) = request.record, simulated
+def simulator_heat(request: Request) -> SimulatorHeat | None:
+    """Of the last run on the simulator. None before the first."""
+    if not request.exploration.simulated:
+        return None
+    record, (outcome, program, targets, notes) = request.record, request.exploration.simulated
     stages = [n for n, stage in enumerate(record.stages) if stage.kind == "ptx" and stage.target in targets]
     if program and not stages:
         notes = [*notes, _OTHER_CODE]

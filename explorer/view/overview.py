@@ -6,9 +6,10 @@ import platform
 from typing import TypedDict
 
 from explorer.base import units
+from explorer.base.results import Result
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.ops import OPS
-from explorer.record.record import Record
+from explorer.record.record import Kernel, Record
 from explorer.record.stage import Stage, StageKind
 from explorer.view.first_look import FirstLook
 from explorer.view.lineages import LineageInfo
@@ -40,7 +41,7 @@ class ModuleInfo(TypedDict):
     size: str
 
 
-class StageInfo(TypedDict):
+class StageInfo(Result):
     name: str
     title: str
     kind: StageKind
@@ -49,7 +50,7 @@ class StageInfo(TypedDict):
     took: Duration | None  # the time of its pass, where that was measured
 
 
-class KernelInfo(TypedDict):
+class KernelInfo(Result):
     name: str
     lineage: int
     flops: str  # this and the next are for one launch
@@ -60,7 +61,7 @@ class KernelInfo(TypedDict):
     library: str  # the one that runs it, if it is a call with no IR
 
 
-class DecisionInfo(TypedDict):
+class DecisionInfo(Result):
     topic: str
     subject: int
     choice: str
@@ -108,40 +109,10 @@ def overview(request: Request) -> Overview:
         "instructions": count_instructions(record.module),
         "targets": record.targets,
         "hasResources": bool(record.resources),
-        "stages": [
-            {
-                "name": stage.name,
-                "title": _title(stage),
-                "kind": stage.kind,
-                "target": stage.target,
-                "drawable": stage.kind == "hlo",
-                "took": None if stage.seconds is None else duration(stage.seconds),
-            }
-            for stage in record.stages
-        ],
-        "kernels": [
-            {
-                "name": kernel.name,
-                "lineage": number(kernel.lineage),
-                "flops": units.flops(kernel.flops),
-                "bytes": units.size(kernel.bytes),
-                "launches": kernel.launches,
-                "note": kernel.total.note,
-                "schedules": dict(kernel.schedules),
-                "library": kernel.library,
-            }
-            for kernel in record.kernels
-        ],
+        "stages": [_stage_info(stage) for stage in record.stages],
+        "kernels": [_kernel_info(kernel, number(kernel.lineage)) for kernel in record.kernels],
         "decisions": [
-            {
-                "topic": d.topic,
-                "subject": number(d.subject),
-                "choice": d.choice,
-                "reason": d.reason,
-                "target": d.target,
-                "byHost": d.by_host,
-            }
-            for d in record.decisions
+            DecisionInfo(d.topic, number(d.subject), d.choice, d.reason, d.target, d.by_host) for d in record.decisions
         ],
         "lineages": lineages,
         "help": {opcode: op.help for opcode, op in OPS.items() if opcode in opcodes},
@@ -156,7 +127,14 @@ def _module_name(record: Record) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _title(stage: Stage) -> str:
+def _stage_info(stage: Stage) -> StageInfo:
+    title = _TITLES.get(stage.name, f"After {stage.name}" if stage.kind == "hlo" else stage.name)
     if stage.kind == "asm" and stage.target in _ASSEMBLY:
-        return _ASSEMBLY[stage.target]
-    return _TITLES.get(stage.name, f"After {stage.name}" if stage.kind == "hlo" else stage.name)
+        title = _ASSEMBLY[stage.target]
+    took = None if stage.seconds is None else duration(stage.seconds)
+    return StageInfo(stage.name, title, stage.kind, stage.target, drawable=stage.kind == "hlo", took=took)
+
+
+def _kernel_info(kernel: Kernel, lineage: int) -> KernelInfo:
+    costs = units.flops(kernel.flops), units.size(kernel.bytes), kernel.launches, kernel.total.note
+    return KernelInfo(kernel.name, lineage, *costs, dict(kernel.schedules), kernel.library)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from explorer.answers.exploration import Exploration
 from explorer.base.provenance import Lineage
@@ -13,6 +13,7 @@ from explorer.record.record import Record
 from explorer.view.lineages import LineageInfo, LineageTable
 
 PREFIX = "ask/"
+_Row = TypeVar("_Row", bound=tuple[object, ...])
 
 
 class Listener:
@@ -51,7 +52,6 @@ class Request:
 @dataclass(frozen=True)
 class Question:
     """`answer` takes a Request and the viewer's keywords, and gives what JSON can hold or raises HloError.
-    The viewer's types are made from its annotations.
 
     `stored` gives the keywords of the answers that a report or a saved notebook holds, most wanted first.
     """
@@ -69,3 +69,8 @@ def key_of(name: str, keywords: Mapping[str, Any]) -> str:
 def parse_key(key: str) -> tuple[str, dict[str, Any]]:
     name, _, keywords = key.removeprefix(PREFIX).partition("/")
     return name, json.loads(keywords)
+
+
+def trimmed(row: _Row) -> _Row:
+    """For JSON only: a named tuple without its last field, if that is None. To the viewer, the field is optional."""
+    return cast(_Row, row[:-1]) if row[-1] is None else row

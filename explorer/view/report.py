@@ -15,8 +15,7 @@ from explorer.base.errors import HloError
 from explorer.base.files import replacing
 from explorer.hlo.collector import collector_paused
 from explorer.view import assets
-from explorer.view.documents import Documents, documents_of
-from explorer.view.encoding import pack
+from explorer.view.documents import Documents, documents_of, pack
 from explorer.view.snapshot import Snapshot
 
 # In characters of a stage's document. The records are half of it once it is packed, and their lines stay, empty.
@@ -46,15 +45,9 @@ _PAGE = """\
 """
 
 
-class PackedDocument(TypedDict):
-    data: str  # gzipped, in base 64
-
-
-class MissingDocument(TypedDict):
-    error: str
-
-
-ReportEntry = PackedDocument | MissingDocument
+class ReportEntry(TypedDict, total=False):
+    data: str  # the document, gzipped and in base 64
+    error: str  # or else why it is not there
 
 
 @collector_paused()
@@ -88,7 +81,7 @@ def render(documents: Documents, source: bool | None = None, values: bool = Fals
     )
 
 
-def _packed(document: str) -> PackedDocument:
+def _packed(document: str) -> ReportEntry:
     return {"data": base64.b64encode(pack(document)).decode()}
 
 

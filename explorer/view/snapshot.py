@@ -95,7 +95,7 @@ class Snapshot:
     """
 
     def __init__(self, live: Documents, source: bool | None = None, values: bool = False, paths: bool = False) -> None:
-        self._live, self._source, self._values, self._paths = live, source, values, paths
+        self._live, self._source, self._values, self._paths = live.exploration, source, values, paths
         self._opened = {(stage.name, stage.target) for stage in live.record.stages if "lines" in vars(stage)}
         own = live.exploration
         self.gate = self._gate(own)
@@ -104,7 +104,7 @@ class Snapshot:
             a, b = (shared if side is own else self._shared(side, self._gate(side)) for side in pair.sides)
             compare_tab(shared).pair = _RecordedPair(a, b, pair)
         self.record, self.documents = shared.compilation.record, documents_of(shared)
-        shared.simulated = live.exploration.simulated
+        shared.simulated = own.simulated
 
     def _gate(self, live: Exploration) -> Gate:
         return Gate(live.compilation.record, self._source, self._paths, self._values, live.static_numbers)
@@ -147,7 +147,7 @@ class Snapshot:
                     notes[f"text/{n}"] = f"{what}. To keep it, open it before you save."
             if self.record.resources:
                 notes["resources"] = f"the registers and occupancy of its {count} kernels."
-        if self._live.exploration.reasons_wait:
+        if self._live.reasons_wait:
             notes["unfused"] = "XLA's reasons for not fusing. To keep them, ask before you save."
         passes = sum(stage.is_lazy for stage in self.record.stages)
         if passes * self.documents.instructions > _MOST_INSTRUCTIONS_IN_PASSES:

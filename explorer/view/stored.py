@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.record.sharing import for_sharing
 from explorer.record.stage import Stage
 from explorer.view import assets
-from explorer.view.documents import LARGE, Documents
+from explorer.view.documents import Documents
 from explorer.view.preview import main_stages, preview
 from explorer.view.questions import key_of, parse_key
 from explorer.view.snapshot import About, Snapshot
@@ -52,13 +52,9 @@ class Stored(TypedDict):
 Bundle = TypedDict("Bundle", {"application/vnd.hlo-explorer+json": Stored, "text/html": str})
 
 
-def is_large(documents: Documents) -> bool:
-    return documents.instructions > LARGE
-
-
 def provisional(documents: Documents) -> Bundle:
     """What can be had at once: a preview of the stages that the view opens with in any case."""
-    record = replace(documents.record, stages=[]) if is_large(documents) else documents.record
+    record = replace(documents.record, stages=[]) if documents.is_large else documents.record
     record = for_sharing(record, private_numbers=documents.exploration.static_numbers)
     names = ["python", "input", "fusion", *([] if record.traits.is_read_from_dumps else ["llvm"])]
     stages = [stage for stage in main_stages(record) if stage.name in names]
@@ -82,7 +78,7 @@ def in_steps(documents: Documents, outcome: str) -> Iterator[Bundle | None]:
     snapshot = Snapshot(documents)
 
     def is_at_hand(stage: Stage) -> bool:
-        return count <= LARGE or stage.name in ("python", "input", "fusion") or snapshot.was_opened(stage)
+        return not documents.is_large or stage.name in ("python", "input", "fusion") or snapshot.was_opened(stage)
 
     html = preview(snapshot.record, filter(is_at_hand, main_stages(snapshot.record)), snapshot.gate.message(outcome))
     yield None

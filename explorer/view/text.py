@@ -6,9 +6,8 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from explorer.record.stage import Line, SourcePlace, Stage
 from explorer.record.user_lines import UserLines
-from explorer.view.encoding import trimmed
 from explorer.view.lineages import LineageInfo
-from explorer.view.questions import Request
+from explorer.view.questions import Request, trimmed
 
 
 class SourceLine(TypedDict):

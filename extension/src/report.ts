@@ -7,7 +7,7 @@ const packed: Record<string, ReportEntry> = JSON.parse(document.getElementById("
 async function read(key: string): Promise<string> {
   const entry = packed[key];
   if (!entry) throw new Error("This report does not hold this. Open the trace in a notebook to see it.");
-  if ("error" in entry) throw new Error(entry.error);
+  if (entry.data === undefined) throw new Error(entry.error);
   return unpack(entry.data);
 }
 
