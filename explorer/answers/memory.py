@@ -18,9 +18,9 @@ from explorer.base.tables import Section
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import is_static, leaves
 from explorer.hlo.sizes import bind_sizes
-from explorer.record.buffer_lines import makers
 from explorer.record.memory import Home, MemoryTimeline, in_use
 from explorer.record.memory_estimate import estimate_memory
+from explorer.record.python.buffer_lines import makers
 from explorer.record.record import Record
 
 _SHOWN = 8

@@ -13,8 +13,8 @@ from explorer.base.errors import HloError, did_you_mean
 from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, suggest
+from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Record
-from explorer.record.user_lines import user_lines
 
 _ASYNCHRONOUS = ("async", "copy", "all-gather", "all-reduce", "collective-permute")
 OPCODES = (

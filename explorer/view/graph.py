@@ -18,9 +18,9 @@ from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape
+from explorer.record.python.user_lines import Lines, user_lines
 from explorer.record.record import Record
 from explorer.record.stage import Stage
-from explorer.record.user_lines import Lines, user_lines
 from explorer.view.lineages import LineageInfo
 from explorer.view.questions import Request, trimmed
 from explorer.xla.dump.reasons import UNKNOWN

@@ -15,7 +15,7 @@ from explorer.hlo.costs import Frequency
 from explorer.hlo.ir import Module
 from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
-from explorer.record.user_lines import UserLines
+from explorer.record.python.user_lines import UserLines
 
 _LONGEST_SHAPE = 200
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, NotRequired, TypedDict
 
+from explorer.record.python.user_lines import UserLines
 from explorer.record.stage import Line, SourcePlace, Stage
-from explorer.record.user_lines import UserLines
 from explorer.view.lineages import LineageInfo
 from explorer.view.questions import Request, trimmed
 

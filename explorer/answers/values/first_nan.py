@@ -16,7 +16,7 @@ from explorer.answers.values.non_finite import NonFinite, NonFiniteCount, NonFin
 from explorer.answers.values.walk import Progress, silent
 from explorer.base.results import Result, Rows
 from explorer.base.tables import Section, Table
-from explorer.record.python_source import code_at
+from explorer.record.python.source import code_at
 
 _NAMES = {"nan": "NaN", "inf": "Inf"}
 _FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."

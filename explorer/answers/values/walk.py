@@ -15,7 +15,7 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
-from explorer.record.user_lines import UserLines
+from explorer.record.python.user_lines import UserLines
 from explorer.reference.control import branch_of
 from explorer.reference.evaluator import SEMANTICS
 

@@ -33,7 +33,7 @@ from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.measurements import Measurements
 from explorer.record.memory import MemoryTimeline
-from explorer.record.python_source import mark_files, with_places
+from explorer.record.python.source import mark_files, with_places
 from explorer.record.record import Decision, Kernel, KernelResources, LaunchSize, PassRun, Record, Unfused
 from explorer.record.saved import soundness
 from explorer.record.saved.codec import Codec

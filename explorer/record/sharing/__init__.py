@@ -18,8 +18,8 @@ from explorer.hlo.ir import TABLES, Instruction, Module
 from explorer.hlo.scanner import quote, unquote
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.measurements import Measurements
-from explorer.record.python_files import without_folder
-from explorer.record.python_source import python_stage
+from explorer.record.python.files import without_folder
+from explorer.record.python.source import python_stage
 from explorer.record.record import Record
 from explorer.record.sharing.constants import Constants
 from explorer.record.sharing.listings import Listings

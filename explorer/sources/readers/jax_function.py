@@ -11,7 +11,7 @@ from explorer.base.errors import HloError
 from explorer.base.targets import CPU
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
-from explorer.record.python_source import python_stage
+from explorer.record.python.source import python_stage
 from explorer.sources.arguments import as_traced, for_function
 from explorer.sources.keywords import Keywords
 from explorer.sources.opened import Compilable, Opened

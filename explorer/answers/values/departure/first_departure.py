@@ -32,9 +32,9 @@ from explorer.base.targets import CPU, SIM, Target
 from explorer.base.units import counted
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.passes.effects import is_random
-from explorer.record.python_source import code_at
+from explorer.record.python.source import code_at
+from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Kernel, Record
-from explorer.record.user_lines import user_lines
 from explorer.runtime.array_files import npz_of
 from explorer.runtime.cuda.discovery import why_no_gpu
 

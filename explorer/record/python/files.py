@@ -21,7 +21,7 @@ import psutil
 from explorer.hlo import metadata
 from explorer.hlo.metadata import Frame
 
-_OURS = Path(__file__).parent.parent
+_OURS = Path(__file__).parents[2]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LIBRARY, _CELL, _EXPLORER = "<library>", "<cell>", "<explorer>"
 _MOST_BYTES = 16 << 20

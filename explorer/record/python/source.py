@@ -11,11 +11,11 @@ from explorer.hlo import metadata
 from explorer.hlo.ir import TABLES, Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
 from explorer.hlo.scanner import quote, unquote
-from explorer.record.excerpts import excerpts
-from explorer.record.python_files import as_cell, as_library, is_cell, traced_text
+from explorer.record.python.excerpts import excerpts
+from explorer.record.python.files import as_cell, as_library, is_cell, traced_text
+from explorer.record.python.user_lines import UserLines
 from explorer.record.record import Record
 from explorer.record.stage import Line, SourcePlace, Stage
-from explorer.record.user_lines import UserLines
 
 _Made = Mapping[Frame, Sequence[Instruction]]
 _HEADING = re.compile(r"# (?:a )?(.+), line ([0-9]{1,18})")

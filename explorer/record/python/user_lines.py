@@ -15,10 +15,10 @@ from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
 from explorer.hlo.order import needs_first
-from explorer.record.missing_stacks import credit_stacked_values, fill_gaps
-from explorer.record.python_files import is_library, title_of
+from explorer.record.python.files import is_library, title_of
+from explorer.record.python.missing_stacks import credit_stacked_values, fill_gaps
+from explorer.record.python.traced_stacks import Stack, traced_stacks
 from explorer.record.record import Record
-from explorer.record.traced_stacks import Stack, traced_stacks
 
 _HEAVIEST_FIRST = ("convolution", "dot", "custom-call", "sort", "scatter", "reduce-window", "reduce")
 

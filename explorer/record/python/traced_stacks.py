@@ -15,7 +15,7 @@ from itertools import takewhile
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import Frame
-from explorer.record.python_files import is_in_explorer
+from explorer.record.python.files import is_in_explorer
 
 Stack = tuple[Frame, ...]  # innermost first
 Callers = Mapping[Computation, Sequence[Instruction]]

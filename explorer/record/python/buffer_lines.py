@@ -7,8 +7,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from explorer.record.memory import LiveBuffer, MemoryTimeline
+from explorer.record.python.user_lines import Lines, user_lines
 from explorer.record.record import Record
-from explorer.record.user_lines import Lines, user_lines
 
 _RESULT_NUMBER = re.compile(r"[.{]([0-9]{1,9})\}?")
 _MADE_BY_THE_PROGRAM = ("temporary", "result")

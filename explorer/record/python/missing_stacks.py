@@ -11,7 +11,7 @@ from collections.abc import Container, Iterator
 
 from explorer.hlo import metadata
 from explorer.hlo.ir import Computation, Instruction
-from explorer.record.traced_stacks import Stack
+from explorer.record.python.traced_stacks import Stack
 
 _GIVEN = ("parameter", "constant")
 _REARRANGES = ("reshape", "bitcast", "broadcast", "transpose", "copy", "concatenate")
