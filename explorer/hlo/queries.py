@@ -1,4 +1,4 @@
-"""Questions about an instruction that take more than one attribute to answer."""
+"""Questions about instructions that take more than one attribute to answer."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from explorer.base.dtypes import S32
 from explorer.base.symbolic import provably_less
 from explorer.hlo import attributes as kinds
 from explorer.hlo.attributes import Text
-from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import HINTS, OPS
+from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 
 
@@ -52,3 +53,12 @@ def topk_of(call: Instruction) -> int | None:
 def branches(conditional: Instruction) -> tuple[Computation, ...]:
     """A conditional's computations in the order of its operands: for a pred, the true one first."""
     return conditional["branch_computations"] or (conditional["true_computation"], conditional["false_computation"])
+
+
+def left_out_constants(module: Module) -> list[Instruction]:
+    instructions = (op for computation in needs_first([module.entry], callees) for op in computation.instructions)
+    return [op for op in instructions if op.opcode == "constant" and _has_gap(op["literal"])]
+
+
+def _has_gap(literal: object) -> bool:
+    return literal is None or (isinstance(literal, tuple) and any(map(_has_gap, literal)))

@@ -10,7 +10,7 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.targets import Target
 from explorer.hlo.ir import Module
-from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.queries import left_out_constants
 from explorer.record.record import Record
 from explorer.runtime.controls import Controls
 from explorer.runtime.cuda.program import DeviceProgram

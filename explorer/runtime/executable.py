@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Module
-from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.queries import left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.host_io import HostIO

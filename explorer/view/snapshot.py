@@ -13,7 +13,7 @@ from explorer.answers.compare.pair import Pair, compare_tab
 from explorer.answers.compare.times import ComparedTimes
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
-from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.queries import left_out_constants
 from explorer.record.changes.diff_text import Row
 from explorer.record.sharing import Gate
 from explorer.record.stage import Stage

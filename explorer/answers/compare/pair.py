@@ -23,7 +23,7 @@ from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.base.targets import Target
 from explorer.base.units import counted
-from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.queries import left_out_constants
 from explorer.record.changes.diff import hidden_constants
 from explorer.record.changes.diff_text import Row, diff_rows
 from explorer.record.record import Kernel, Record

@@ -19,9 +19,8 @@ from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Var
 from explorer.base.units import show_bytes
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.order import needs_first
-from explorer.hlo.queries import branches
+from explorer.hlo.queries import branches, left_out_constants
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import HostIO

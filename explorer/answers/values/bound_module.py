@@ -20,8 +20,7 @@ from explorer.base.targets import Target
 from explorer.compiler.plan.support import check_support
 from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Module
-from explorer.hlo.left_out import left_out_constants
-from explorer.hlo.queries import topk_of
+from explorer.hlo.queries import left_out_constants, topk_of
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.evaluator import Evaluator

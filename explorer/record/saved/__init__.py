@@ -26,8 +26,8 @@ from explorer.base.units import show_bytes
 from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Module
-from explorer.hlo.left_out import left_out_constants
 from explorer.hlo.parser import parse
+from explorer.hlo.queries import left_out_constants
 from explorer.hlo.verifier import verify
 from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses

@@ -8,7 +8,7 @@ from dataclasses import replace
 from explorer.base.arrays import Value
 from explorer.hlo.builder import edited
 from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.left_out import left_out_constants
+from explorer.hlo.queries import left_out_constants
 from explorer.reference.made_up import MadeUpData
 
 
