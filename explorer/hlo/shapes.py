@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from explorer.base.dtypes import DType
 from explorer.base.errors import Span
@@ -81,6 +81,8 @@ class TupleShape:
 
 
 Shape: TypeAlias = ArrayShape | TupleShape
+T = TypeVar("T")
+Nested: TypeAlias = "T | tuple[Nested[T], ...]"
 
 
 def leaves(shape: Shape) -> list[ArrayShape]:
@@ -88,6 +90,11 @@ def leaves(shape: Shape) -> list[ArrayShape]:
     if isinstance(shape, ArrayShape):
         return [shape]
     return [leaf for element in shape.elements for leaf in leaves(element)]
+
+
+def nest(shape: Shape, items: Iterator[T]) -> Nested[T]:
+    """The other way: an item for each leaf, in tuples like the shape's."""
+    return next(items) if isinstance(shape, ArrayShape) else tuple(nest(part, items) for part in shape.elements)
 
 
 def is_static(shape: Shape) -> bool:

@@ -9,10 +9,9 @@ import numpy as np
 from explorer.base.arrays import arrays_of
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Instruction
-from explorer.hlo.shapes import TupleShape
+from explorer.hlo.shapes import TupleShape, nest
 from explorer.reference.host_io import HostIO
 from explorer.runtime.fourier import transform
-from explorer.runtime.values import nest
 
 
 def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], host_io: HostIO) -> None:

@@ -16,12 +16,12 @@ from explorer.base.options import Options
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Module
 from explorer.hlo.queries import left_out_constants
-from explorer.hlo.shapes import ArrayShape, TupleShape
+from explorer.hlo.shapes import ArrayShape, TupleShape, nest
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.host_io import HostIO
 from explorer.reference.replicas import run_replicas
 from explorer.runtime.timer import MEASUREMENT, Budget, Timer, seconds_of
-from explorer.runtime.values import conform, nest
+from explorer.runtime.values import conform
 
 _READY = 0x101  # NumPy's flags for row-major and aligned
 

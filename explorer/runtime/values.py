@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -16,12 +16,6 @@ from explorer.system.free_memory import check_memory
 
 Adopt = Callable[[Any], Any]
 """Gives a stand-in with a `shape` and a `dtype` for an array that a target can read where it is, or else None."""
-
-
-def nest(shape: Shape, arrays: Iterator[Array]) -> Value:
-    if isinstance(shape, ArrayShape):
-        return next(arrays)
-    return tuple(nest(element, arrays) for element in shape.elements)
 
 
 def conform(module: Module, arguments: Sequence[Any], adopt: Adopt | None = None) -> list[Value]:

@@ -21,7 +21,7 @@ from explorer.compiler.plan.support import check_support
 from explorer.hlo.devices import is_partitioned
 from explorer.hlo.ir import Module
 from explorer.hlo.queries import left_out_constants, topk_of
-from explorer.hlo.shapes import Shape, TupleShape, leaves
+from explorer.hlo.shapes import Shape, TupleShape, leaves, nest
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, HostIO
@@ -29,7 +29,7 @@ from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants, with_literals
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.executable import discard
-from explorer.runtime.values import conform, nest
+from explorer.runtime.values import conform
 from explorer.system.free_memory import check_memory
 
 _SEED = 0

@@ -15,7 +15,7 @@ from explorer.base.provenance import Lineage
 from explorer.compiler.plan.facts import Fusion
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.queries import branches
-from explorer.hlo.shapes import ArrayShape, Shape, leaves
+from explorer.hlo.shapes import ArrayShape, Shape, leaves, nest
 from explorer.record.memory import Home
 
 T = TypeVar("T")
@@ -119,14 +119,10 @@ def _leaves(tree: Tree) -> list[Tensor]:
     return [tree] if isinstance(tree, Tensor) else [leaf for part in tree for leaf in _leaves(part)]
 
 
-def _like(shape: Shape, tensors: Iterator[Tensor]) -> Tree:
-    return next(tensors) if isinstance(shape, ArrayShape) else tuple(_like(part, tensors) for part in shape.elements)
-
-
 def _fresh(op: Instruction, home: Home = "temporary") -> Tree:
     shapes = leaves(op.shape)
     names = [op.name] if isinstance(op.shape, ArrayShape) else [f"{op.name}.{k}" for k in range(len(shapes))]
-    return _like(op.shape, (Tensor(name, shape, op.lineage, home) for name, shape in zip(names, shapes)))
+    return nest(op.shape, (Tensor(name, shape, op.lineage, home) for name, shape in zip(names, shapes)))
 
 
 def _literals(literal: Any, shape: Shape) -> list[Any]:
@@ -207,7 +203,7 @@ class _Sequencer:
         changing = [k for k, same in enumerate(unchanged) if not same and state[k].shape.dtype is not TOKEN]
         why = "the loop changes its state, and the first value is still needed or not ours to change"
         steps += [Copy(op, [first[k]], [state[k]], why) for k in changing]
-        tree = _like(op.shape, iter(state))
+        tree = nest(op.shape, iter(state))
         loop = Loop(op, [], [state[k] for k in changing], [], [], self.trips.get(op))
         if loop.trips is None:
             loop.reads = _leaves(self.run(op["condition"], [tree], loop.test))

@@ -9,7 +9,7 @@ from typing import Any
 from explorer.base.symbolic import Dim, Var, bounds, evaluate, variables
 from explorer.hlo.ir import Computation, Instruction, Module, count_instructions
 from explorer.hlo.queries import branches
-from explorer.hlo.shapes import ArrayShape, Shape, leaves
+from explorer.hlo.shapes import ArrayShape, Shape, leaves, nest
 
 # A computation is written out for each of its calls until the graph is this many times the module. Later calls share.
 _MOST_GROWTH = 8
@@ -164,18 +164,18 @@ class DataFlow:
             if node is not join:
                 join.later.append(node)
             last.append(join.inputs[0] if node is join else node)
-        return _nested(op.shape, iter(last))
+        return nest(op.shape, iter(last))
 
     def _joined(self, op: Instruction, trees: Sequence[Tree]) -> Tree:
         arriving = enumerate(zip(leaves(op.shape), *map(_flat, trees)))
         joins = [FlowNode("join", op, k, shape, nodes) for k, (shape, *nodes) in arriving]
         self.nodes += joins
-        return _nested(op.shape, iter(joins))
+        return nest(op.shape, iter(joins))
 
     def _nodes_of(self, opcode: str, op: Instruction, shape: Shape, inputs: Sequence[FlowNode]) -> Tree:
         nodes = [FlowNode(opcode, op, k, leaf, inputs) for k, leaf in enumerate(leaves(shape))]
         self.nodes += nodes
-        return _nested(shape, iter(nodes))
+        return nest(shape, iter(nodes))
 
 
 def _flat(tree: Tree) -> Iterator[FlowNode]:
@@ -184,7 +184,3 @@ def _flat(tree: Tree) -> Iterator[FlowNode]:
     else:
         for part in tree:
             yield from _flat(part)
-
-
-def _nested(shape: Shape, nodes: Iterator[FlowNode]) -> Tree:
-    return next(nodes) if isinstance(shape, ArrayShape) else tuple(_nested(part, nodes) for part in shape.elements)

@@ -12,6 +12,7 @@ from typing import Any
 
 from explorer.base.dtypes import Array
 from explorer.base.symbolic import evaluate
+from explorer.hlo.shapes import nest
 from explorer.runtime.cuda.device import Device, Event, Kernel, KernelCall
 from explorer.runtime.cuda.program import BufferView, DeviceFunction, DeviceKernel, HostStep
 from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
@@ -19,7 +20,6 @@ from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Work, tally
 from explorer.runtime.executable import Executable
 from explorer.runtime.runs import GpuKernelTime, GpuTiming
 from explorer.runtime.timer import Budget, Timer, seconds_of
-from explorer.runtime.values import nest
 
 _BUDGET = Budget(0.25, most_runs=50)  # for each kind of run
 _TIMED_LAUNCHES = 2  # of each function, in one run
