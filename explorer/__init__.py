@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from explorer.api.program import Program, compile
     from explorer.api.trace import Trace
     from explorer.simulator import simulate
-    from explorer.sources.text import load
+    from explorer.sources.loading import load
 
 __all__ = [
     "Comparison",
@@ -34,7 +34,7 @@ _LAZY = {
     "compare": "explorer.api.comparison",
     "compile": "explorer.api.program",
     "explore": "explorer.api.explore",
-    "load": "explorer.sources.text",
+    "load": "explorer.sources.loading",
     "simulate": "explorer.simulator",
 }
 

@@ -11,7 +11,7 @@ from explorer.base.options import Options
 from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.cpu.runner import NativeRunner
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from explorer.system.interrupts import public_call
 
 if TYPE_CHECKING:

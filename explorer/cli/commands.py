@@ -16,8 +16,8 @@ from explorer.base.errors import HloError, did_you_mean, showable
 from explorer.base.files import check_output, path_in, read_stream
 from explorer.cli.terminal import complain, say, say_json, working
 from explorer.record.stage import Stage
+from explorer.sources.loading import load, load_text
 from explorer.sources.readers import is_text
-from explorer.sources.text import load, load_text
 from explorer.xla.dump.optimised import is_optimised
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

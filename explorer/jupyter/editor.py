@@ -21,7 +21,7 @@ from explorer.hlo.op import REQUIRED, Attribute, Op
 from explorer.hlo.ops import OPS
 from explorer.hlo.sentences import sentence
 from explorer.jupyter.variables import Variables
-from explorer.sources.text import load_text
+from explorer.sources.loading import load_text
 
 MOST_CHARACTERS = 2_000_000
 _MOST_FAULTS, _MOST_NAMES, _LONGEST_INSTRUCTION = 100, 500, 4000

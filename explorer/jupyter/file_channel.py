@@ -13,7 +13,7 @@ from explorer.jupyter.channel import Channel
 from explorer.jupyter.messages import Message
 from explorer.jupyter.subshells import hear_interrupts
 from explorer.jupyter.widget import LiveView, reply
-from explorer.sources.text import load_text
+from explorer.sources.loading import load_text
 from explorer.view.first_look import first_look
 
 

@@ -24,8 +24,8 @@ from explorer.jupyter.magic_line import Flags, SweepFlag, find_sweep, parse
 from explorer.jupyter.variables import Variables, blaming, pointing_at, text_of, uses
 from explorer.jupyter.widget import view_of
 from explorer.runtime.compilation import Compilation
+from explorer.sources.loading import load
 from explorer.sources.readers import is_text
-from explorer.sources.text import load
 from explorer.system.interrupts import public_call
 from explorer.view.documents import documents_of
 from explorer.xla import functions

@@ -4,7 +4,7 @@ import pytest
 from explorer.answers.agreement import compare_values
 from explorer.base.arrays import describe
 from explorer.reference.made_up import made_up_arguments
-from explorer.sources.text import load
+from explorer.sources.loading import load
 
 MODULE = "a = f32[n,3] parameter(0)\nb = (s32[2*n], pred[], c64[<=5], token[]) parameter(1)\nc = bf16[] parameter(2)"
 

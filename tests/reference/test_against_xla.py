@@ -6,7 +6,7 @@ import pytest
 from benchmarks.xla_peer import compile_hlo
 from explorer import reference
 from explorer.hlo.ops import OPS
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from tests.cases import CASES
 
 NEWER_OPS = {"asin", "sinh", "fma"}

@@ -8,7 +8,7 @@ import pytest
 
 from explorer import reference
 from explorer.base.errors import HloError
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from tests.cases import CASES
 
 

@@ -10,7 +10,7 @@ from explorer.base.errors import HloError
 from explorer.hlo.ops import OPS
 from explorer.reference.host_io import HostIO
 from explorer.reference.replicas import run_replicas
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from tests.cases.case import case, random
 
 ECHO = """

@@ -10,7 +10,7 @@ from explorer import reference
 from explorer.answers.agreement import compare_values
 from explorer.base.errors import HloError
 from explorer.hlo.sizes import bind_sizes
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from explorer.xla import jaxlib_api
 from explorer.xla.convert import to_hlo_text
 

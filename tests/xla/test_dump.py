@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from explorer.base.errors import HloError
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from explorer.xla.dump import files, is_dump, read_dump
 
 

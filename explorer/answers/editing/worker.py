@@ -25,7 +25,7 @@ from explorer.runtime.cuda.timing import time_with_events
 from explorer.runtime.executable import Executable, Runner, discard
 from explorer.runtime.timer import Budget, Timer
 from explorer.simulator import LineCounters
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from explorer.system.workers import serve
 
 _PATIENCE = 10  # times the original's run, which an edit has on top of the time limit

@@ -14,9 +14,9 @@ from explorer.hlo.ir import Module
 from explorer.record.python.source import python_stage
 from explorer.sources.arguments import as_traced, for_function
 from explorer.sources.keywords import Keywords
+from explorer.sources.loading import load
 from explorer.sources.opened import Compilable, Opened
 from explorer.sources.readers.text import as_text
-from explorer.sources.text import load
 from explorer.xla import compile_from, functions, gpu_targets, remote
 from explorer.xla.functions import FunctionCall, is_stage
 from explorer.xla.stablehlo_stage import stablehlo_stage

@@ -10,9 +10,9 @@ from typing import Any, cast
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
 from explorer.sources.keywords import Keywords
+from explorer.sources.loading import load
 from explorer.sources.opened import Compilable, Opened, has_jax
 from explorer.sources.readers.dump import dumped
-from explorer.sources.text import load
 from explorer.xla import compile_from
 from explorer.xla.dump import is_optimised, read_optimised
 

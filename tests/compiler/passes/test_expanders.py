@@ -9,7 +9,7 @@ from explorer.hlo.builder import Builder, make_module
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.host_io import HostIO
 from explorer.reference.replicas import run_replicas
-from explorer.sources.text import load
+from explorer.sources.loading import load
 from tests.cases import CASES
 from tests.cases.case import case, given, random
 

@@ -24,7 +24,7 @@ from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
 from explorer.reference.control import branch_of
-from explorer.sources.text import load
+from explorer.sources.loading import load
 
 # Up to these, one trial returns the value of every op.
 _MOST_OPS_AT_ONCE, _MOST_BYTES_AT_ONCE = 300, 1 << 27
