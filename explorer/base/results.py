@@ -42,8 +42,8 @@ class Result(Displayed, dict[str, Any]):
 
     def __init_subclass__(cls) -> None:
         for field in dataclasses.fields(dataclasses.dataclass(cls, repr=False, eq=False)):  # type: ignore[arg-type]
-            if hasattr(dict, field.name):
-                raise TypeError(f"{cls.__name__}.{field.name} would hide a method of dict: call it {field.name}_")
+            if hasattr(Result, field.name):
+                raise TypeError(f"{cls.__name__}.{field.name} would hide a method: call it {field.name}_")
             setattr(cls, field.name, _stored_as_key(field.name.removesuffix("_"), "optional" in field.metadata))
 
     def sections(self) -> list[Section]:

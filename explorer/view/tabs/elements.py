@@ -74,8 +74,10 @@ def _picture(request: Request, op: int, result: int) -> ElementPicture:
         "results": len(leaves(analysis.op.shape)),
         "result": picture.result,
         "operands": [
-            OperandGrid(*grid.values(), lineage=request.number(array.lineage))
-            for grid, (array, _) in zip(picture.operands, picture.arrays)
+            OperandGrid(
+                grid.name, grid.shape, grid.dims, grid.plane, grid.margins, grid.table_, request.number(x.lineage)
+            )
+            for grid, (x, _) in zip(picture.operands, picture.arrays)
         ],
         "readings": picture.readings,
         "tables": [_cheap_table(analysis, number) for number in range(len(picture.tables))],
