@@ -27,7 +27,6 @@ from explorer.compiler.stages.memory import memory_of
 from explorer.compiler.stages.stores import store_sites
 from explorer.hlo import devices
 from explorer.hlo.builder import Names
-from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import PassRun, Record
@@ -39,6 +38,7 @@ from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.runtime.cuda.program import DeviceProgram
 from explorer.runtime.executable import Executable, Interpreter
 from explorer.runtime.runs import KernelTimes, Run
+from explorer.system.collector import collector_paused
 
 _PREVIEW = "This is the input alone. Passes, kernels and code follow once the module is compiled."
 

@@ -8,12 +8,12 @@ from itertools import accumulate
 
 from explorer.base.errors import HloError, Source, Span
 from explorer.base.files import path_in, plain_text, read_text
-from explorer.hlo.collector import collector_paused
 from explorer.hlo.documents import Part, find_modules, without_log_lines
 from explorer.hlo.ir import Module
 from explorer.hlo.parser import parse
 from explorer.hlo.scanner import BLANK
 from explorer.hlo.verifier import verify
+from explorer.system.collector import collector_paused
 from explorer.system.interrupts import public_call
 
 _ON_ONE_LINE = re.compile(r"""\s*+(?:b?["']|HloModule [^"\\\n]*+\\n)[^\n]*+\s*+""")

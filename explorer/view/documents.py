@@ -13,11 +13,11 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.table import ANSWERS
 from explorer.base.errors import HloError
 from explorer.base.results import as_json
-from explorer.hlo.collector import collector_paused
 from explorer.hlo.ir import count_instructions
 from explorer.record.python.user_lines import user_lines
 from explorer.record.record import KernelResources
 from explorer.record.stage import Stage
+from explorer.system.collector import collector_paused
 from explorer.view import assets
 from explorer.view.graph import facts_of, stage_graph, unfused_edges
 from explorer.view.heat import simulator_heat

@@ -13,7 +13,7 @@ from typing import TypedDict
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.base.files import replacing
-from explorer.hlo.collector import collector_paused
+from explorer.system.collector import collector_paused
 from explorer.view import assets
 from explorer.view.documents import Documents, documents_of, pack
 from explorer.view.snapshot import Snapshot

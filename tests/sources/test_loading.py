@@ -9,7 +9,7 @@ import pytest
 
 import explorer
 from explorer import HloError
-from explorer.hlo.collector import collector_paused
+from explorer.system.collector import collector_paused
 
 CLEAN = """HloModule m
 

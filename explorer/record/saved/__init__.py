@@ -23,7 +23,6 @@ from explorer.base.errors import HloError, Source
 from explorer.base.provenance import Rewrite
 from explorer.base.symbolic import variables
 from explorer.base.units import show_bytes
-from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Module
 from explorer.hlo.parser import parse
@@ -39,6 +38,7 @@ from explorer.record.saved import soundness
 from explorer.record.saved.codec import Codec
 from explorer.record.sharing import Gate
 from explorer.record.stage import Line, Stage, StageKind, hlo_stage
+from explorer.system.collector import collector_paused
 
 FORMAT, VERSION = "hlo-explorer-trace", 2
 _FEW_KERNELS = 4

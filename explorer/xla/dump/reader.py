@@ -12,13 +12,13 @@ from explorer.base.errors import HloError, Source
 from explorer.base.provenance import Lineage
 from explorer.base.targets import CPU, TPU, Target
 from explorer.hlo.builder import Names
-from explorer.hlo.collector import collector_paused
 from explorer.hlo.costs import Costs
 from explorer.hlo.ir import Instruction, Module, module_lines
 from explorer.hlo.parser import Parser
 from explorer.hlo.verifier import verify
 from explorer.record.record import Record, Unfused, counted_kernel
 from explorer.record.stage import Line, Stage
+from explorer.system.collector import collector_paused
 from explorer.xla.dump import kernels
 from explorer.xla.dump.catalogue import DumpedModule, find_modules, pick
 from explorer.xla.dump.code import FORMS, DumpedCode, buffer_lines
