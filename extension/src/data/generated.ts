@@ -198,13 +198,18 @@ export interface About {
   leftOut: string[];
 }
 
+/** explorer/jupyter/messages.py */
+export interface ActionMessage {
+  action: "run" | "simulate" | "store";
+}
+
 /** explorer/view/documents.py */
 export interface Answered {
   answer: unknown;
   lineages: LineageInfo[];
 }
 
-/** explorer/answers/values/departure/first_departure.py */
+/** explorer/answers/values/departure/trials.py */
 export interface ArrayDifference {
   output: number;
   count: number;
@@ -273,6 +278,9 @@ export interface DecisionInfo {
 
 /** explorer/answers/values/departure/first_departure.py */
 export interface DepartingOp {
+  name: string;
+  computation: string;
+  source: string;
   output: number;
   count: number;
   size: number;
@@ -283,12 +291,9 @@ export interface DepartingOp {
   f64?: string;
   text: string;
   arrays?: unknown[];
-  name: string;
-  computation: string;
   opcode: string;
   kernel: string | null;
   where: string;
-  source: string;
   code?: string;
 }
 
@@ -702,12 +707,7 @@ export interface MemoryUse {
   notes: string[];
 }
 
-export type Message = RunMessage | ReadMessage | OpenMessage | StoreMessage | ExploreMessage;
-
-/** explorer/view/report.py */
-export interface MissingDocument {
-  error: string;
-}
+export type Message = ActionMessage | ReadMessage | OpenMessage | ExploreMessage;
 
 /** explorer/view/overview.py */
 export interface ModuleInfo {
@@ -725,16 +725,16 @@ export interface NonFiniteCount {
 
 /** explorer/answers/values/non_finite.py */
 export interface NonFiniteOp {
-  kind: NonFinite;
-  how: Provenance;
-  order: number;
   name: string;
   computation: string;
+  source: string;
+  how: Provenance;
+  kind: NonFinite;
+  order: number;
   opcode: string;
   shape: string;
   where: string;
   iteration: number;
-  source: string;
   cause?: string;
   element: number[];
   count: number;
@@ -754,9 +754,9 @@ export type NumberedOp = [
 export interface OpError {
   name: string;
   computation: string;
+  source: string;
   opcode: string;
   shape: string;
-  source: string;
   lost: number;
   cause: Cause | "";
   steps: number;
@@ -815,8 +815,8 @@ export interface OperandGrid {
 export interface OperandOrigin {
   name: string;
   computation: string;
-  how: Provenance;
   source: string;
+  how: Provenance;
 }
 
 /** explorer/answers/values/non_finite.py */
@@ -880,11 +880,6 @@ export interface PackedDiffs {
   diffs: Record<number, DiffRun[]>;
 }
 
-/** explorer/view/report.py */
-export interface PackedDocument {
-  data: string;
-}
-
 /** explorer/view/tabs/passes.py */
 export type PassChange = [
   stage: number,
@@ -939,17 +934,16 @@ export interface Reads {
   notes: string[];
 }
 
-export type ReportEntry = PackedDocument | MissingDocument;
+/** explorer/view/report.py */
+export interface ReportEntry {
+  data?: string;
+  error?: string;
+}
 
 /** explorer/answers/values/departure/first_departure.py */
 export interface Reproducer {
   text: string;
   arrays?: unknown[];
-}
-
-/** explorer/jupyter/messages.py */
-export interface RunMessage {
-  action: "run" | "simulate";
 }
 
 /** explorer/jupyter/messages.py */
@@ -1094,11 +1088,6 @@ export interface Statistics {
   mean: number | null;
   std: number | null;
   histogram: Histogram | null;
-}
-
-/** explorer/jupyter/messages.py */
-export interface StoreMessage {
-  action: "store";
 }
 
 /** explorer/record/stores.py */
