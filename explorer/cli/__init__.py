@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -39,12 +40,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _command(argv: Sequence[str] | None) -> int:
     from explorer.cli.flags import make_parser  # it loads the compiler, during which an interrupt must be quiet too
 
-    parser = make_parser()
-    flags, rest = parser.parse_known_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    flags, rest = make_parser().parse_known_args(words)
     if flags.command == "lab":
         return lab(rest)
-    if rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # only the command's own parser finds an optional word after a flag, as in: find FILE --json dot
+        own = [*words[: (at := words.index(flags.command))], *words[at + 1 :]]
+        flags = flags.parser.parse_intermixed_args(own, Namespace(command=flags.command))
     try:
         return int(flags.job(flags))
     except HloError as error:

@@ -24,7 +24,7 @@ def make_parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str, *files: str, job: Any = None) -> argparse.ArgumentParser:
         shown = purpose.replace("%", "%%")
         own = subparsers.add_parser(name, help=shown, description=purpose, epilog=_STATUS, allow_abbrev=False)
-        own.set_defaults(job=job)
+        own.set_defaults(job=job, parser=own)
         own.add_argument("--json", action="store_true", help="print the outcome as JSON")
         for file in files:
             own.add_argument(file, metavar=file.upper(), help=_FILE)
