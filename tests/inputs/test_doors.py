@@ -64,7 +64,7 @@ def doors(tmp_path, monkeypatch, capsys):
     """Each takes a file's bytes, and gives the module's text or raises HloError."""
     path = tmp_path / "my model (2) é.hlo"
     shell = InteractiveShell()
-    magic = magics._Magics(shell).present
+    magic = magics._Magics(shell).hlo
 
     def saved(data):
         path.write_bytes(data)
