@@ -112,7 +112,7 @@ def editor(studio: Studio) -> Locator:
     page = studio.page
     example = blocks((ROOT / "docs/guides/command-line.md").read_text("utf-8"))[0]
     (studio.lab.folder / "norm.hlo").write_text(example.text)
-    page.set_viewport_size({"width": 1300, "height": 640})
+    page.set_viewport_size({"width": 1300, "height": 960})
     command(page, "docmanager:open", path="norm.hlo")
     page.get_by_role("button", name="Edit", exact=True).click()
     expect(page.locator(".node[data-opcode=divide]")).to_be_visible()
