@@ -1,13 +1,15 @@
 """What import-linter cannot say about the package's shape."""
 
+import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import grimp
 
 import explorer
-from tools.import_circles import SmallCircles
+from tools.import_circles import NoCircles
 
 PACKAGE = Path(explorer.__file__).parent
 
@@ -25,10 +27,18 @@ def test_the_record_loads_no_compiler():
     assert not {"llvmlite", "jax", "scipy"} & set(loaded)
 
 
-def test_the_contract_on_circles_finds_one_that_is_too_large():
-    graph = grimp.ImportGraph()
-    for importer, imported in ("ab", "bc", "ca", "cd", "de", "ed"):
+def test_no_two_classes_share_a_name():
+    nodes = (node for file in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(file.read_text())))
+    counts = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_contract_finds_each_circle():
+    graph, contract = grimp.ImportGraph(), NoCircles("circles", {}, {})
+    for importer, imported in ("ab", "bc", "cd", "de"):
         graph.add_import(importer=importer, imported=imported)
-    check = SmallCircles("circles", {}, {"most_files": "2"}).check(graph, verbose=False)
-    assert not check.kept and check.metadata["circles"] == [["a", "b", "c"]]
-    assert SmallCircles("circles", {}, {"most_files": "3"}).check(graph, verbose=False).kept
+    assert contract.check(graph, verbose=False).kept
+    for importer, imported in ("ca", "ed"):
+        graph.add_import(importer=importer, imported=imported)
+    check = contract.check(graph, verbose=False)
+    assert not check.kept and check.metadata["circles"] == [["a", "b", "c"], ["d", "e"]]

@@ -1,20 +1,18 @@
-"""A contract for import-linter: files may not import each other in a circle of more than `most_files`."""
+"""A contract for import-linter: files may not import each other in a circle."""
 
-from importlinter import Contract, ContractCheck, fields, output
+from importlinter import Contract, ContractCheck, output
 
 
-class SmallCircles(Contract):
+class NoCircles(Contract):
     """Imports inside functions and those for type checking count too."""
 
-    most_files = fields.IntegerField(minimum=1)
-
     def check(self, graph, verbose):
-        circles = {
+        groups = {
             frozenset({module} | (graph.find_upstream_modules(module) & graph.find_downstream_modules(module)))
             for module in graph.modules
         }
-        large = sorted(sorted(circle) for circle in circles if len(circle) > self.most_files)
-        return ContractCheck(kept=not large, metadata={"circles": large})
+        circles = sorted(sorted(group) for group in groups if len(group) > 1)
+        return ContractCheck(kept=not circles, metadata={"circles": circles})
 
     def render_broken_contract(self, check):
         for circle in check.metadata["circles"]:

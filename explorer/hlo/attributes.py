@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -74,17 +73,17 @@ class ShorthandGroups(tuple[tuple[int, ...], ...]):
     text: str
 
 
-class AttributeReader(ShapeReader, ABC):
-    """What the readers below need of the parser."""
+class AttributeReader(ShapeReader):
+    """Reads the value of an attribute, given its kind."""
 
-    def __init__(self, source: Source, start: int, end: int | None) -> None:
+    def __init__(self, source: Source, start: int = 0, end: int | None = None) -> None:
         super().__init__(source, start, end)
         self.groups: dict[str, ShorthandGroups] = {}  # by formula
         self.devices = 0  # in all of those
 
-    @abstractmethod
     def callee(self) -> object:
-        """Reads a computation, or its name."""
+        """Only its name. The parser, which has the whole module, gives the computation."""
+        return self.name("a computation's name")[0]
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,9 +119,9 @@ class Builder:
         model = self._old[0]
         return model.name if model.opcode == opcode else f"{_DERIVED_SUFFIX.sub('', model.name)}.{opcode}"
 
-    def parameter(self, shape: Shape, number: int | None = None, name: str | None = None) -> Instruction:
-        """A parameter: the next one, unless `number` says which."""
-        return self.add("parameter", name=name, shape=shape, number=self._parameter_count if number is None else number)
+    def parameter(self, shape: Shape, name: str | None = None) -> Instruction:
+        """The next parameter."""
+        return self.add("parameter", name=name, shape=shape, number=self._parameter_count)
 
     def constant(self, value: Any, dtype: DType, name: str | None = None) -> Instruction:
         literal = np.array(value, dtype.numpy)

@@ -16,12 +16,12 @@ _MOST_FOLLOWED = 1000  # instructions on one way, since calls of calls can multi
 _Slot = tuple[int, ...]  # the indices that take a value out of nested tuples, the last first
 
 
-class _Value(NamedTuple):
+class _Origin(NamedTuple):
     op: Instruction
     slot: _Slot = ()
     callers: tuple[Instruction, ...] = ()  # the calls and fusions that were entered on the way to it
 
-    def operand(self, number: int) -> _Value:
+    def operand(self, number: int) -> _Origin:
         return _origin(self.op.operands[number], (), self.callers)
 
 
@@ -45,7 +45,7 @@ def counted_trips(loop: Instruction) -> int | None:
     return None
 
 
-def _origin(op: Instruction, slot: _Slot = (), callers: tuple[Instruction, ...] = ()) -> _Value:
+def _origin(op: Instruction, slot: _Slot = (), callers: tuple[Instruction, ...] = ()) -> _Origin:
     """What makes a value, behind all that only hands it on."""
     for _ in range(_MOST_FOLLOWED):
         if op.opcode == "get-tuple-element":
@@ -60,10 +60,10 @@ def _origin(op: Instruction, slot: _Slot = (), callers: tuple[Instruction, ...] 
             op, callers = callers[-1].operands[op["number"]], callers[:-1]
         else:
             break
-    return _Value(op, slot, callers)
+    return _Origin(op, slot, callers)
 
 
-def _integer(value: _Value) -> int | None:
+def _integer(value: _Origin) -> int | None:
     op = value.op
     is_known = op.opcode == "constant" and isinstance(op.shape, ArrayShape) and op["literal"] is not None
     return int(op["literal"]) if is_known and op.dtype.is_integer else None
@@ -73,17 +73,17 @@ def _first(loop: Instruction, slot: _Slot) -> int | None:
     return _integer(_origin(loop.operands[0], slot))
 
 
-def _is_state(value: _Value, slot: _Slot, loop: Instruction) -> bool:
+def _is_state(value: _Origin, slot: _Slot, loop: Instruction) -> bool:
     return value.op is loop["body"].parameters[0] and value.slot == slot
 
 
-def _invariant(value: _Value, home: Computation, loop: Instruction) -> int | None:
+def _invariant(value: _Origin, home: Computation, loop: Instruction) -> int | None:
     if value.op is not home.parameters[0]:
         return _integer(value)
     return _first(loop, value.slot) if _is_state(_origin(loop["body"].root, value.slot), value.slot, loop) else None
 
 
-def _step(following: _Value, slot: _Slot, loop: Instruction) -> int | None:
+def _step(following: _Origin, slot: _Slot, loop: Instruction) -> int | None:
     total = 0
     for _ in range(_MOST_FOLLOWED):
         if _is_state(following, slot, loop):

@@ -107,7 +107,7 @@ class _Parser:
         return int(match[match.lastgroup], _RADIX[match.lastgroup])
 
     def module(self) -> PtxModule:
-        module = PtxModule(self.source)
+        module = PtxModule()
         while self.token:
             if self.accept(".version"):
                 module.version = float(self.number().value)

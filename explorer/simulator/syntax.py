@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from explorer.base.errors import Source, Span
+from explorer.base.errors import Span
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -151,7 +151,6 @@ class PtxFunction:
 
 @dataclass(slots=True)
 class PtxModule:
-    source: Source
     version: float = math.inf
     target: str = ""
     variables: list[PtxVariable] = field(default_factory=list)

@@ -84,7 +84,7 @@ def in_steps(documents: Documents, outcome: str) -> Iterator[Bundle | None]:
     yield None
     room = min(max(_LEAST_ROOM, count * _ROOM_PER_INSTRUCTION), _MOST_ROOM)
     # A notebook writes each line of the HTML as an indented string of its own, and the archive in base 64.
-    archive = _Archive((room - len(json.dumps(html)) - 12 * html.count("\n")) * 3 // 4)
+    archive = _GzippedLines((room - len(json.dumps(html)) - 12 * html.count("\n")) * 3 // 4)
     stages = snapshot.record.stages
     slow = {f"{form}/{n}" for n, stage in enumerate(stages) if not is_at_hand(stage) for form in ("text", "graph")}
     lacking = yield from _fill(archive, snapshot, slow | set(snapshot.too_slow()))
@@ -97,7 +97,7 @@ def in_steps(documents: Documents, outcome: str) -> Iterator[Bundle | None]:
     yield {MIME: stored, "text/html": html}
 
 
-class _Archive:
+class _GzippedLines:
     """Lines of JSON in one gzip stream, since the stages of a small module are much alike."""
 
     def __init__(self, room: int) -> None:
@@ -115,7 +115,7 @@ class _Archive:
         return self._data + self._stream.flush()
 
 
-def _fill(archive: _Archive, snapshot: Snapshot, slow: set[str]) -> Generator[None, None, list[str]]:
+def _fill(archive: _GzippedLines, snapshot: Snapshot, slow: set[str]) -> Generator[None, None, list[str]]:
     """Returns the keys of what was left out."""
     lacking: list[str] = []
     for key in _most_wanted_first(snapshot, lacking):

@@ -13,7 +13,6 @@ from explorer.hlo import attributes
 from explorer.hlo.attributes import ConvolutionDimensions, WindowDimension
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
-from explorer.hlo.parser import Parser
 from explorer.hlo.shapes import ArrayShape, leaves
 
 _LONGEST_SEARCH = 1 << 20
@@ -70,7 +69,7 @@ def applications(op: Instruction, is_final: bool) -> list[tuple[str, Dim]]:
 def typed(op: Instruction, name: str, kind: attributes.Kind, default: Any) -> Any:
     """An attribute that the parser may have left as text, since the op table lacks it for this op."""
     value = op.attributes.get(name, default)
-    return kind.read(Parser(Source(value, name), 0, None)) if isinstance(value, str) else value
+    return kind.read(attributes.AttributeReader(Source(value, name))) if isinstance(value, str) else value
 
 
 def dimensions(op: Instruction, name: str) -> tuple[int, ...]:

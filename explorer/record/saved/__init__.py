@@ -54,7 +54,7 @@ _T = TypeVar("_T")
 
 
 @dataclass
-class _Part(Generic[_T]):
+class _OnRequest(Generic[_T]):
     """What a record makes on request, or why the file lacks it."""
 
     value: _T | None = None
@@ -74,7 +74,7 @@ class _Stage:
     seconds: float | None
     is_lazy: bool
     rewrites: list[Rewrite]
-    lines: _Part[list[Line]]
+    lines: _OnRequest[list[Line]]
 
 
 @dataclass
@@ -87,12 +87,12 @@ class _Body:
     stages: list[_Stage]
     kernels: list[Kernel]
     decisions: list[Decision]
-    unfused: _Part[list[Unfused]]
+    unfused: _OnRequest[list[Unfused]]
     passes: list[PassRun]
-    llvm_passes: dict[str, dict[str, _Part[LlvmPasses]]]
-    memory: dict[str, _Part[MemoryTimeline]]
-    launches: dict[str, _Part[list[LaunchSize]]]
-    resources: dict[str, _Part[list[KernelResources]]]
+    llvm_passes: dict[str, dict[str, _OnRequest[LlvmPasses]]]
+    memory: dict[str, _OnRequest[MemoryTimeline]]
+    launches: dict[str, _OnRequest[list[LaunchSize]]]
+    resources: dict[str, _OnRequest[list[KernelResources]]]
     copies: list[Kernel] = field(default_factory=list)
 
 
@@ -200,13 +200,13 @@ def _finite(text: str) -> float | None:
 def _body(
     record: Record, opened: Collection[tuple[str, str]], with_reasons: bool, message: Callable[[HloError], str]
 ) -> _Body:
-    def part(make: Callable[[], _T]) -> _Part[_T]:
+    def part(make: Callable[[], _T]) -> _OnRequest[_T]:
         try:
-            return _Part(make())
+            return _OnRequest(make())
         except HloError as error:
-            return _Part(missing=message(error))
+            return _OnRequest(missing=message(error))
 
-    def llvm_passes(target: str) -> dict[str, _Part[LlvmPasses]]:
+    def llvm_passes(target: str) -> dict[str, _OnRequest[LlvmPasses]]:
         names = [k.name for k in record.kernels if len(record.kernels) <= _FEW_KERNELS or (target, k.name) in opened]
         return {name: part(partial(record.llvm_passes[target], name)) for name in names}
 
@@ -224,7 +224,7 @@ def _body(
         list(map(stage, record.stages)),
         record.kernels,
         record.decisions,
-        part(lambda: list(record.unfused())) if with_reasons else _Part(missing=unasked),
+        part(lambda: list(record.unfused())) if with_reasons else _OnRequest(missing=unasked),
         record.passes,
         {target: llvm_passes(target) for target in record.llvm_passes},
         {target: part(make) for target, make in record.memory.items()},
@@ -246,7 +246,7 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
 
     def llvm_passes(target: str, kernel: str) -> LlvmPasses:
         unopened = f"The saved trace has LLVM's passes only for kernels that had been opened, and {kernel} had not."
-        return body.llvm_passes[target].get(kernel, _Part(missing=unopened)).get()
+        return body.llvm_passes[target].get(kernel, _OnRequest(missing=unopened)).get()
 
     hlo = {saved.name for saved in body.stages if saved.kind == "hlo"}
     soundness.require(hlo >= {"input", *filter(None, (run.stage for run in body.passes))}, "a stage of HLO is missing")
