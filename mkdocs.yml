@@ -5,12 +5,14 @@ strict: true
 theme:
   name: material
   font: false # the site fetches nothing from other hosts
-  features: [navigation.sections, navigation.indexes, navigation.footer, content.code.copy, search.highlight]
+  features: [navigation.sections, navigation.indexes, navigation.footer, toc.integrate, content.code.copy, search.highlight]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
@@ -19,7 +21,8 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true

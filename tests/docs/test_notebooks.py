@@ -1,13 +1,11 @@
 """The notebooks run."""
 
 import re
-from pathlib import Path
-
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-ROOT = Path(__file__).parent.parent
+from tests.docs.pages import ROOT
 
 
 @pytest.mark.jupyter
