@@ -3,8 +3,8 @@ import json
 import pytest
 
 import explorer
+from explorer.answers.running import simulation
 from explorer.base.provenance import Lineage
-from explorer.jupyter import simulation
 from explorer.record.stage import Line, Stage
 from explorer.simulator import LineCounters
 from explorer.view.heat import roll_up
@@ -38,7 +38,9 @@ def test_a_line_counts_for_what_its_op_was_made_from_but_a_kernels_line_for_no_o
     merged = Lineage("merged", (a, b))
     kernel = Lineage("fusion", (merged,))
     ptx = Stage("ptx", "ptx", "sim", lambda: [Line("", lineage) for lineage in (a, merged, kernel, None)])
-    totals = roll_up({n: LineCounters(executions=10**n) for n in (1, 2, 3, 4)}, ptx, {kernel})
+    totals = roll_up(
+        {n: LineCounters(executions=10**n) for n in (1, 2, 3, 4)}, [line.lineage for line in ptx.lines], {kernel}
+    )
     assert {op.name: counters.executions for op, counters in totals.items()} == {"a": 110, "b": 100, "merged": 100}
 
 
