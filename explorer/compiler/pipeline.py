@@ -30,12 +30,11 @@ from explorer.compiler.passes.layouts import layouts
 from explorer.compiler.passes.orient import orient
 from explorer.compiler.passes.simplify import simplify
 from explorer.compiler.passes.unroll import unroll
-from explorer.compiler.plan.buffers import BufferPlan, assign_buffers
-from explorer.compiler.plan.decisions import buffer_decisions
+from explorer.compiler.plan.buffers import BufferPlan, assign_buffers, buffer_decisions
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.outlining import FusedModule
 from explorer.compiler.plan.sequence import sequence
-from explorer.compiler.stages.launches import list_launches
+from explorer.compiler.stages.kernels import list_launches
 from explorer.hlo.ir import Module
 from explorer.hlo.sizes import size_variables
 from explorer.record.record import Decision, LaunchSize

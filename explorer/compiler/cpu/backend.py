@@ -2,34 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from explorer.base.dtypes import U64
 from explorer.base.options import Options
 from explorer.compiler.cpu import schedules
-from explorer.compiler.cpu.host import CpuHost
 from explorer.compiler.cpu.linking import Linker
 from explorer.compiler.cpu.runner import NativeRunner
-from explorer.compiler.cpu.tasks import TASK_WORK
+from explorer.compiler.cpu.tasks import TASK_WORK, spread
 from explorer.compiler.llvm.compiler import Batch
 from explorer.compiler.loops import ir
-from explorer.compiler.loops.ir import Function
+from explorer.compiler.loops.ir import POINTER, Function, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.maths import expand as expand_maths
 from explorer.compiler.loops.vectorise import vectorise
-from explorer.compiler.lower.host import HostLowering
+from explorer.compiler.lower.host import HostLowering, element_type
 from explorer.compiler.lower.schedule import Schedule, ScheduleTable
-from explorer.compiler.plan.buffers import BufferPlan
+from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.facts import Fusion
+from explorer.compiler.plan.sequence import HostCall, Tensor
 from explorer.compiler.stages.code import CodegenSteps, CodeStages
+from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 from explorer.record.record import Decision, LaunchSize
 from explorer.runtime.executable import Runner
+from explorer.system.ffi import c_address
 
 _SCHEDULES = ScheduleTable(schedules)
 
 
+class _CpuHost(HostLowering):
+    """The host program is compiled too, so no Python runs between kernels."""
+
+    spread = staticmethod(spread)
+
+    def _alignment(self, place: Allocation) -> int:
+        """Arrays that the caller or the stack provides need not be aligned beyond their elements."""
+        if place.home == "argument" or self.apart or place in self.locals:
+            return max(1, element_type(place).bytes)
+        return super()._alignment(place)
+
+    def _clock(self) -> Value | None:
+        return self.b.call("llvm.readcyclecounter", result=U64)[0] if self.options.profile else None
+
+    def _call_out(self, step: HostCall) -> None:
+        b, op = self.b, step.op
+        target = op["custom_call_target"] if op.opcode == "custom-call" else None
+        if address := c_address(self.options.custom_calls.get(target)) if target else None:
+            self.result.c_functions.append(address)
+            operands = self._pointer(TupleShape(tuple(x.shape for x in op.operands)), iter(step.reads))
+            function = b.load(self.functions, len(self.result.c_functions))
+            b.call(function, self._pointer(op.shape, iter(step.writes)), operands)
+        else:
+            number = self._callback(step)
+            b.call(b.load(self.functions, 0), self.cancelled, number)
+
+    def _pointer(self, shape: Shape, tensors: Iterator[Tensor]) -> Value:
+        """As XLA's C convention has it, a tuple is a table of pointers."""
+        if isinstance(shape, ArrayShape):
+            return self._buffer(next(tensors))
+        table = self.b.alloc(POINTER, max(1, len(shape.elements)))
+        for k, element in enumerate(shape.elements):
+            self.b.store(table, k, self._pointer(element, tensors))
+        return table
+
+
 class CpuBackend:
-    host: type[HostLowering] = CpuHost
+    host: type[HostLowering] = _CpuHost
 
     def __init__(self, machine: Machine, options: Options) -> None:
         self.machine = replace(machine, calls_blas=options.library_calls)

@@ -12,24 +12,49 @@ from explorer.base.symbolic import estimate
 from explorer.base.targets import CUDA, SIM, Target
 from explorer.base.units import counted
 from explorer.compiler.gpu import schedules
-from explorer.compiler.gpu.host import GpuHost, host_decisions
+from explorer.compiler.gpu.grids import spread
 from explorer.compiler.gpu.stages import GpuStages
 from explorer.compiler.loops.ir import Function
 from explorer.compiler.loops.machine import WARP, Machine
-from explorer.compiler.lower.host import HostLowering
+from explorer.compiler.lower.host import RESULT_ALIGNMENT, HostLowering
 from explorer.compiler.lower.schedule import Schedule, ScheduleTable
-from explorer.compiler.plan.buffers import BufferPlan
+from explorer.compiler.plan.buffers import Allocation, BufferPlan
 from explorer.compiler.plan.facts import Fusion
+from explorer.compiler.plan.sequence import HostCall, all_steps
 from explorer.compiler.stages.code import CodegenSteps, CodeStages
 from explorer.record.record import Decision, LaunchSize
+from explorer.reference.host_io import EXCHANGE_TARGET
 from explorer.runtime.cuda import toolkit
 from explorer.runtime.executable import Runner
 
 _SCHEDULES = ScheduleTable(schedules)
+_TINY = 256  # bytes
+_WHY_ON_THE_HOST = {
+    "fft": "SciPy computes it",
+    "custom-call": "its function runs on the CPU",
+    "infeed": "its data comes from Python",
+    "outfeed": "its data goes to Python",
+    "replica-id": "each replica is a thread of the host",
+    "rng-get-and-update-state": "the host draws a fresh seed, from which the GPU makes the numbers",
+}
+
+
+class _GpuHost(HostLowering):
+    """The host program is only shown: Python takes its steps."""
+
+    spread = staticmethod(spread)
+
+    def _alignment(self, place: Allocation) -> int:
+        if isinstance(size := place.bytes, int) and 0 < size <= _TINY and size % RESULT_ALIGNMENT:
+            return size & -size  # told of more, LLVM would read the last three elements as a vector of four
+        return super()._alignment(place)
+
+    def _call_out(self, step: HostCall) -> None:
+        self.b.call(f"{step.op.opcode.replace('-', '_')}_by_way_of_the_host", self._callback(step))
 
 
 class GpuBackend:
-    host: type[HostLowering] = GpuHost
+    host: type[HostLowering] = _GpuHost
 
     def __init__(self, target: Target, machine: Machine, options: Options) -> None:
         self.target, self.machine = target, machine
@@ -39,7 +64,15 @@ class GpuBackend:
         return _SCHEDULES.choose(fusion, self.machine)
 
     def decisions(self, plan: BufferPlan) -> Iterable[Decision]:
-        return host_decisions(plan, str(self.target))
+        """An op that the host carries out costs a wait and two transfers."""
+        target = str(self.target)
+        for step in all_steps(plan.program.steps):
+            if isinstance(step, HostCall):
+                op = step.op
+                is_exchange = op.opcode == "custom-call" and op["custom_call_target"] == EXCHANGE_TARGET
+                why = "the replicas meet in the host's memory" if is_exchange else _WHY_ON_THE_HOST[op.opcode]
+                reason = f"{why}: the GPU waits while the operands are fetched and the results sent back"
+                yield Decision("schedule", op.lineage, "goes by way of the host", reason, target, by_host=True)
 
     def explain(self, launch: LaunchSize, function: Function, fusion: Fusion) -> LaunchSize:
         threads, lanes = estimate(function.extent("thread") or 1), launch["lanes"]

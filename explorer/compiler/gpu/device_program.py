@@ -11,27 +11,15 @@ from explorer.compiler.lower.host import Lowered
 from explorer.compiler.plan.sequence import Branch, HostCall, Loop, PlanStep, RunKernel, Tensor, all_steps
 from explorer.hlo.shapes import ArrayShape
 from explorer.record.stage import Stage
-from explorer.runtime.cuda.program import (
-    BranchStep,
-    BufferView,
-    CountedLoop,
-    DeviceBuffer,
-    DeviceFunction,
-    DeviceKernel,
-    DeviceProgram,
-    DeviceStep,
-    HostStep,
-    LaunchStep,
-    WhileLoop,
-)
+from explorer.runtime.cuda import program
 
 
-def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
+def device_program(lowered: Lowered, ptx: Stage) -> program.DeviceProgram:
     """Its buffers stand in the order of the plan's allocations."""
     plan, passed = lowered.plan, set(lowered.passed)
     in_arena = {place for place in plan.allocations if place.home == "temporary" and place not in passed}
     buffers = {
-        place: DeviceBuffer(
+        place: program.DeviceBuffer(
             place.first.name,
             place.first.shape,
             place.home,
@@ -42,27 +30,29 @@ def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
     }
     functions = _functions(lowered)
 
-    def view(tensor: Tensor, shape: ArrayShape | None = None) -> BufferView:
-        return BufferView(buffers[plan.places[tensor]], shape or tensor.shape)
+    def view(tensor: Tensor, shape: ArrayShape | None = None) -> program.BufferView:
+        return program.BufferView(buffers[plan.places[tensor]], shape or tensor.shape)
 
-    def translated(step: PlanStep) -> Iterator[DeviceStep]:
+    def translated(step: PlanStep) -> Iterator[program.DeviceStep]:
         match step:
             case Loop(trips=int(trips)):
-                yield CountedLoop(trips, block(step.body))
+                yield program.CountedLoop(trips, block(step.body))
             case Loop():
-                yield WhileLoop(block(step.test), view(step.reads[0]), block(step.body))
+                yield program.WhileLoop(block(step.test), view(step.reads[0]), block(step.body))
             case Branch():
-                yield BranchStep(view(step.reads[0]), list(map(block, step.branches)))
+                yield program.BranchStep(view(step.reads[0]), list(map(block, step.branches)))
             case HostCall():
-                yield HostStep(step.op, *step.arrays(view))
+                yield program.HostStep(step.op, *step.arrays(view))
         for function, tensors in lowered.launches.get(step, ()):
             blocks = function.extent("block")
-            yield LaunchStep(functions[function], 1 if blocks is None else blocks, [view(x).buffer for x in tensors])
+            yield program.LaunchStep(
+                functions[function], 1 if blocks is None else blocks, [view(x).buffer for x in tensors]
+            )
 
-    def block(steps: Sequence[PlanStep]) -> list[DeviceStep]:
+    def block(steps: Sequence[PlanStep]) -> list[program.DeviceStep]:
         return [each for step in steps for each in translated(step)]
 
-    return DeviceProgram(
+    return program.DeviceProgram(
         ptx.text,
         list(buffers.values()),
         block(plan.program.steps),
@@ -72,12 +62,12 @@ def device_program(lowered: Lowered, ptx: Stage) -> DeviceProgram:
     )
 
 
-def _functions(lowered: Lowered) -> dict[ir.Function, DeviceFunction]:
+def _functions(lowered: Lowered) -> dict[ir.Function, program.DeviceFunction]:
     fusions = (step.fusion for step in all_steps(lowered.plan.program.steps) if isinstance(step, RunKernel))
-    kernels = {name: DeviceKernel(name) for name in lowered.kernels.values()}  # a copy's costs are not counted
-    kernels |= {fusion.name: DeviceKernel(fusion.name, fusion.flops, fusion.bytes) for fusion in fusions}
+    kernels = {name: program.DeviceKernel(name) for name in lowered.kernels.values()}  # a copy's costs are not counted
+    kernels |= {fusion.name: program.DeviceKernel(fusion.name, fusion.flops, fusion.bytes) for fusion in fusions}
     return {
-        function: DeviceFunction(
+        function: program.DeviceFunction(
             plain_symbol(function),
             kernels[name],
             evaluate(function.extent("thread") or 1, {}),

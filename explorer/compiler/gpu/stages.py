@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
+from explorer.base.provenance import Lineage
 from explorer.base.symbolic import estimate
 from explorer.compiler.llvm import libdevice
 from explorer.compiler.llvm.emit import plain_symbol
 from explorer.compiler.llvm.joining import join_ptx
-from explorer.compiler.stages.callers import credit_callers
 from explorer.compiler.stages.code import CodeStages
-from explorer.compiler.stages.sass import sass_lines
 from explorer.record.record import KernelResources
 from explorer.record.stage import Line, Stage
 from explorer.runtime.cuda import toolkit
+from explorer.runtime.cuda.toolkit import SassLine
+
+_SYMBOL = re.compile(r"(?<![\w$.])__(?:nv|internal)_[a-z0-9_]+")
+_HEADS = ("define linkonce_odr ", ".weak .func")
 
 
 class GpuStages(CodeStages):
@@ -46,7 +51,7 @@ class GpuStages(CodeStages):
         return self.code.options.math == "libdevice"
 
     def _credited(self, lines: Iterable[Line]) -> Iterable[Line]:
-        return credit_callers(lines) if self._is_linked else lines
+        return _credit_callers(lines) if self._is_linked else lines
 
     def _libraries(self, texts: Sequence[str]) -> list[tuple[str, ...]]:
         library = toolkit.find_libdevice() if self._is_linked else None
@@ -68,4 +73,57 @@ class GpuStages(CodeStages):
         for line in toolkit.disassemble(self._assembled.cubin) if kernels else ():
             sections.setdefault(line.kernel, []).append(line)
         for symbol, section in sections.items():
-            yield from sass_lines(section, self.stages["ptx"].lines, kernels.get(symbol))
+            yield from _sass_lines(section, self.stages["ptx"].lines, kernels.get(symbol))
+
+
+def _shared_by(name: str, callers: Iterable[Lineage]) -> Lineage | None:
+    parents = tuple(dict.fromkeys(callers))
+    return Lineage(name, parents, "called") if len(parents) > 1 else next(iter(parents), None)
+
+
+def _credit_callers(given: Iterable[Line]) -> list[Line]:
+    """In LLVM IR or PTX. libdevice's functions have no debug lines, so they take the origin of their callers."""
+    lines = list(given)
+    bodies: defaultdict[str, list[int]] = defaultdict(list)
+    callers: defaultdict[str, dict[Lineage | str, None]] = defaultdict(dict)  # instructions, and other functions
+    inside = None
+    for number, line in enumerate(lines):
+        if not inside and "__" not in line.text:
+            continue
+        text = line.text.partition("//")[0].rstrip()
+        symbol = _SYMBOL.search(text) if "__" in text else None
+        if symbol and text.lstrip().startswith(_HEADS):
+            inside = symbol[0]
+        elif text in ("}", ";"):
+            inside = None
+        elif symbol and (caller := inside or line.lineage) and caller != symbol[0]:
+            callers[symbol[0]][caller] = None
+        if inside and text.startswith(" "):
+            bodies[inside].append(number)
+    for name, numbers in bodies.items():
+        found = list(callers[name])
+        for caller in found:
+            found += [x for x in callers[caller] if x not in found] if isinstance(caller, str) else []
+        lineage = _shared_by(name, [caller for caller in found if isinstance(caller, Lineage)])
+        for number in numbers:
+            lines[number] = lines[number]._replace(lineage=None if lines[number].noise else lineage)
+    return lines
+
+
+def _sass_lines(section: Sequence[SassLine], ptx: Sequence[Line], kernel: str | None) -> Iterator[Line]:
+    """An instruction has the origin of its PTX line. A slow path that ptxas adds has that of its callers."""
+    own = [ptx[line.ptx_line - 1].lineage if line.ptx_line else None for line in section]
+    calls = [(line.text, lineage) for line, lineage in zip(section, own) if lineage and "CALL" in line.text]
+    callers = None
+    for line, lineage in zip(section, own):
+        if line.address is not None:
+            is_padding = line.text == "NOP;"
+            yield Line(
+                f"  {line.address:04x}  {line.text}", None if is_padding else lineage or callers, kernel, is_padding
+            )
+            continue
+        if not line.text.startswith(".L"):
+            name = line.text.removesuffix(":")
+            callers = _shared_by(name.rpartition("$")[2], [caller for text, caller in calls if f"({name})" in text])
+        yield Line(line.text, None, kernel)
+    yield Line("", None, kernel)

@@ -8,16 +8,7 @@ from typing import NamedTuple
 
 from explorer.base.symbolic import Dim, Var, bounds, ceil_div, estimate, maximum
 from explorer.base.units import counted
-from explorer.compiler.gpu.grids import (
-    BLOCK,
-    MULTIPROCESSORS,
-    SECTOR,
-    each_thread,
-    in_turns,
-    launch_size,
-    shared_arrays,
-)
-from explorer.compiler.gpu.vectors import streamed_bytes, vector_lanes
+from explorer.compiler.gpu import grids
 from explorer.compiler.kernels.rows import AlongRow
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
@@ -44,8 +35,8 @@ class Teams(NamedTuple):
     def threads(self) -> int:
         if self.team > WARP:
             return self.team
-        wanted = power_of_two_above(or_large(self.rows) * self.team // MULTIPROCESSORS)
-        return self.block or min(BLOCK, max(WARP, wanted))
+        wanted = power_of_two_above(or_large(self.rows) * self.team // grids.MULTIPROCESSORS)
+        return self.block or min(grids.BLOCK, max(WARP, wanted))
 
     @property
     def blocks(self) -> Dim:
@@ -53,12 +44,12 @@ class Teams(NamedTuple):
 
     def describe(self) -> str:
         team = "a block" if self.team > WARP else "a warp" if self.team == WARP else counted(self.team, "thread")
-        return f"{team} a row, {launch_size(self.blocks, self.threads)}"
+        return f"{team} a row, {grids.launch_size(self.blocks, self.threads)}"
 
     @contextmanager
     def each_row(self, b: LoopBuilder) -> Iterator[Team]:
         """The whole of a launch."""
-        with each_thread(b, self.blocks, self.threads) as (block, thread):
+        with grids.each_thread(b, self.blocks, self.threads) as (block, thread):
             row = block * (self.threads // self.team) + thread // self.team
             with b.when(b.less(row, self.rows)):
                 yield Team(b, self.team, row, thread % self.team)
@@ -90,11 +81,11 @@ def sweep_for(
     fusion: Fusion, known: Sequence[Instruction], rows: Dim, length: Dim, roots: Callable[[Dim, Dim], list[Place]]
 ) -> RowSweep:
     """`roots` gives what is computed at a row and a column."""
-    sector, row = min(16, SECTOR // streamed_bytes(fusion)), Var("row", below=rows).expr
+    sector, row = min(16, grids.SECTOR // grids.streamed_bytes(fusion)), Var("row", below=rows).expr
     is_long = or_large(length) >= _LONG_ROW
     sweep = RowSweep(length, align=sector if is_long and rows != 1 and length % sector != 0 else 1)
     most = 16 if is_long else estimate(length) & -estimate(length)
-    lanes, _ = vector_lanes(fusion, length, lambda column: roots(row, sweep.start(row) + column), most, known)
+    lanes, _ = grids.vector_lanes(fusion, length, lambda column: roots(row, sweep.start(row) + column), most, known)
     return sweep._replace(lanes=lanes, unroll=(2 if fusion.is_heavy(known) else 4) * (1 + (lanes == 1)))
 
 
@@ -131,7 +122,7 @@ class Team(NamedTuple):
 
         neutral = reducers.neutral()
         with b.loop("lane", lanes, "vector") as lane:
-            totals = in_turns(b, "col", vectors, member, self.size * sweep.teams, sweep.unroll, neutral, turn)
+            totals = grids.in_turns(b, "col", vectors, member, self.size * sweep.teams, sweep.unroll, neutral, turn)
             lane.yields = reducers.across_lanes(totals, lanes)
         totals = lane.results
         if sweep.has_edges:
@@ -145,7 +136,7 @@ class Team(NamedTuple):
         totals = reducers.butterfly(totals, min(WARP, self.size))
         if warps <= 1 or not totals:
             return totals
-        buffers = shared_arrays(b, totals, warps)
+        buffers = grids.shared_arrays(b, totals, warps)
         with b.when(b.less(self.member % WARP, 1)):
             for buffer, total in zip(buffers, totals):
                 b.store(buffer, self.member // WARP, total)

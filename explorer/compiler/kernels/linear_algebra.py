@@ -12,8 +12,7 @@ from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Complex, Element, flatten, regroup
 from explorer.compiler.lower.folds import multiply_add
-from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
-from explorer.compiler.lower.nests import Nest
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest, over
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.reductions import product_dtype
 from explorer.compiler.plan.sizes import power_of_two_above

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from explorer.base.symbolic import Index, product, reshape_index
 from explorer.base.units import counted
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest, NestMaker
 from explorer.compiler.lower.movement import clamped_start
-from explorer.compiler.lower.nests import Nest, NestMaker
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.facts import Fusion

@@ -11,8 +11,7 @@ from explorer.base.symbolic import Dim, Index, delinearise, estimate, linearise,
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower.elements import pick
 from explorer.compiler.lower.folds import serial
-from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
-from explorer.compiler.lower.nests import Nest
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest
 from explorer.compiler.lower.reducers import Reducer
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.heroes import scan_axis

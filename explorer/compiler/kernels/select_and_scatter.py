@@ -15,9 +15,8 @@ from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
 from explorer.compiler.lower.folds import has_gaps, serial
-from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest
 from explorer.compiler.lower.movement import all_of, lands
-from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan import indexing
 from explorer.compiler.plan.facts import Fusion

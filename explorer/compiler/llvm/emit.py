@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from explorer.base.provenance import Lineage
-from explorer.compiler.llvm import arithmetic, memory, nvptx, polling, tensor_cores
+from explorer.compiler.llvm import arithmetic, memory, nvptx, polling
 from explorer.compiler.llvm.indices import IndexWriter
 from explorer.compiler.llvm.writer import (
     Conventions,
@@ -231,8 +231,8 @@ class _Emitter:
             case ir.If():
                 return self._if(node, args[0])
         assert isinstance(node, ir.Call)
-        if node.callee in tensor_cores.INSTRUCTIONS:
-            return tensor_cores.write(self.w, node.callee, args)
+        if node.callee in nvptx.ON_MATRICES:
+            return nvptx.on_matrices(self.w, node.callee, args)
         result = register_type(node.results[0].type) if node.results else "void"
         if node.callee is not None:
             return [self.w.call(result, node.callee, *args)][: len(node.results)]

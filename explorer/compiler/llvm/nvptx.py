@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from explorer.base.dtypes import PRED, DType
 from explorer.compiler.llvm.writer import Conventions, Operand, Writer
@@ -15,6 +15,17 @@ _POINTERS: Mapping[ir.Space, str] = {
     "shared": "ptr addrspace(3)",
 }
 _SMALL_TILE = range(16, 64)  # values that a loop carries; a larger tile it leaves alone
+_PAIR = "<2 x half>"
+_RESULTS = 4
+# The instructions in which a warp's registers together hold a matrix, by the PTX names under which the loops call them.
+# Each has its intrinsic, and the type of its results.
+ON_MATRICES = {
+    "ldmatrix.x4": ("ldmatrix.sync.aligned.m8n8.x4.b16.p3", "i32"),
+    "ldmatrix.x4.trans": ("ldmatrix.sync.aligned.m8n8.x4.trans.b16.p3", "i32"),
+    "mma.m16n8k8.f16": ("mma.m16n8k8.row.col.f32.f32", "float"),
+    "mma.m16n8k16.f16": ("mma.m16n8k16.row.col.f32.f32", "float"),
+    "mma.m16n8k16.bf16": ("mma.m16n8k16.row.col.bf16", "float"),
+}
 
 
 def conventions(function: ir.Function) -> Conventions:
@@ -57,3 +68,12 @@ def shuffle(w: Writer, value: Operand, dtype: DType, distance: int) -> Operand:
     if dtype.bits == 32 and dtype is not PRED:
         return w.cast("bitcast", word(w.cast("bitcast", value, "i32")), value.type)
     return w.cast("trunc", word(w.cast("zext", value, "i32")), value.type)
+
+
+def on_matrices(w: Writer, name: str, args: Sequence[Operand]) -> list[Operand]:
+    """Pairs of narrow floats come as 32-bit integers."""
+    intrinsic, element = ON_MATRICES[name]
+    if name.endswith(".f16"):
+        args = [*(w.cast("bitcast", pair, _PAIR) for pair in args[:-_RESULTS]), *args[-_RESULTS:]]
+    results = w.call(f"{{{', '.join([element] * _RESULTS)}}}", f"llvm.nvvm.{intrinsic}", *args)
+    return [w.let(element, f"extractvalue {results}, {k}") for k in range(_RESULTS)]

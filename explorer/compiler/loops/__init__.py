@@ -1,1 +1,1 @@
-"""The loop language, shared by CPU and GPU: IR, builder, printer, verifier, vectoriser and maths functions."""
+"""The loop language, shared by CPU and GPU: IR, builder, printer, vectoriser and maths functions."""

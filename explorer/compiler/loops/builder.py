@@ -13,7 +13,6 @@ from explorer.base.dtypes import PRED, S32, S64, Array, DType
 from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Binary, Dim, Expr, Var, bounds, provably_less, variables
 from explorer.compiler.loops import ir
-from explorer.compiler.loops.dead_code import remove_dead_code
 from explorer.compiler.loops.ir import POINTER, Block, Buffer, Node, Operand, Type, Value
 from explorer.compiler.loops.prims import COMPARISONS, fold, uniform_constant
 
@@ -21,6 +20,7 @@ N = TypeVar("N", bound=Node)
 V = TypeVar("V", bound=Value)
 Side = Callable[[], Sequence[Value]]
 CACHE_LINE = 64
+_EFFECTS = (ir.Store, ir.Atomic, ir.Prefetch, ir.Barrier, ir.Call, ir.Launch, ir.While)
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ class LoopBuilder:
         self._values: dict[Var, Value] = {}
 
     def finish(self) -> ir.Function:
-        remove_dead_code(self.function)
+        _drop_dead_code(self.function.body, set())
         return self.function
 
     @contextmanager
@@ -363,3 +363,25 @@ def _magnitude(expr: Dim) -> float:
                 inner = max(inner, _magnitude(atom.left), _magnitude(atom.right))
         total += term
     return max(total, inner)
+
+
+def _drop_dead_code(block: ir.Block, live: set[ir.Node]) -> None:
+    """Drop the nodes that no effect depends on."""
+    live.update(block.yields)
+    kept = []
+    for node in reversed(block.nodes):
+        if node in live or _is_needed(node, live):
+            for inner in reversed(node.blocks):
+                _drop_dead_code(inner, live)
+            live.update(node.args)
+            kept.append(node)
+    block.nodes = kept[::-1]
+
+
+def _is_needed(node: ir.Node, live: set[ir.Node]) -> bool:
+    if isinstance(node, _EFFECTS):
+        return True
+    if not isinstance(node, ir.Control):
+        return False
+    inside = (inner for block in node.blocks for inner in ir.walk(block))
+    return any(result in live for result in node.results) or any(isinstance(inner, _EFFECTS) for inner in inside)

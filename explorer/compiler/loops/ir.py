@@ -6,7 +6,7 @@ vectoriser then gives the values their lanes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
@@ -59,6 +59,14 @@ class Node:
         return ()
 
 
+def _unary(op: str) -> Callable[[Value], Value]:
+    return lambda x: x.block.builder.prim(op, x)
+
+
+def _binary(op: str, is_reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    return lambda x, y: x.block.builder.prim(op, y, x) if is_reflected else x.block.builder.prim(op, x, y)
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Value(Node):
     """A node with a result. Operators build Prims; `==` stays identity, so write `b.prim("eq", x, y)`."""
@@ -69,68 +77,26 @@ class Value(Node):
     def dtype(self) -> DType:
         return self.type.dtype
 
-    def _prim(self, op: str, *operands: Operand) -> Value:
-        return self.block.builder.prim(op, *operands)
-
-    def __add__(self, other: Operand) -> Value:
-        return self._prim("add", self, other)
-
-    def __radd__(self, other: Operand) -> Value:
-        return self._prim("add", self, other)
-
-    def __sub__(self, other: Operand) -> Value:
-        return self._prim("sub", self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return self._prim("sub", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return self._prim("mul", self, other)
-
-    def __rmul__(self, other: Operand) -> Value:
-        return self._prim("mul", self, other)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return self._prim("div", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return self._prim("div", other, self)
-
-    def __neg__(self) -> Value:
-        return self._prim("neg", self)
-
-    def __abs__(self) -> Value:
-        return self._prim("abs", self)
-
-    def __invert__(self) -> Value:
-        return self._prim("not", self)
-
-    def __and__(self, other: Operand) -> Value:
-        return self._prim("and", self, other)
-
-    def __or__(self, other: Operand) -> Value:
-        return self._prim("or", self, other)
-
-    def __xor__(self, other: Operand) -> Value:
-        return self._prim("xor", self, other)
-
-    def __lshift__(self, other: Operand) -> Value:
-        return self._prim("shl", self, other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return self._prim("shr", self, other)
-
-    def __lt__(self, other: Operand) -> Value:
-        return self._prim("lt", self, other)
-
-    def __le__(self, other: Operand) -> Value:
-        return self._prim("le", self, other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return self._prim("gt", self, other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return self._prim("ge", self, other)
+    __add__ = _binary("add")
+    __radd__ = _binary("add")
+    __sub__ = _binary("sub")
+    __rsub__ = _binary("sub", is_reflected=True)
+    __mul__ = _binary("mul")
+    __rmul__ = _binary("mul")
+    __truediv__ = _binary("div")
+    __rtruediv__ = _binary("div", is_reflected=True)
+    __neg__ = _unary("neg")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("not")
+    __and__ = _binary("and")
+    __or__ = _binary("or")
+    __xor__ = _binary("xor")
+    __lshift__ = _binary("shl")
+    __rshift__ = _binary("shr")
+    __lt__ = _binary("lt")
+    __le__ = _binary("le")
+    __gt__ = _binary("gt")
+    __ge__ = _binary("ge")
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,1 +1,1 @@
-"""HLO and plan to loops. It obeys the plan, and decides nothing."""
+"""HLO to loops: what one element of each op is, how a schedule builds a kernel, and the host program."""

@@ -17,8 +17,7 @@ from explorer.compiler.loops.ir import POINTER, Buffer, Function, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.names import ValueNames
 from explorer.compiler.lower import folds  # noqa: F401  (it enters what an element of a reduction is)
-from explorer.compiler.lower.kernel import KernelBuilder, Parameter, Signature, start_function
-from explorer.compiler.lower.nests import NestMaker
+from explorer.compiler.lower.kernel import KernelBuilder, NestMaker, Parameter, Signature, start_function
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.passes.cse import content
 from explorer.compiler.plan.buffers import Allocation, BufferPlan

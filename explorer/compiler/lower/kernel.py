@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from explorer.base.dtypes import S64, DType
 from explorer.base.options import Options
@@ -18,11 +19,32 @@ from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, regroup
 from explorer.compiler.lower.generator import Generator
-from explorer.compiler.lower.nests import Nest, NestMaker
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape, leaves
+
+Visit = Callable[[Index], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Nest(ABC):
+    """Loops over `dims`, the last of them `lanes` at a time. Each back end has its own way to run them."""
+
+    dims: Index
+    lanes: int = 1
+
+    @abstractmethod
+    def each(self, b: LoopBuilder, visit: Visit) -> None:
+        """The whole of a launch: visit every element, in parallel."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+
+class NestMaker(Protocol):
+    def __call__(self, machine: Machine, dims: Index, dtype: DType, registers: int, work: int) -> Nest:
+        """A back end's plain nest for elements that take `work` in all, and would fill so many `registers` at once."""
 
 
 class Parameter(NamedTuple):

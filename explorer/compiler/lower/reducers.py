@@ -12,14 +12,8 @@ from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Element, flatten, pick, real, regroup
 from explorer.compiler.lower.generator import Generator
+from explorer.compiler.plan import reductions
 from explorer.compiler.plan.indexing import interleave
-from explorer.compiler.plan.reductions import (
-    accumulator_dtypes,
-    monoids,
-    position_input,
-    reduced_dimensions,
-    reduced_dims,
-)
 from explorer.compiler.plan.sizes import dims_of
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
@@ -35,8 +29,8 @@ class Reducer:
     def __init__(self, g: Generator, op: Instruction) -> None:
         self.g, self.b, self.op = g, g.b, op
         self.inputs, self.firsts = op.operands[: len(op.operands) // 2], op.operands[len(op.operands) // 2 :]
-        self.monoids = monoids(op["to_apply"])
-        self.dtypes = accumulator_dtypes(op)
+        self.monoids = reductions.monoids(op["to_apply"])
+        self.dtypes = reductions.accumulator_dtypes(op)
         steps = (step.lineage for step in self.monoids or ())
         self._identity = Lineage(op.name, (op.lineage, *steps), "apply"), op.name
 
@@ -64,7 +58,7 @@ class Reducer:
 
     def merge_interleaved(self, these: Sequence[Value], those: Sequence[Value]) -> list[Value]:
         """Where either may hold the earlier element. That matters to an argmax between two NaNs."""
-        if (k := position_input(self.op)) is not None:
+        if (k := reductions.position_input(self.op)) is not None:
             is_later = real(regroup(these, self.dtypes)[k]) > real(regroup(those, self.dtypes)[k])
             these, those = pick(self.b, is_later, those, these), pick(self.b, is_later, these, those)
         return self.merge(these, those)
@@ -141,11 +135,9 @@ class Reducers:
         values = []
         for reducer in self.all:
             op = reducer.op
-            kept, reduced = (
-                reshape_index(row, row_dims, dims_of(op)),
-                reshape_index(column, column_dims, reduced_dims(op)),
-            )
-            values += reducer.read(interleave(kept, reduced, reduced_dimensions(op)))
+            kept = reshape_index(row, row_dims, dims_of(op))
+            reduced = reshape_index(column, column_dims, reductions.reduced_dims(op))
+            values += reducer.read(interleave(kept, reduced, reductions.reduced_dimensions(op)))
         return values
 
     def merge(self, these: Sequence[Value], those: Sequence[Value]) -> list[Value]:

@@ -22,13 +22,13 @@ def scatter_as_select(b: Builder, op: Instruction) -> Instruction | None:
     if others or x.opcode != "broadcast" or x.operands[0].dims or op["update_window_dims"]:
         return None
     found = _batched(op) or _indexed_by_iota(op)
-    if not found or not (_overwrites(op) or is_one_op(op)) or not 0 < bounds(x.dims[found[0]])[1] < 2**31:
+    if not found or not (overwrites(op) or is_one_op(op)) or not 0 < bounds(x.dims[found[0]])[1] < 2**31:
         return None
     along, places = found
     batch = [d for d in range(len(x.dims)) if d != along]
     rows = [x.dims[d] for d in batch]
     new, places = b.reshape(updates, rows), b.reshape(places, rows)
-    if not _overwrites(op):
+    if not overwrites(op):
         new = b.add(op["to_apply"].root.opcode, b.broadcast(x.operands[0], rows), new)
     if places.dtype.bits < 32:
         places = b.convert(places, S32)
@@ -41,7 +41,7 @@ def scatter_as_update(b: Builder, op: Instruction) -> Instruction | None:
     x, indices, update, *others = op.operands
     if others or len(op["update_window_dims"]) != len(update.dims) or len(update.dims) != len(x.dims):
         return None
-    if not _overwrites(op) or (starts := _literal(indices)) is None:
+    if not overwrites(op) or (starts := _literal(indices)) is None:
         return None
     given = dict(zip(op["scatter_dims_to_operand_dims"], map(int, starts.ravel())))
     corner = [given.get(d, 0) for d in range(len(x.dims))]
@@ -78,8 +78,11 @@ def is_made_from(op: Instruction, array: Instruction) -> bool:
     return False
 
 
-def _overwrites(scatter: Instruction) -> bool:
-    return scatter["to_apply"].root is scatter["to_apply"].parameters[1]
+def overwrites(scatter: Instruction) -> bool:
+    """Whether an update simply takes the place of the old element."""
+    computation = scatter["to_apply"]
+    results = computation.root.operands if computation.root.opcode == "tuple" else [computation.root]
+    return list(results) == list(computation.parameters[len(results) :])
 
 
 def _literal(op: Instruction) -> np.typing.NDArray[np.generic] | None:

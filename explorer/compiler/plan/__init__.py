@@ -1,1 +1,1 @@
-"""The decisions: fusion, schedules and buffers. Each is plain data, with its reason."""
+"""What is decided alike for every target: fusion, the order of kernels, and buffers. Each choice has its reason."""

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from explorer.base.symbolic import Dim, ceil_div, estimate
+from explorer.base.units import show_bytes
 from explorer.compiler.plan.liveness import Liveness, Spans, overlap
 from explorer.compiler.plan.overwriting import WORTH_SHARING, overwrites
 from explorer.compiler.plan.sequence import Copy, Loop, PlanStep, StepSequence, Tensor, all_steps, nested
 from explorer.record.memory import Home
+from explorer.record.record import Decision
 from explorer.runtime.cpu.memory import ALIGNMENT
 
 
@@ -180,3 +182,20 @@ def _pack_by_size(allocations: Sequence[Allocation], end: Dim) -> Dim:
             allocation.offset, end = end, end + _aligned(allocation.bytes)
         heapq.heappush(latest, (dies, number))
     return end
+
+
+def buffer_decisions(plan: BufferPlan, target: str) -> Iterator[Decision]:
+    for place in plan.allocations:
+        if place.reuses:
+            choice, reason = f"takes the place of {place.reuses.first.name}", "that is no longer needed by then"
+            yield Decision("buffers", place.first.lineage, choice, reason, target)
+    for made, given in plan.overwritten.items():
+        reason = "that is not needed afterwards, and the kernel is done with each element before it writes there"
+        yield Decision("buffers", made.lineage, f"is written over {given.name}", reason, target)
+    for tensor, (result, _) in plan.lent.items():
+        reason = "that result is written only later, and this is when memory is fullest"
+        yield Decision("buffers", tensor.lineage, f"borrows the place of {result.name}", reason, target)
+    for step in all_steps(plan.program.steps):
+        if isinstance(step, Copy) and not plan.is_needless(step):
+            source = step.reads[0]
+            yield Decision("buffers", source.lineage, f"copied, {show_bytes(source.shape.bytes)}", step.why, target)

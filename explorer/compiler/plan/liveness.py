@@ -90,10 +90,7 @@ def _overwritable(step: PlanStep) -> set[Tensor]:
     """What the step is done with before it writes: a loop kernel reads an element, and then writes the same one."""
     if isinstance(step, Copy):
         return set(step.reads)
-    if not isinstance(step, RunKernel) or step.fusion.kind != "loop":
-        return set()
-    pairs = list(zip(step.fusion.body.parameters, step.reads))
-    return set(step.reads) - {tensor for parameter, tensor in pairs if parameter not in step.fusion.whole}
+    return set(step.reads_in_step) if isinstance(step, RunKernel) and step.fusion.kind == "loop" else set()
 
 
 def overlap(these: Spans, those: Spans) -> bool:

@@ -22,7 +22,9 @@ def overwrites(steps: Sequence[PlanStep]) -> Iterator[tuple[RunKernel, Tensor, T
         if isinstance(step, RunKernel):
             for output in _written_last(step):
                 if estimate(output.shape.bytes) >= WORTH_SHARING:
-                    yield from ((step, x, output) for x in _read_like(step, output) if x in made)
+                    like = output.shape.size, output.shape.dtype
+                    inputs = (x for x in step.reads_in_step if x in made and (x.shape.size, x.shape.dtype) == like)
+                    yield from ((step, x, output) for x in inputs)
         made.update(step.writes)
         for inner in nested(step):
             yield from overwrites(inner)
@@ -39,11 +41,3 @@ def _written_last(step: RunKernel) -> list[Tensor]:
         return []
     made = [op for op in outputs for _ in leaves(op.shape)]
     return [tensor for op, tensor in zip(made, step.writes) if op in last]
-
-
-def _read_like(step: RunKernel, output: Tensor) -> list[Tensor]:
-    """The inputs of the output's size and type that are read only where it is written."""
-    pairs = zip(step.fusion.body.parameters, step.reads)
-    elsewhere = {tensor for parameter, tensor in pairs if parameter not in step.fusion.whole}
-    like = output.shape.size, output.shape.dtype
-    return [x for x in step.reads if x not in elsewhere and (x.shape.size, x.shape.dtype) == like]

@@ -49,6 +49,12 @@ class RunKernel(PlanStep):
 
     fusion: Fusion
 
+    @property
+    def reads_in_step(self) -> list[Tensor]:
+        """The inputs that it reads only at the position where it writes."""
+        elsewhere = {x for op, x in zip(self.fusion.body.parameters, self.reads) if op not in self.fusion.whole}
+        return [x for x in self.reads if x not in elsewhere]
+
 
 @dataclass(eq=False)
 class Copy(PlanStep):

@@ -1,4 +1,4 @@
-"""The kernels and copies of a plan with their costs, and the edges that fusion left between them."""
+"""The kernels and copies of a plan with their costs and sizes, and the edges that fusion left between them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from itertools import accumulate, islice
 
 from explorer.base.dtypes import TOKEN
 from explorer.base.symbolic import estimate
+from explorer.compiler.loops import ir
+from explorer.compiler.lower.host import Lowered
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.buffers import BufferPlan
 from explorer.compiler.plan.facts import Fusion
@@ -18,7 +20,7 @@ from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, RunKer
 from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
-from explorer.record.record import Kernel, Record, Unfused, counted_kernel, in_one_run
+from explorer.record.record import Kernel, LaunchSize, Record, Unfused, counted_kernel, in_one_run
 
 _CONTROL = {"while": "a loop of kernels", "conditional": "a choice between kernels"}
 _MOST_REASONS = 3  # of one edge, which may carry many values
@@ -150,3 +152,25 @@ def _why(value: _WrittenArray, reader: Instruction, number: int, fused: FusedMod
     if refuser and refuser is not fusion.group:
         return f"{value.name} is in memory anyway, for {refuser.name}: {reason}."
     return f"{value.name} goes through memory: {reason or 'a barrier stands between the two'}."
+
+
+def list_launches(
+    lowered: Lowered, explain: Callable[[LaunchSize, ir.Function, Fusion], LaunchSize]
+) -> list[LaunchSize]:
+    """How wide each kernel runs, read off its loops, so that no schedule has to say it."""
+    steps = all_steps(lowered.plan.program.steps)
+    fusions = {step.fusion.name: step.fusion for step in steps if isinstance(step, RunKernel)}
+    kernels = ((function, fusions[name]) for function, name in lowered.kernels.items() if name in fusions)
+    return [explain(_size(function, fusion), function, fusion) for function, fusion in kernels]
+
+
+def _size(function: ir.Function, fusion: Fusion) -> LaunchSize:
+    lanes, count = max(map(_lanes, ir.walk(function.body)), default=1), function.extent("task", "block")
+    tasks = 1 if count is None else count if isinstance(count, int) else str(count)
+    return LaunchSize(kernel=fusion.name, function=function.name, lanes=lanes, tasks=tasks, threads=None, reason="")
+
+
+def _lanes(node: ir.Node) -> int:
+    if isinstance(node, ir.For):
+        return estimate(node.extent) if node.kind == "vector" else 1
+    return node.type.lanes if isinstance(node, ir.Value) else 1

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from explorer.base.symbolic import Index, estimate, linearise, reshape_index, substitute
-from explorer.compiler.cpu.lanes import registers_for_picks
-from explorer.compiler.cpu.tasks import STREAMED, share, spread
+from explorer.compiler.cpu.tasks import STREAMED, registers_for_picks, share, spread
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import KernelFunction, over
-from explorer.compiler.lower.nests import Nest
+from explorer.compiler.lower.kernel import KernelFunction, Nest, over
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.indexing import rearranged

@@ -8,8 +8,7 @@ from functools import partial, reduce
 
 from explorer.base.symbolic import Index, estimate, product
 from explorer.base.units import counted
-from explorer.compiler.cpu.lanes import bundle_for, fold_lanes
-from explorer.compiler.cpu.tasks import STREAMED, TaskNest, share, spread
+from explorer.compiler.cpu.tasks import STREAMED, TaskNest, bundle_for, fold_lanes, share, spread
 from explorer.compiler.kernels.rows import AlongRow, Row
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
@@ -34,10 +33,8 @@ _STACK_BYTES = 256 << 10
 def across_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
     """Each column has code of its own."""
     rows, (phases, row_outputs) = product(fusion.row_dims), find_phases(fusion)
-    length, others = (
-        max(volume(x.columns) for x in phases),
-        [x for x in fusion.body.instructions if x not in fusion.heroes],
-    )
+    length = max(volume(x.columns) for x in phases)
+    others = [x for x in fusion.body.instructions if x not in fusion.heroes]
     if not 0 < length <= SHORT or estimate(rows) < _MANY_ROWS or length * sum(map(cost, others)) > _MOST_UNROLLED:
         return None
     is_static = all(isinstance(product(x.columns), int) and len(_loops(fusion, x)) == 1 for x in phases)

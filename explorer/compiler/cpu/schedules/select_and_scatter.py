@@ -36,9 +36,8 @@ from explorer.compiler.kernels.select_and_scatter import (
     spans,
 )
 from explorer.compiler.loops.machine import Machine
-from explorer.compiler.lower.kernel import KernelBuilder
+from explorer.compiler.lower.kernel import KernelBuilder, Nest
 from explorer.compiler.lower.movement import lands
-from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.heroes import window_reads

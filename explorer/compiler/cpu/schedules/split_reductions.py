@@ -8,8 +8,7 @@ from functools import partial
 
 from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, estimate, linearise, minimum, product
 from explorer.base.units import counted
-from explorer.compiler.cpu.lanes import bundle_for, fold_lanes, registers_for_picks
-from explorer.compiler.cpu.tasks import TaskNest, cut, lanes_for, spread
+from explorer.compiler.cpu.tasks import TaskNest, bundle_for, cut, fold_lanes, lanes_for, registers_for_picks, spread
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.folds import serial

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from explorer.base.symbolic import Dim, Index, delinearise, product, variables
-from explorer.compiler.gpu.grids import BLOCK, BUSY, MULTIPROCESSORS, WIDEST_ACCESS, ThreadGrid
-from explorer.compiler.gpu.vectors import streamed_bytes, vector_lanes
+from explorer.compiler.gpu import grids
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
@@ -56,23 +55,23 @@ def side_by_side(fusion: Fusion, machine: Machine) -> Schedule | None:
 
 def _grid(
     fusion: Fusion, machine: Machine, total: Dim, roots: Callable[[Dim], list[Place]], known: Sequence[Instruction] = ()
-) -> tuple[ThreadGrid, str]:
+) -> tuple[grids.ThreadGrid, str]:
     """With the reason for it."""
     size, block = or_large(total), machine.block_size
-    most = power_of_two_above(size // BUSY + 1) // 2 or 1  # elements a thread
+    most = power_of_two_above(size // grids.BUSY + 1) // 2 or 1  # elements a thread
     if most == 1:
-        threads = block or min(BLOCK, max(64, power_of_two_above(size // MULTIPROCESSORS)))
-        return ThreadGrid((total,), threads=threads), "they are few, so each gets a thread"
-    lanes, obstacle = vector_lanes(fusion, total, roots, most, known, may_branch=True)
-    access = lanes * streamed_bytes(fusion)
-    steps = 1 if fusion.is_heavy() else max(1, min(_MOST_STEPS, WIDEST_ACCESS // access, most // lanes))
+        threads = block or min(grids.BLOCK, max(64, power_of_two_above(size // grids.MULTIPROCESSORS)))
+        return grids.ThreadGrid((total,), threads=threads), "they are few, so each gets a thread"
+    lanes, obstacle = grids.vector_lanes(fusion, total, roots, most, known, may_branch=True)
+    access = lanes * grids.streamed_bytes(fusion)
+    steps = 1 if fusion.is_heavy() else max(1, min(_MOST_STEPS, grids.WIDEST_ACCESS // access, most // lanes))
     why = f"a thread moves {8 * access} bits at once"
-    if obstacle or access < WIDEST_ACCESS:
+    if obstacle or access < grids.WIDEST_ACCESS:
         why += f", since {obstacle or 'more would leave the GPU short of threads or of registers'}"
-    return ThreadGrid((total,), lanes, threads=block or BLOCK, steps=steps), why
+    return grids.ThreadGrid((total,), lanes, threads=block or grids.BLOCK, steps=steps), why
 
 
-def _emit(grid: ThreadGrid, visit: Callable[[KernelFunction, Index], None], kernel: KernelBuilder) -> None:
+def _emit(grid: grids.ThreadGrid, visit: Callable[[KernelFunction, Index], None], kernel: KernelBuilder) -> None:
     over(grid, visit)(kernel)
     if grid.lanes > 1 and any(op.opcode in ("pad", "concatenate") for op in kernel.fusion.body.instructions):
         kernel.functions[-1] = _WholeVectors(kernel.functions[-1], grid.lanes).run()

@@ -7,9 +7,8 @@ from functools import partial
 
 from explorer.base.symbolic import Dim, Var, estimate, product, variables
 from explorer.base.units import counted
-from explorer.compiler.gpu.grids import BUSY, SECTOR
+from explorer.compiler.gpu.grids import BUSY, SECTOR, streamed_bytes
 from explorer.compiler.gpu.teams import RowSweep, Teams, serial_reductions, sweep_for
-from explorer.compiler.gpu.vectors import streamed_bytes
 from explorer.compiler.kernels.rows import Row
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.kernel import KernelBuilder

@@ -16,6 +16,7 @@ from explorer.compiler.lower import elementwise
 from explorer.compiler.lower.elements import flatten, real
 from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.schedule import Schedule, takes
+from explorer.compiler.passes.updates import overwrites
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.reductions import monoids
 from explorer.compiler.plan.sizes import volume
@@ -29,7 +30,7 @@ _ENOUGH_THREADS = 1 << 14
 def last_wins(fusion: Fusion, machine: Machine) -> Schedule | None:
     """The scratch holds, for each place, the number of the last update that goes there."""
     axes = ScatterAxes(fusion.heroes[0], trusts_unique=True)
-    if not axes.may_collide or not _overwrites(fusion.heroes[0]):
+    if not axes.may_collide or not overwrites(fusion.heroes[0]):
         return None
     # The dimensions of the updates that decide whether two of them meet, and those of the operand that they run along.
     claiming = [u for u in range(len(axes.update_dims)) if u in axes.paired or not axes.separates(u)]
@@ -59,12 +60,6 @@ def last_wins(fusion: Fusion, machine: Machine) -> Schedule | None:
     summary = f"scatter, the last update wins: claims by atomic max, then {ThreadGrid(axes.update_dims).describe()}"
     reason = "updates may meet in one element, so they first settle which is the last, and only that one is stored"
     return Schedule(summary, reason, emit, [claims])
-
-
-def _overwrites(op: Instruction) -> bool:
-    computation = op["to_apply"]
-    results = computation.root.operands if computation.root.opcode == "tuple" else [computation.root]
-    return list(results) == list(computation.parameters[len(results) :])
 
 
 @takes("scatter", precedence=1)

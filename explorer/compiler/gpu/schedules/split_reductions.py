@@ -8,19 +8,8 @@ from typing import NamedTuple
 
 from explorer.base.symbolic import Dim, Var, ceil_div, delinearise, estimate, product
 from explorer.base.units import counted
-from explorer.compiler.gpu.grids import (
-    BLOCK,
-    BUSY,
-    MULTIPROCESSORS,
-    SECTOR,
-    WIDEST_ACCESS,
-    each_thread,
-    in_turns,
-    launch_size,
-    shared_arrays,
-)
+from explorer.compiler.gpu import grids
 from explorer.compiler.gpu.teams import RowSweep, Teams, serial_reductions, sweep_for
-from explorer.compiler.gpu.vectors import vector_lanes
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
@@ -34,7 +23,7 @@ from explorer.compiler.plan.sizes import or_large, power_of_two_above, volume
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
 
-_BLOCKS = 8 * MULTIPROCESSORS  # as many as run at once
+_BLOCKS = 8 * grids.MULTIPROCESSORS  # as many as run at once
 _SHORTEST_COLUMN = 8  # elements for one thread; with fewer, folding the threads' results costs more than reading
 _SHARED_BYTES = 32 << 10
 _LONGEST_OWN_COLUMN = 64
@@ -43,7 +32,10 @@ _FAN_IN = 8  # values that a thread folds between two barriers
 
 
 class _Fold:
-    """One launch. It folds the inputs or else the partial results, into the outputs or else partial results."""
+    """One launch. It folds the inputs or else the partial results, into the outputs or else partial results.
+
+    Its `suffix` is "parts" for the first of two, "fold" for the second, and empty for the only one.
+    """
 
     def __init__(
         self, g: KernelFunction, reductions: Sequence[Instruction], place: Callable[[Dim, Dim], Dim], suffix: str
@@ -87,7 +79,7 @@ def _has_few_long_rows(fusion: Fusion) -> bool:
     if fusion.kind == "split":
         return reduces_minor(fusion.heroes[0])
     (phase, *later), _ = find_phases(fusion)
-    are_few = 0 < or_large(product(fusion.row_dims)) < MULTIPROCESSORS
+    are_few = 0 < or_large(product(fusion.row_dims)) < grids.MULTIPROCESSORS
     return not later and not phase.outputs and are_few and volume(phase.columns) > _LONGEST_LONE_ROW
 
 
@@ -95,24 +87,22 @@ def _has_few_long_rows(fusion: Fusion) -> bool:
 def split_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
     if not _has_few_long_rows(fusion):
         return None
-    heroes, rows, threads = fusion.heroes, product(fusion.dims), machine.block_size or BLOCK
+    heroes, rows, threads = fusion.heroes, product(fusion.dims), machine.block_size or grids.BLOCK
     length = product(reduced_dims(heroes[0]))
     row = sweep_for(fusion, heroes, rows, length, lambda row, column: inputs_at(heroes, row, column))
     parts = max(1, min(_BLOCKS // max(1, estimate(rows)), or_large(length) // (threads * row.lanes * row.unroll)))
     if parts > 8:
         parts -= parts % 8  # whole sectors of partial results
-    teams, final = (
-        Teams(rows * parts, threads, machine.block_size),
-        Teams(rows, min(threads, power_of_two_above(parts))),
-    )
-    launchs = partial(_rows, teams, row._replace(teams=parts)), partial(_rows, final, RowSweep(parts, unroll=4))
+    teams = Teams(rows * parts, threads, machine.block_size)
+    final = Teams(rows, min(threads, power_of_two_above(parts)))
+    launches = partial(_rows, teams, row._replace(teams=parts)), partial(_rows, final, RowSweep(parts, unroll=4))
     then = f", then their fold by {final.describe()}" if parts > 1 else ""
     return Schedule(
-        f"split reduction: {counted(parts, 'part')} a row, {launch_size(teams.blocks, threads)}, "
+        f"split reduction: {counted(parts, 'part')} a row, {grids.launch_size(teams.blocks, threads)}, "
         f"{counted(row.lanes, 'lane')}{then}",
         "the rows are too few or too long for a warp each; a second launch, not atomics, folds any parts, "
         "so that every run gives the same bits",
-        *_in_parts(heroes, rows, parts, lambda result, part: result * parts + part, *launchs),
+        *_in_parts(heroes, rows, parts, lambda result, part: result * parts + part, *launches),
     )
 
 
@@ -157,7 +147,8 @@ def few_columns(fusion: Fusion, machine: Machine) -> Schedule | None:
     reductions = serial_reductions(fusion)
     if not reductions or reduces_minor(reductions[0]) or volume(reduced_dims(reductions[0])) <= _LONGEST_OWN_COLUMN:
         return None
-    return _by_columns(fusion, reductions, machine.block_size) if 0 < or_large(product(fusion.dims)) < BUSY else None
+    are_few = 0 < or_large(product(fusion.dims)) < grids.BUSY
+    return _by_columns(fusion, reductions, machine.block_size) if are_few else None
 
 
 def _by_columns(fusion: Fusion, reductions: Sequence[Instruction], block: int | None) -> Schedule:
@@ -169,12 +160,12 @@ def _by_columns(fusion: Fusion, reductions: Sequence[Instruction], block: int | 
         return inputs_at(reductions, result, row) + results_at(fusion.outputs, result)
 
     sizes = [dtype.bytes for op in reductions for dtype in accumulator_dtypes(op)]
-    threads = min(block or BLOCK, power_of_two_above(max(1, _SHARED_BYTES // sum(sizes)) + 1) // 2)
-    most = max(1, min(WIDEST_ACCESS // max(sizes), _SHARED_BYTES // (2 * threads * sum(sizes))))
+    threads = min(block or grids.BLOCK, power_of_two_above(max(1, _SHARED_BYTES // sum(sizes)) + 1) // 2)
+    most = max(1, min(grids.WIDEST_ACCESS // max(sizes), _SHARED_BYTES // (2 * threads * sum(sizes))))
     most = power_of_two_above(most + 1) // 2
     while results % most != 0:
         most //= 2
-    lanes, _ = vector_lanes(fusion, results, roots, most, reductions)
+    lanes, _ = grids.vector_lanes(fusion, results, roots, most, reductions)
     # Where the run is short, a block takes all of it, so that a warp reads on into the next rows.
     vectors = or_large(run) // lanes
     first = _shaped(results, length, lanes, max(1, vectors) if vectors < min(2 * WARP, threads) else WARP, threads)
@@ -182,16 +173,16 @@ def _by_columns(fusion: Fusion, reductions: Sequence[Instruction], block: int | 
     wanted = -(-_BLOCKS // max(1, estimate(first.tiles))) if fusion.kind == "split" else 1
     parts = max(1, min(wanted, or_large(length) // (first.down * _SHORTEST_COLUMN)))
     first = first._replace(parts=parts, unroll=2 if fusion.is_heavy(reductions) else 8)
-    narrowest = max(1, SECTOR // min(sizes))
+    narrowest = max(1, grids.SECTOR // min(sizes))
     wide_enough = max(narrowest, power_of_two_above(4 * threads // parts))  # about four parts a thread
     final = _shaped(results, parts, 1, max(1, min(or_large(results), wide_enough, WARP)), threads)
     then = f", then the fold of {parts} parts by {final.describe()}" if parts > 1 else ""
-    launchs = partial(_columns, first), partial(_columns, final)
+    launches = partial(_columns, first), partial(_columns, final)
     return Schedule(
         f"column reduction: {first.describe()}, {counted(lanes, 'lane')}{then}",
         "neighbours in memory go to different results, so a warp runs across the results; "
         "the threads of one column meet in shared memory",
-        *_in_parts(reductions, results, parts, lambda result, part: part * results + result, *launchs),
+        *_in_parts(reductions, results, parts, lambda result, part: part * results + result, *launches),
     )
 
 
@@ -209,9 +200,9 @@ def _columns(shape: _ColumnBlocks, launch: _Fold) -> None:
 
     def own_elements() -> list[Value]:
         member, members = part * shape.down + y, shape.parts * shape.down
-        return in_turns(b, "row", shape.length, member, members, shape.unroll, neutral, turn)
+        return grids.in_turns(b, "row", shape.length, member, members, shape.unroll, neutral, turn)
 
-    with each_thread(b, shape.tiles * shape.parts, shape.across * shape.down) as (block, thread):
+    with grids.each_thread(b, shape.tiles * shape.parts, shape.across * shape.down) as (block, thread):
         part, tile = delinearise(block, (shape.parts, shape.tiles))
         y, x = thread // shape.across, thread % shape.across
         vector, neutral = tile * shape.across + x, reducers.neutral()
@@ -232,14 +223,13 @@ def _fold_down(
     """The first `down` rows of threads hand their totals to the first eighth of them."""
     b, fan_in = launch.b, min(down, _FAN_IN)
     givers = down * shape.across
-    takers, buffers = givers // fan_in, shared_arrays(b, totals, givers * shape.lanes)
+    takers, buffers = givers // fan_in, grids.shared_arrays(b, totals, givers * shape.lanes)
 
     def fold() -> list[Value]:
         with b.loop("other", fan_in - 1, "unrolled", totals) as other:
             place = (thread + (other.index + 1) * takers) * shape.lanes + lane
-            other.yields = launch.reducers.merge_interleaved(
-                other.carried, [b.load(buffer, place) for buffer in buffers]
-            )
+            theirs = [b.load(buffer, place) for buffer in buffers]
+            other.yields = launch.reducers.merge_interleaved(other.carried, theirs)
         return other.results
 
     with b.when(b.less(thread, givers)):

@@ -7,8 +7,7 @@ from functools import partial
 
 from explorer.base.dtypes import PRED, U32, DType, unsigned_of
 from explorer.base.symbolic import Dim, estimate, minimum, product
-from explorer.compiler.gpu.grids import BANK_ROW, BLOCK, each_thread, in_turns, launch_size
-from explorer.compiler.gpu.vectors import streamed_bytes
+from explorer.compiler.gpu.grids import BANK_ROW, BLOCK, each_thread, in_turns, launch_size, streamed_bytes
 from explorer.compiler.kernels.transposes import Turn, TurnedTile, find_turn
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value

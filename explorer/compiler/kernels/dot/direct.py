@@ -10,7 +10,7 @@ from explorer.compiler.kernels.dot.products import Products, contraction_schedul
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.lower.elements import flatten
 from explorer.compiler.lower.folds import serial
-from explorer.compiler.lower.nests import Nest
+from explorer.compiler.lower.kernel import Nest
 from explorer.compiler.lower.schedule import Schedule
 
 _TINY = 512  # products

@@ -13,9 +13,8 @@ from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements, elementwise
 from explorer.compiler.lower.elements import Complex, Element, flatten, regroup
 from explorer.compiler.lower.folds import multiply_add, serial
-from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction
+from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest
 from explorer.compiler.lower.movement import all_of, lands
-from explorer.compiler.lower.nests import Nest
 from explorer.compiler.lower.schedule import Schedule
 from explorer.compiler.plan.sizes import squeezed, volume
 from explorer.hlo.ir import Instruction

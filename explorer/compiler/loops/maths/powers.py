@@ -7,16 +7,9 @@ from collections.abc import Callable
 
 from explorer.base.dtypes import F32, F64
 from explorer.compiler.loops.ir import Value
+from explorer.compiler.loops.maths import floats
 from explorer.compiler.loops.maths.coefficients import CBRT, EXP_SHORT, LN2, LOG_RATIO_LONG, LOG_RATIO_SHORT, TWO_THIRDS
 from explorer.compiler.loops.maths.exponentials import exp_of_sum
-from explorer.compiler.loops.maths.floats import (
-    fast_two_sum,
-    format_of,
-    from_exponent_field,
-    polynomial,
-    split,
-    two_product,
-)
 from explorer.compiler.loops.maths.logarithms import mantissa_and_exponent
 from explorer.compiler.loops.maths.notation import (
     at_least,
@@ -78,37 +71,37 @@ def _single_power(size: Value, y: Value) -> Value:
     """In f64, which has the digits to spare that the exponential eats."""
     m, k = (convert(part, F64) for part in mantissa_and_exponent(size))
     s = (m - 1) / (m + 1)
-    log2 = fma(s, polynomial(s * s, [c / math.log(2) for c in (2, *LOG_RATIO_SHORT[F64])]), k)
+    log2 = fma(s, floats.polynomial(s * s, [c / math.log(2) for c in (2, *LOG_RATIO_SHORT[F64])]), k)
     exponent = at_least(at_most(log2 * convert(y, F64), 200), -200)
-    rounder = format_of(m).rounder + format_of(m).bias
+    rounder = floats.format_of(m).rounder + floats.format_of(m).bias
     rounded = exponent + rounder
-    near_one = polynomial(exponent - (rounded - rounder), (1, *EXP_SHORT[F64]))
-    return convert(near_one * from_exponent_field(bits_of(rounded), F64), F32)
+    near_one = floats.polynomial(exponent - (rounded - rounder), (1, *EXP_SHORT[F64]))
+    return convert(near_one * floats.from_exponent_field(bits_of(rounded), F64), F32)
 
 
 def _long_log(m: Value, k: Value) -> tuple[Value, Value]:
     """log m + k ln 2 as a sum of two floats, to about 64 bits."""
     f = m - 1
-    divisor, divisor_low = fast_two_sum(2, f)
+    divisor, divisor_low = floats.fast_two_sum(2, f)
     s = f / divisor
     s_low = fma(-s, divisor_low, fma(-s, divisor, f)) / divisor
-    z, z_low = two_product(s, s)
-    cube, cube_low = two_product(z, s)
+    z, z_low = floats.two_product(s, s)
+    cube, cube_low = floats.two_product(z, s)
     two_thirds, two_thirds_low = TWO_THIRDS[F64]
-    term, term_low = two_product(cube, two_thirds)
+    term, term_low = floats.two_product(cube, two_thirds)
     term_low = fma(fma(z_low, s, cube_low), two_thirds, fma(cube, two_thirds_low, term_low))
     rest = fma(s_low + s_low, fma(z, z, z) + 1, term_low)
-    rest = fma(cube * z, polynomial(z, LOG_RATIO_LONG[F64]), rest)
-    near, near_low = fast_two_sum(s + s, term)
-    whole, whole_low = two_product(k, LN2[F64][0])
-    total, total_low = fast_two_sum(whole, near)
-    return fast_two_sum(total, (near_low + rest) + (fma(k, LN2[F64][1], whole_low) + total_low))
+    rest = fma(cube * z, floats.polynomial(z, LOG_RATIO_LONG[F64]), rest)
+    near, near_low = floats.fast_two_sum(s + s, term)
+    whole, whole_low = floats.two_product(k, LN2[F64][0])
+    total, total_low = floats.fast_two_sum(whole, near)
+    return floats.fast_two_sum(total, (near_low + rest) + (fma(k, LN2[F64][1], whole_low) + total_low))
 
 
 def _double_power(size: Value, y: Value) -> Value:
     m, k = mantissa_and_exponent(size)
     log, log_low = _long_log(m, k)
-    exponent, low = two_product(where(is_finite(k), log, k), y)
+    exponent, low = floats.two_product(where(is_finite(k), log, k), y)
     return exp_of_sum(at_most(exponent, 711), where(abs(exponent) < 1000, fma(log_low, y, low), 0))
 
 
@@ -127,19 +120,19 @@ def rsqrt(x: Value) -> Value:
 
 def cbrt(x: Value) -> Value:
     m, k = mantissa_and_exponent(abs(x))
-    rounder = format_of(x).rounder + format_of(x).bias
+    rounder = floats.format_of(x).rounder + floats.format_of(x).bias
     third = fma(k, 1 / 3, rounder)
-    m = m * from_exponent_field(bits_of(fma(third - rounder, -3, k) + rounder), x.dtype)
-    root = polynomial(m, CBRT[x.dtype])
+    m = m * floats.from_exponent_field(bits_of(fma(third - rounder, -3, k) + rounder), x.dtype)
+    root = floats.polynomial(m, CBRT[x.dtype])
     for _ in range(2 if x.dtype is F32 else 3):  # Newton's steps, each of which doubles the digits
         square = root * root
         root = root - fma(square, root, -m) / (square * 3)
-    return where(is_finite(k), copysign(root * from_exponent_field(bits_of(third), x.dtype), x), x)
+    return where(is_finite(k), copysign(root * floats.from_exponent_field(bits_of(third), x.dtype), x), x)
 
 
 def hypot(x: Value, y: Value) -> Value:
     """An infinity wins over a NaN."""
-    bias, size = format_of(x).bias, abs(x) + abs(y)
+    bias, size = floats.format_of(x).bias, abs(x) + abs(y)
     safe, far = 2.0 ** (bias // 3), 2.0 ** (bias * 3 // 4)
     scale = where(size > safe, 1 / far, where(size < 1 / safe, far, constant(1, x)))
     a, b = x * scale, y * scale
@@ -148,8 +141,8 @@ def hypot(x: Value, y: Value) -> Value:
 
 def fmod(x: Value, y: Value) -> Value:
     """Long division, with digits that just fit a float. One step does for quotients below 2^21."""
-    b, fraction, divisor = builder_of(x), format_of(x).fraction, abs(y)
-    mantissa, _ = split(where(divisor < 1, divisor * 2.0**fraction, divisor), 1)
+    b, fraction, divisor = builder_of(x), floats.format_of(x).fraction, abs(y)
+    mantissa, _ = floats.split(where(divisor < 1, divisor * 2.0**fraction, divisor), 1)
 
     def step(carried: list[Value]) -> list[Value]:
         (rest,) = carried

@@ -51,7 +51,7 @@ def rng(b: Builder, op: Instruction) -> Instruction:
         size = erfcinv(tail, op) * math.sqrt(2)
         normal = size.where((bits & 1).compare("EQ", 0), size * -1)
         return (normal * second.to(working) + first.to(working)).to(op.dtype).op
-    digits = op.dtype.limits.nmant + 1
+    digits = int(op.dtype.limits.nmant) + 1
     unit = (bits >> 64 - digits).to(U64 if digits > 32 else U32).to(working) * 2.0**-digits
     drawn = (unit * (second.to(working) - first.to(working)) + first.to(working)).to(op.dtype)
     return drawn.where(drawn.compare("LT", second), first).op  # rounding may have reached the upper bound

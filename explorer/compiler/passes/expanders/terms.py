@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from explorer.base.dtypes import DType
 from explorer.hlo.builder import Builder
 from explorer.hlo.ir import Instruction
+
+
+def _operator(opcode: str) -> Callable[[Term, Term | float], Term]:
+    return lambda x, y: x.apply(opcode, y)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,32 +38,15 @@ class Term:
             return self.b.full(other, self.op.array)
         return self.b.broadcast(other.op, self.op.dims) if self.op.dims and not other.op.dims else other.op
 
-    def __add__(self, other: Term | float) -> Term:
-        return self.apply("add", other)
-
-    def __sub__(self, other: Term | float) -> Term:
-        return self.apply("subtract", other)
-
-    def __mul__(self, other: Term | float) -> Term:
-        return self.apply("multiply", other)
-
-    def __truediv__(self, other: Term | float) -> Term:
-        return self.apply("divide", other)
-
-    def __and__(self, other: Term | int) -> Term:
-        return self.apply("and", other)
-
-    def __or__(self, other: Term | int) -> Term:
-        return self.apply("or", other)
-
-    def __xor__(self, other: Term | int) -> Term:
-        return self.apply("xor", other)
-
-    def __lshift__(self, count: int) -> Term:
-        return self.apply("shift-left", count)
-
-    def __rshift__(self, count: int) -> Term:
-        return self.apply("shift-right-logical", count)
+    __add__ = _operator("add")
+    __sub__ = _operator("subtract")
+    __mul__ = _operator("multiply")
+    __truediv__ = _operator("divide")
+    __and__ = _operator("and")
+    __or__ = _operator("or")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shift-left")
+    __rshift__ = _operator("shift-right-logical")
 
 
 def size_of(b: Builder, x: Instruction, dimensions: list[int], dtype: DType) -> Term:

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from explorer.base.symbolic import Dim, ceil_div, delinearise, estimate, product
 from explorer.base.units import counted
-from explorer.compiler.cpu.schedules.dot.blocks import (
-    FEW,
-    STREAMED_PER_TASK,
-    Blocks,
-    part_size,
-    streaming_tasks,
-    vector_unit,
-    with_few_rows,
-)
+from explorer.compiler.cpu.schedules.dot import tiling
 from explorer.compiler.kernels.dot.contraction import Axis
 from explorer.compiler.kernels.dot.products import Local, Products, clamped, contraction_schedule
 from explorer.compiler.loops.ir import Value
@@ -25,19 +17,19 @@ from explorer.compiler.plan.sizes import volume
 
 @takes("dot", "convolution", precedence=2)
 def inner_products(fusion: Fusion, machine: Machine) -> Schedule | None:
-    if not (c := with_few_rows(fusion)):
+    if not (c := tiling.with_few_rows(fusion)):
         return None
-    rows, (lanes, registers) = estimate(c.rows), vector_unit(c, machine)
+    rows, (lanes, registers) = estimate(c.rows), tiling.vector_unit(c, machine)
     left, right = (c.depth_run(factor, lanes) for factor in (c.left, c.right))
     depth = Axis(c.depth, min(left.dimensions, right.dimensions), lanes)
     is_small = rows == 1 and estimate(c.columns) >= 4  # then it matters little how the left factor lies
     if not right.is_dense or not (left.is_dense or is_small) or estimate(depth.run) < 2 * lanes:
         return None
-    columns = max(1, min(estimate(c.columns), FEW, (registers - 4) // rows))
+    columns = max(1, min(estimate(c.columns), tiling.FEW, (registers - 4) // rows))
     while lanes * rows * columns < 4 * depth.lanes and 4 * lanes <= estimate(depth.run):
         lanes *= 2  # several registers side by side hide the latency of each
-    blocks = Blocks.of(Axis(depth.dims, depth.in_run, lanes), STREAMED_PER_TASK // 4)
-    grid, wanted = (c.batches, ceil_div(c.columns, columns)), streaming_tasks(c)
+    blocks = tiling.Blocks.of(Axis(depth.dims, depth.in_run, lanes), tiling.STREAMED_PER_TASK // 4)
+    grid, wanted = (c.batches, ceil_div(c.columns, columns)), tiling.streaming_tasks(c)
     task_tiles, splits = -(-volume(grid) // wanted), max(1, min(wanted // volume(grid), estimate(blocks.count)))
 
     def multiply(p: Products) -> None:
@@ -45,12 +37,12 @@ def inner_products(fusion: Fusion, machine: Machine) -> Schedule | None:
         with b.loop("task", product(tasks), "task") as task:
             split, part = delinearise(task.index, tasks)
             sums = Local.new(b, "sums", p.dtype, rows * columns)
-            with b.loop("tile", part_size(product(grid), task_tiles, part * task_tiles)) as tile:
+            with b.loop("tile", tiling.part_size(product(grid), task_tiles, part * task_tiles)) as tile:
                 batch, across = delinearise(part * task_tiles + tile.index, grid)
                 first = across * columns
                 for position, total in enumerate(p.sums(_tile(p, blocks, split, batch, first, columns))):
                     sums.store(position, total)
-                with b.loop("row", rows) as i, b.loop("column", part_size(c.columns, columns, first)) as j:
+                with b.loop("row", rows) as i, b.loop("column", tiling.part_size(c.columns, columns, first)) as j:
                     own = delinearise(i.index, c.extents(c.left)), delinearise(first + j.index, c.extents(c.right))
                     p.finish(split, c.index(batch, *own), sums.load(i.index * columns + j.index))
 
@@ -59,7 +51,7 @@ def inner_products(fusion: Fusion, machine: Machine) -> Schedule | None:
     return contraction_schedule(c, summary, reason, splits, multiply)
 
 
-def _tile(p: Products, depth: Blocks, split: Dim, batch: Dim, first_column: Dim, width: int) -> list[Value]:
+def _tile(p: Products, depth: tiling.Blocks, split: Dim, batch: Dim, first_column: Dim, width: int) -> list[Value]:
     b, c, axis = p.b, p.c, depth.axis
     rows = [c.index_for(c.left, batch, i) for i in range(estimate(c.rows))]
     positions = [clamped(first_column + j, c.columns, width) for j in range(width)]

@@ -11,7 +11,7 @@ from explorer.base.dtypes import S32, U8
 from explorer.base.symbolic import Dim, Var, ceil_div, delinearise, estimate, linearise, product
 from explorer.base.units import counted
 from explorer.compiler.cpu.blas import ROUTINES
-from explorer.compiler.cpu.schedules.dot.blocks import part_size, wanted_tasks
+from explorer.compiler.cpu.schedules.dot.tiling import part_size, wanted_tasks
 from explorer.compiler.cpu.tasks import even_part
 from explorer.compiler.kernels.dot.contraction import Contraction, Factor, stride_of
 from explorer.compiler.kernels.dot.ops import as_contraction

@@ -23,15 +23,7 @@ from explorer.base.symbolic import (
     product,
     variables,
 )
-from explorer.compiler.cpu.schedules.dot.blocks import (
-    Blocks,
-    DepthPiece,
-    in_slot,
-    in_vectors,
-    part_size,
-    vector_unit,
-    wanted_tasks,
-)
+from explorer.compiler.cpu.schedules.dot import tiling
 from explorer.compiler.kernels.dot.contraction import Axis, Contraction, Factor
 from explorer.compiler.kernels.dot.ops import as_contraction
 from explorer.compiler.kernels.dot.products import Local, Products, clamped, contraction_schedule
@@ -73,7 +65,7 @@ class _Packing(NamedTuple):
 
     rows: Axis  # with lanes, a strip is a panel too; without, its rows lie along the depth
     columns: Axis
-    depth: Blocks
+    depth: tiling.Blocks
     transposes: bool  # the columns lie along the depth in memory
     copies_rows: bool
     copies_columns: bool
@@ -102,7 +94,7 @@ class _Packing(NamedTuple):
 @takes("dot", "convolution")
 def register_tiles(fusion: Fusion, machine: Machine) -> Schedule:
     c = as_contraction(fusion.heroes[0], may_copy=True).oriented()
-    lanes, registers = vector_unit(c, machine)
+    lanes, registers = tiling.vector_unit(c, machine)
     if estimate(c.columns) * 2 <= lanes <= estimate(c.rows):
         c = c.swapped()  # most lanes would be empty
     copies_rows = not _is_at_hand(c, c.left, _NEAR_ROWS)
@@ -120,16 +112,16 @@ def register_tiles(fusion: Fusion, machine: Machine) -> Schedule:
     # The cores with the widest vectors have the larger caches too.
     room = _PANELS * max(1, machine.vector_bytes // 32) // c.dtype.bytes
     if in_bands:
-        blocks = Blocks.of(depth, _BAND)
+        blocks = tiling.Blocks.of(depth, _BAND)
     elif estimate(c.rows) <= _SHORT and copies_columns and not transposes:
-        blocks = Blocks.of(depth, _SHORT_DEPTH)
+        blocks = tiling.Blocks.of(depth, _SHORT_DEPTH)
     elif copies_rows or max(estimate(c.rows), estimate(c.columns)) <= _SMALL_BLOCK:
-        blocks = Blocks.of(depth, min(_DEEPEST, max(_DEPTH, room // estimate(c.columns))))
+        blocks = tiling.Blocks.of(depth, min(_DEEPEST, max(_DEPTH, room // estimate(c.columns))))
     else:  # narrow blocks cost no more copies of the rows, and deep ones spare the sums their waiting
-        blocks = Blocks.of(depth, _DEEPEST_IN_PLACE // max(4, c.dtype.bytes))
+        blocks = tiling.Blocks.of(depth, _DEEPEST_IN_PLACE // max(4, c.dtype.bytes))
     tile_rows, tile_vectors = _tile(estimate(rows.slots) * rows.lanes, estimate(columns.slots), registers, rows.lanes)
     grid = _BlockGrid.of(c, rows, columns, math.lcm(tile_rows, rows.lanes), tile_vectors)
-    tasks, batches = wanted_tasks(c.work), estimate(c.batches)
+    tasks, batches = tiling.wanted_tasks(c.work), estimate(c.batches)
     grid = grid.fitted(blocks, room, _SUMS // c.dtype.bytes).shared(blocks, tasks, 1 if copies_rows else 4)
     splits = max(1, min(tasks // grid.count, int(bounds(blocks.count)[0])))
     prefetches = splits == 1 and volume(c.dims) > _CACHED_RESULTS
@@ -254,13 +246,13 @@ class _BlockGrid:
     def count(self) -> int:
         return self.batches * -(-self.strips // self.block_strips) * -(-self.panels // self.block_panels)
 
-    def fitted(self, depth: Blocks, panels: int, sums: int) -> _BlockGrid:
+    def fitted(self, depth: tiling.Blocks, panels: int, sums: int) -> _BlockGrid:
         """In as few blocks as the room for so many elements allows."""
         grid = replace(self, across=-(-self.panels // max(1, min(panels // depth.size, 1024) // self.panel)))
         tallest = _TALLEST if depth.count == 1 else sums // grid.width
         return replace(grid, down=-(-self.strips // max(1, tallest // self.strip)))
 
-    def shared(self, depth: Blocks, tasks: int, tallness: int) -> _BlockGrid:
+    def shared(self, depth: tiling.Blocks, tasks: int, tallness: int) -> _BlockGrid:
         """In more, by halving the side that is too long, until there are tasks enough or the depth can be split."""
         grid = self
         while grid.block_strips * grid.block_panels > 1:
@@ -282,7 +274,7 @@ def _multiply(s: _Packing, p: Products) -> None:
     with p.b.loop("task", product((*grid, *blocks)), "task") as task:
         split, some, down, across = delinearise(task.index, (*grid, *blocks))
         first = some * s.block_batches
-        with p.b.loop("batch", part_size(p.c.batches, s.block_batches, first)) as batch:
+        with p.b.loop("batch", tiling.part_size(p.c.batches, s.block_batches, first)) as batch:
             _PackedBlock(p, s, split, first + batch.index, down * s.block_strips, across * s.block_panels).multiply()
 
 
@@ -290,8 +282,8 @@ class _PackedBlock:
     def __init__(self, p: Products, s: _Packing, split: Dim, batch: Dim, strip: Dim, panel: Dim) -> None:
         self.p, self.b, self.c, self.s = p, p.b, p.c, s
         self.split, self.batch, self.first_strip, self.first_slot = split, batch, strip, panel * s.tile_vectors
-        self.strips = part_size(s.strips, s.block_strips, strip)
-        self.panels = part_size(s.panels, s.block_panels, panel)
+        self.strips = tiling.part_size(s.strips, s.block_strips, strip)
+        self.panels = tiling.part_size(s.panels, s.block_panels, panel)
         self.lanes = s.columns.lanes
         self.panel_width = s.tile_vectors * self.lanes
         # A little more keeps neighbouring rows, and panels, out of one set of the cache.
@@ -330,7 +322,7 @@ class _PackedBlock:
                 with b.when(is_last):
                     self._write(first_row, in_sums)
 
-    def _tile(self, piece: DepthPiece, first_row: Dim, row: Dim, panel: Dim, in_sums: Dim, block: Dim) -> None:
+    def _tile(self, piece: tiling.DepthPiece, first_row: Dim, row: Dim, panel: Dim, in_sums: Dim, block: Dim) -> None:
         b, s, p = self.b, self.s, self.p
 
         def left(i: Dim, step: Index, in_block: Dim) -> Element:
@@ -364,7 +356,7 @@ class _PackedBlock:
             for place, total in zip(places, p.sums(run.results)):
                 self.sums.store(place, total)
 
-    def _is_useful(self, piece: DepthPiece, run: Dim) -> Value:
+    def _is_useful(self, piece: tiling.DepthPiece, run: Dim) -> Value:
         return self.p.holds(
             self.c.useful(self.c.index(self.batch), self._step(piece, run, 0)) if self.s.skips_runs else ()
         )
@@ -382,7 +374,7 @@ class _PackedBlock:
                 for ahead in range(0, self.panel_width * parts, CACHE_LINE // buffer.element.bytes):
                     b.prefetch(buffer, at * parts + ahead)
 
-    def _prefetch_strip(self, piece: DepthPiece, first_row: Dim, tile: Dim) -> None:
+    def _prefetch_strip(self, piece: tiling.DepthPiece, first_row: Dim, tile: Dim) -> None:
         """Each tile asks for its share of the next strip, which then arrives while it multiplies."""
         b, s, source = self.b, self.s, self.c.left.source
         if source not in self.p.g.inputs or self.c.left.padded or s.depth.runs > 1:
@@ -414,10 +406,10 @@ class _PackedBlock:
     def _read_right(self, column: Index, step: Index) -> Element:
         return self.p.read(self.c.right, self.c.index(self.batch, column=column), step)
 
-    def _step(self, piece: DepthPiece, run: Dim, k: Dim) -> Index:
+    def _step(self, piece: tiling.DepthPiece, run: Dim, k: Dim) -> Index:
         return self.s.depth.axis.index(piece.first_run + run, piece.start + k)
 
-    def _pack_rows(self, piece: DepthPiece, first_row: Dim) -> None:
+    def _pack_rows(self, piece: tiling.DepthPiece, first_row: Dim) -> None:
         b, s = self.b, self.s
         if s.rows.lanes > 1:
             vectors = s.strip_rows // self.lanes
@@ -441,9 +433,9 @@ class _PackedBlock:
                 element = self._read_left(row, self._step(piece, run.index, k))
                 self.left.store(self._in_strip(i.index, run.index * piece.length + k), element)
 
-            in_vectors(b, "k", piece.length, s.depth.axis, copy)
+            tiling.in_vectors(b, "k", piece.length, s.depth.axis, copy)
 
-    def _pack_columns(self, piece: DepthPiece) -> None:
+    def _pack_columns(self, piece: tiling.DepthPiece) -> None:
         b, s = self.b, self.s
         with b.loop("run", piece.runs) as run:
             if s.transposes:
@@ -466,7 +458,7 @@ class _PackedBlock:
                 self._copy_vectors(self._read_right, s.columns, slot, self.right, places)
 
     @contextmanager
-    def _bands(self, piece: DepthPiece, run: Dim, first: Dim) -> Iterator[list[tuple[Index, Dim]]]:
+    def _bands(self, piece: tiling.DepthPiece, run: Dim, first: Dim) -> Iterator[list[tuple[Index, Dim]]]:
         """A few steps of the depth at a time, each with its number in the block, which share the work of addressing."""
         height = 1 if first != 0 else min(_COPIED_TOGETHER, self.s.depth.length)
         is_even = self.s.depth.axis.run % height == 0 and self.s.depth.length % height == 0
@@ -475,7 +467,7 @@ class _PackedBlock:
             steps = steps if is_even else [minimum(k, piece.length - 1) for k in steps]
             yield [(self._step(piece, run, k), run * piece.length + k) for k in steps]
 
-    def _pack_squares(self, piece: DepthPiece, run: Dim) -> None:
+    def _pack_squares(self, piece: tiling.DepthPiece, run: Dim) -> None:
         b, s, lanes = self.b, self.s, self.lanes
         with b.loop("panel", self.panels) as panel, b.loop("vector", s.tile_vectors) as v:
             slot, place = self._slot(panel.index, v.index, run * piece.length)
@@ -506,7 +498,7 @@ class _PackedBlock:
             for step, place in places:
                 copy.store(place + lane, read(axis.index(run, start + lane), step))
 
-        in_slot(b, axis, start, move)
+        tiling.in_slot(b, axis, start, move)
 
     def _transposed(self, vectors: list[Element], lane: Dim) -> list[Element]:
         """Lane i of vector j becomes lane j of vector i, one bit of the two numbers at a time."""
@@ -533,9 +525,9 @@ class _PackedBlock:
 
     def _write(self, first_row: Dim, in_sums: Dim) -> None:
         b, s, lanes = self.b, self.s, self.lanes
-        with b.loop("row", part_size(s.rows.slots * s.rows.lanes, s.strip_rows, first_row)) as i:
+        with b.loop("row", tiling.part_size(s.rows.slots * s.rows.lanes, s.strip_rows, first_row)) as i:
             row, position = self._row(first_row + i.index)
-            slots = part_size(s.columns.slots, s.block_panels * s.tile_vectors, self.first_slot)
+            slots = tiling.part_size(s.columns.slots, s.block_panels * s.tile_vectors, self.first_slot)
             is_row = b.const(True, PRED) if s.rows.run % s.rows.lanes == 0 else b.less(position, s.rows.run)
             with b.when(is_row), b.loop("vector", slots) as v:
                 run, first = s.columns.locate(self.first_slot + v.index)
@@ -544,4 +536,4 @@ class _PackedBlock:
                     total = self.sums.load((in_sums + i.index) * self.width + v.index * lanes + lane)
                     self.p.finish(self.split, self.c.index(self.batch, row, s.columns.index(run, first + lane)), total)
 
-                in_slot(b, s.columns, first, write)
+                tiling.in_slot(b, s.columns, first, write)

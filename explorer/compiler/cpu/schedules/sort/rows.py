@@ -176,10 +176,8 @@ class RowSorter:
         b, records = self.b, self.records
 
         def merge_all(carried: list[Value]) -> list[Value]:
-            run, other = (
-                b.unknown(carried[0], "run", 1, max(2, records.longest)),
-                self._number(self.length) - carried[1],
-            )
+            run = b.unknown(carried[0], "run", 1, max(2, records.longest))
+            other = self._number(self.length) - carried[1]
             source = self.table.after(records.count(carried[1], "half"))
             target = self.table.after(records.count(other, "other"))
             with b.loop("pair", ceil_div(count, 2 * run)) as pair:
