@@ -143,7 +143,7 @@ def in_words(hint: Any) -> str:
     if hasattr(hint, "_fields"):
         return "named tuple"
     words = {NoneType: "None", None: "None", Any: "any", Expr: "formula"}
-    return words.get(hint) or ("array" if hint.__name__ == "ndarray" else hint.__name__)
+    return words.get(hint) or ("array" if hint.__name__.lower() == "ndarray" else hint.__name__)
 
 
 def is_result(hint: Any) -> bool:
