@@ -10,7 +10,7 @@ import { tokens } from "../../text/syntax";
 import { remark, type Sheet } from "../tab";
 import { menu } from "./controls";
 
-export type Editable = [target: string, language: Language];
+type Editable = [target: string, language: Language];
 
 export interface Drafts {
   /** By the code that each began as. */
