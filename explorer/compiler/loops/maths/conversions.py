@@ -107,6 +107,6 @@ def _saturated(x: Value, wanted: DType) -> Value:
     b, limits = builder_of(x), np.iinfo(wanted.numpy)
     inside = at_least(where(is_nan(x), 0, x), limits.min) if wanted.is_signed else where(x > 0, x, 0)
     through = S32 if wanted.bits < 32 else wanted
-    if wanted.bits <= np.finfo(x.dtype.numpy).nmant:  # the largest integer is a float too
+    if wanted.bits <= x.dtype.limits.nmant:  # the largest integer is a float too
         return convert(b.prim("convert_in_range", at_most(inside, limits.max), dtype=through), wanted)
     return where(x >= float(limits.max + 1), limits.max, b.prim("convert_in_range", inside, dtype=through))

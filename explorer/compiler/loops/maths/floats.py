@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from explorer.base.dtypes import DType
 from explorer.compiler.loops.ir import Operand, Value
 from explorer.compiler.loops.maths.notation import bitcast, bits_of, constant, fma
@@ -26,7 +24,7 @@ class Format(NamedTuple):
 
 @cache
 def _format(dtype: DType) -> Format:
-    info = np.finfo(dtype.numpy)
+    info = dtype.limits
     return Format(int(info.nmant), int(info.maxexp) - 1, float(info.tiny))
 
 

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from explorer.compiler.loops.ir import Operand, Value
 from explorer.compiler.loops.maths.notation import (
     constant,
@@ -68,7 +66,7 @@ def modulus(z: Complex) -> Value:
 
 def _into_range(z: Complex) -> Value:
     """An even power of two that takes `z` away from where sums overflow and from the subnormals."""
-    info = np.finfo(z.real.dtype.numpy)
+    info = z.real.dtype.limits
     size = abs(z.real) + abs(z.imag)
     up = where(size < float(info.tiny / info.eps), 4.0 ** (info.nmant + 1), constant(1, size))
     return where(size > float(info.max) / 4, 0.25, up)

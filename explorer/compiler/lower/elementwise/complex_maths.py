@@ -8,8 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from explorer.base.dtypes import F64, DType
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.maths.notation import (
@@ -52,7 +50,7 @@ def _over_i(z: Complex) -> Complex:
 
 def _near_overflow(x: Value) -> Value:
     """Whether e^x is close to the largest float, or beyond."""
-    return x > math.log(np.finfo(x.dtype.numpy).max) - 1
+    return x > math.log(x.dtype.limits.max) - 1
 
 
 def _grown(z: Complex, power: Value, share: float = 1) -> Complex:
@@ -145,7 +143,7 @@ def _tanh(z: Complex) -> Complex:
 def _arcs(z: Complex) -> tuple[Value, Value, Value]:
     """The real parts of asin z and acos z, and the imaginary part of asin z, which is minus that of acos z."""
     # Far out, the angles depend on the direction alone, and the rest grows as the logarithm of the size.
-    largest = float(np.finfo(z.real.dtype.numpy).max)
+    largest = float(z.real.dtype.limits.max)
     is_huge, is_endless = abs(z.real) + abs(z.imag) > largest / 4, has_infinity(z)
     x, y = pick(is_endless, scaled(direction_of_infinity(z), largest / 4), pick(is_huge, scaled(z, 0.25), z))
     taken_out = where(is_endless, math.inf, where(is_huge, math.log(4), constant(0, x)))
@@ -173,7 +171,7 @@ def _acosh(z: Complex) -> Complex:
 
 
 def _atanh(z: Complex) -> Complex:
-    info = np.finfo(z.real.dtype.numpy)
+    info = z.real.dtype.limits
     x, y = abs(z.real), z.imag
     distance = modulus(Complex(1 - x, y))  # to the pole at 1
     at_pole = (math.log(2) - prim("log", distance)) * 0.5
