@@ -57,7 +57,8 @@ def test_a_child_has_its_pool_though_other_threads_were_compiling_and_running():
             while not done.is_set():
                 program(x)
 
-        stuck = type("Stuck", (ExplorerCompilation,), {"_check": hold})(program._compilation.module, ["cpu"], None)
+        own = program._compilation
+        stuck = type("Stuck", (ExplorerCompilation,), {"_check": hold})(own.module, own.targets, own.options)
         threading.Thread(target=call, daemon=True).start()
         threading.Thread(target=lambda: stuck.passes, daemon=True).start()
         holding.wait()

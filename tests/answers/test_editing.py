@@ -123,10 +123,12 @@ def test_on_a_gpu_an_edit_is_timed_with_events():
         from explorer.answers.editing.messages import EditRequest
         from explorer.answers.editing.worker import Trial
         from explorer.base.options import Options
+        from explorer.base.targets import Target
 
         text = explorer.explore({SUM!r}, target="cuda").kernel_code("fusion.1", "ptx")
         text = text.replace("add.rn.f32", "sub.rn.f32")
-        request = EditRequest({SUM!r}, "cuda", Options(), "fusion.1", "ptx", text, [np.full((64, 256), 3, "f4")], 10)
+        x = np.full((64, 256), 3, "f4")
+        request = EditRequest({SUM!r}, Target.parse("cuda"), Options(), "fusion.1", "ptx", text, [x], 10)
         *_, (device, before, after) = Trial(request).run()
         assert (device, before.result[5, 5], after.result[5, 5]) == ("Stand-in GPU", 12, 6)
         assert before.seconds and after.seconds and not after.counters

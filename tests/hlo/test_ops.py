@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import explorer
-from explorer.hlo import ops
+from explorer.hlo import ops, queries
 from explorer.hlo.attributes import ConvolutionDimensions, WindowDimension
 from explorer.hlo.costs import Costs
 from explorer.xla.jaxlib_api import parse_hlo
@@ -49,7 +49,7 @@ def test_attributes_are_typed_and_have_defaults():
     assert BY_NAME["foreign"]["custom_call_target"] == 'café "1"'
     assert BY_NAME["product"]["lhs_batch_dims"] == ()
     assert BY_NAME["flag"]["type"] is None
-    assert [c.name for c in ops.branches(BY_NAME["either"])] == ["halve", "halve"]
+    assert [c.name for c in queries.branches(BY_NAME["either"])] == ["halve", "halve"]
     with pytest.raises(KeyError):
         BY_NAME["product"]["window"]
 
@@ -78,7 +78,7 @@ def test_meaning_ignores_hints_and_spelled_out_defaults():
         a = dot(x, x), lhs_batch_dims={}, sharding={replicated}
         b = dot(x, x), sparsity=L.1@2:4""")
     a, b = module.entry.instructions[1:]
-    assert ops.meaning(a) == ops.meaning(b)
+    assert queries.meaning(a) == queries.meaning(b)
     assert (ops.unknown_attributes(a), ops.unknown_attributes(b)) == ([], ["sparsity"])
 
 
