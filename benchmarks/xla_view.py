@@ -22,7 +22,7 @@ from explorer.api.trace import exploration_of  # noqa: E402
 from explorer.base.targets import CPU  # noqa: E402
 from explorer.jupyter.widget import view_of  # noqa: E402
 from explorer.view.documents import documents_of  # noqa: E402
-from explorer.xla import compilation as xla_compilation  # noqa: E402
+from explorer.xla import compile_from  # noqa: E402
 from tests.xla.transformer import forward_and_gradient, share_that_reaches_python  # noqa: E402
 
 SHAPE = (8, 128, 256)
@@ -47,7 +47,7 @@ def block_and_gradient():
 def opening():
     """From the moment XLA returns until the documents of the first view are made. The browser's part is not in it."""
     _, gradient, arguments = forward_and_gradient(6, SHAPE)
-    read_dump, marks = xla_compilation.read_dump, []
+    read_dump, marks = compile_from.read_dump, []
 
     def marked(folder, **keywords):
         """XLA has finished, in this process or in its worker, when its dump is first read."""
@@ -55,7 +55,7 @@ def opening():
         marks.extend([time.perf_counter(), time.process_time(), size])
         return read_dump(folder, **keywords)
 
-    xla_compilation.read_dump = marked
+    compile_from.read_dump = marked
     start = time.perf_counter()
     trace = explore(gradient, *arguments)
     view_of(trace, exploration_of(trace)).mimebundle()
