@@ -63,6 +63,12 @@ def test_a_faulty_module_is_drawn_and_not_compiled():
         trace._compilation.executable(CPU)
 
 
+def test_made_up_constants_do_not_take_a_faulty_module_to_xla():
+    trace = explore("c = f32[4] constant({...})\nROOT y = f32[5] negate(c)", compiler="xla")
+    (problem,) = trace.problems
+    assert "negate gives f32[4] here" in str(problem)
+
+
 def test_both_compilers_make_up_the_same_constants():
     xla = explore(
         "c = f32[64] constant({...})\nx = f32[64] parameter(0)\nROOT y = add(x, c)", compiler="xla"

@@ -20,10 +20,11 @@ def made_up_constants(module: Module) -> dict[Instruction, Value]:
 
 def fill_constants(module: Module) -> Module:
     """The module with made-up data in them, or itself if it lacks none."""
-    return with_literals(module, made_up_constants(module)) if left_out_constants(module) else module
+    return with_literals(module, made_up_constants(module))
 
 
 def with_literals(module: Module, literals: Mapping[Instruction, Value]) -> Module:
     if not literals:
         return module
-    return edited(module, lambda op: replace(op, attributes={"literal": literals[op]}) if op in literals else op)
+    filled = edited(module, lambda op: replace(op, attributes={"literal": literals[op]}) if op in literals else op)
+    return replace(filled, problems=module.problems)  # data mends none of them, and XLA must not get a faulty module
