@@ -99,9 +99,8 @@ class Builder:
         """The same instruction on other operands, unchecked. It keeps its name if that is free."""
         attributes = old.attributes | {key: _frozen(v) for key, v in changed.items()} if changed else old.attributes
         name, operands = self._names.claim(old.name), builtins.tuple(operands)
-        return self._append(
-            Instruction(name, old.opcode, old.shape, operands, attributes, old.lineage, old.span, old.metadata)
-        )
+        copy = Instruction(name, old.opcode, old.shape, operands, attributes, old.lineage, old.span, old.metadata)
+        return self._append(copy)
 
     def finish(self, root: Instruction) -> Computation:
         """The computation of all that was added, whether the root needs it or not."""

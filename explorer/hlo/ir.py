@@ -179,9 +179,8 @@ def _text(op: Instruction, shape: str, metadata: bool, earlier: Container[str]) 
         attributes["control-predecessors"] = [name for name in op["control-predecessors"] if name in earlier] or None
     text = f"{name_text(op.name)} = {shape} {op.opcode}({inside})"
     for name, value in attributes.items():
-        if value is not None and (
-            written := value if isinstance(value, Text) else kind_of(op.opcode, name).write(value)
-        ):
+        written = value if value is None or isinstance(value, Text) else kind_of(op.opcode, name).write(value)
+        if written:
             text += f", {name}={written}"
     return f"{text}, metadata={{{op.metadata}}}" if metadata and op.metadata else text
 

@@ -179,7 +179,7 @@ def _float_texts(values: Array, dtype: DType) -> list[str]:
         moved |= (np.abs(wide) == np.finfo(np.float32).max) & (dtype.bits == 32)
     for k in np.flatnonzero(moved):
         texts[k] = _nan_text(values[k : k + 1], dtype) if np.isnan(wide[k]) else repr(float(wide[k]))
-    return [text if text == "-0.0" else "-0.0" if text == "-0" else text.removesuffix(".0") for text in texts]
+    return ["-0.0" if text in ("-0", "-0.0") else text.removesuffix(".0") for text in texts]
 
 
 def _nan_text(value: Array, dtype: DType) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from explorer.base.errors import did_you_mean
@@ -33,7 +34,7 @@ class Attribute:
     default: Any = REQUIRED
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Op:
     name: str
     category: Category
@@ -42,11 +43,10 @@ class Op:
     help: str
     cost: int  # about how many machine instructions one element takes, for the passes to weigh
     attributes: Mapping[str, Attribute]
-    defaults: Mapping[str, Any] = field(init=False)
 
-    def __post_init__(self) -> None:
-        defaults = {name: a.default for name, a in self.attributes.items() if a.default is not REQUIRED}
-        object.__setattr__(self, "defaults", defaults)
+    @cached_property
+    def defaults(self) -> Mapping[str, Any]:
+        return {name: a.default for name, a in self.attributes.items() if a.default is not REQUIRED}
 
     def infer(
         self, operands: Sequence[RuleOperand], attributes: Mapping[str, Any], declared: Shape | None, sizes: Sizes

@@ -52,12 +52,11 @@ _GROUPED = {
     **_CHANNEL,
 }
 _NORM = {"epsilon": kinds.FLOAT, "feature_index": _INT}
-_declared = control.as_declared
 
 # fmt: off
 row = _family("source")
-row("parameter", 0, _declared, "An argument of the computation.", number=_INT)
-row("constant", 0, _declared, "A value written in the module.", literal=Attribute(kinds.TEXT, None))
+row("parameter", 0, Check.declared, "An argument of the computation.", number=_INT)
+row("constant", 0, Check.declared, "A value written in the module.", literal=Attribute(kinds.TEXT, None))
 row("iota", 0, movement.iota, "Each element is its own index along one dimension.", iota_dimension=_INT)
 
 row = _family("elementwise", 1)
@@ -207,7 +206,7 @@ row = _family("outside")
 row("infeed", 1, communication.infeed, "Reads the next value from the host.", infeed_config=Attribute(kinds.QUOTED, ""))
 row("outfeed", 2, communication.outfeed, "Hands a value to the host.",
     outfeed_config=Attribute(kinds.QUOTED, ""), outfeed_shape=_NOTE)
-row("custom-call", _from(0), _declared, "Calls a function outside the module, by name.",
+row("custom-call", _from(0), Check.declared, "Calls a function outside the module, by name.",
     custom_call_target=kinds.QUOTED, custom_call_has_side_effect=_OFF, api_version=Attribute(kinds.WORD, None),
     called_computations=Attribute(kinds.COMPUTATIONS, ()), operand_layout_constraints=_NOTE,
     output_to_operand_aliasing=_NOTE, schedule=_NOTE, literal=Attribute(kinds.SHAPED_LITERAL, None))

@@ -53,11 +53,7 @@ _DIRECTIONS = {
     "greater-than": "GT",
     "greater-than-or-equal-to": "GE",
 }
-_SUCCESSORS = {
-    "cross-replica-sum": "all-reduce",
-    "generate-token": "after-all",
-    **dict.fromkeys(_DIRECTIONS, "compare"),
-}
+_SUCCESSORS = {"cross-replica-sum": "all-reduce", "generate-token": "after-all"} | dict.fromkeys(_DIRECTIONS, "compare")
 _OLD_ATTRIBUTES = {
     ("gather", "output_window_dims"): "offset_dims",
     ("gather", "elided_window_dims"): "collapsed_slice_dims",
@@ -66,6 +62,7 @@ _OLD_ATTRIBUTES = {
     ("all-reduce", "all_reduce_id"): "channel_id",
 }
 _NO_OPERANDS = ("parameter", "constant")
+_EXAMPLE = "An instruction reads: y = tanh(x)"
 
 
 def parse(source: Source, start: int = 0, end: int | None = None) -> Module:
@@ -149,17 +146,14 @@ class Parser(AttributeReader):
         """What can start neither a computation nor an instruction, at either end of the module."""
         if is_after:
             return self.expected("the end of the module", "If the rest is not HLO, leave it out.")
-        hint = (
-            "An instruction reads: y = tanh(x)\nLines of a log are passed over if a line `HloModule name` follows them."
-        )
+        hint = f"{_EXAMPLE}\nLines of a log are passed over if a line `HloModule name` follows them."
         return self.expected("a computation or an instruction", hint)
 
     def _adopt(self, bare: Scope) -> None:
         """Instructions outside any computation are the entry."""
         if self._entry:
-            raise HloError(
-                "this instruction stands outside the ENTRY computation", bare.computation.instructions[0].span
-            )
+            first = bare.computation.instructions[0]
+            raise HloError("this instruction stands outside the ENTRY computation", first.span)
         while bare.computation.name in self.computations:
             bare.computation.name += "_"
         self.scopes.append(bare)
@@ -182,10 +176,9 @@ class Parser(AttributeReader):
             cause = f"the text ends inside {f'the computation {named[1]}' if named else 'a computation'}"
             end = Span(self.source, last_line, start + len(rest))
             if not whole:
-                is_at_end = error.span.start >= end.end
-                raise (
-                    HloError(cause, end, "A } is missing, or the text was cut off.") if is_at_end else error
-                ) from None
+                if error.span.start < end.end:
+                    raise
+                raise HloError(cause, end, "A } is missing, or the text was cut off.") from None
             hint = "A } is missing, or the text was cut off. Only the computations before it are open."
             self.problems.insert(0, HloError(cause, end, hint))
             del self.scopes[whole:]
@@ -196,7 +189,7 @@ class Parser(AttributeReader):
         is_entry = self.match(_ENTRY)
         name, span = self.name("a computation or an instruction")
         if not (self.sees("(") or self.sees("{")):
-            hint = "Did you mean HloModule?" if name.lower() == "hlomodule" else "An instruction reads: y = tanh(x)"
+            hint = "Did you mean HloModule?" if name.lower() == "hlomodule" else _EXAMPLE
             hint = f"Write {name.upper()} in capitals." if name.upper() in ("ROOT", "ENTRY") else hint
             raise self.expected(f"'=' or '{{' after {name}", hint)
         computation = self.computations.setdefault(name, Computation(name, [], placeholder(""), []))
@@ -269,9 +262,8 @@ class Parser(AttributeReader):
             self.position = line.end()
             span = Span(source, line.start(2), self.position)
             found: Any = tuple(operands)
-            op = defined[name] = Instruction(
-                name, opcode, shape, found, attributes, Lineage(name), span, metadata or ""
-            )
+            op = Instruction(name, opcode, shape, found, attributes, Lineage(name), span, metadata or "")
+            defined[name] = op
             append(op)
             if root:
                 scope.root = op
@@ -295,7 +287,7 @@ class Parser(AttributeReader):
         root = self.match(_ROOT)
         name, span = self.name("an instruction or '}'" if not root else "the instruction's name")
         if not self.accept("="):
-            hint = "Write ROOT in capitals." if name.lower() == "root" else "An instruction reads: y = tanh(x)"
+            hint = "Write ROOT in capitals." if name.lower() == "root" else _EXAMPLE
             raise self.expected(f"'=' after {name}", "Is a } missing above?" if name == "ENTRY" else hint)
         instruction = scope.define(self._value(scope, name, span.start, self._optional_shape()), span)
         if root and scope.root:
@@ -309,9 +301,7 @@ class Parser(AttributeReader):
 
     def _value(self, scope: Scope, name: str, start: int, shape: Shape) -> Instruction:
         """The opcode and all after it. A value nested in another has no name yet."""
-        found = self.match(_OPCODE)
-        if not found:
-            raise self.expected("an op and its operands, such as add(x, y)")
+        found = self.require(_OPCODE, "an op and its operands, such as add(x, y)")
         opcode = _SUCCESSORS.get(found[1], found[1])
         attributes: dict[str, Any] = {"direction": _DIRECTIONS[found[1]]} if found[1] in _DIRECTIONS else {}
         operands: list[Instruction] = []

@@ -13,6 +13,9 @@ from explorer.hlo.ops import HINTS, OPS
 from explorer.hlo.order import callees, needs_first
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 
+MISREAD = (LookupError, AssertionError, AttributeError, TypeError, ValueError)
+"""What a question may raise if the instruction has not passed the verifier."""
+
 
 def unknown_attributes(instruction: Instruction) -> list[str]:
     """The attributes that may change the result in a way that the table does not know. A compiler must refuse them."""
@@ -37,11 +40,8 @@ def is_total_order(compare: Instruction) -> bool:
 
 def topk_of(call: Instruction) -> int | None:
     """The k of the custom call that stands for `topk` in XLA's optimised modules."""
-    if (
-        call["custom_call_target"] != "TopK"
-        or len(call.operands) != 1
-        or isinstance(call.operands[0].shape, TupleShape)
-    ):
+    has_one_array = len(call.operands) == 1 and isinstance(call.operands[0].shape, ArrayShape)
+    if call["custom_call_target"] != "TopK" or not has_one_array:
         return None
     x, found = call.operands[0], leaves(call.shape)
     k = found[0].dims[-1] if found and found[0].dims and x.dims else None

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from explorer.base.symbolic import Dim, product
 from explorer.base.units import counted
 from explorer.hlo.attributes import Text, WindowDimension
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
-from explorer.hlo.queries import branches, is_total_order
+from explorer.hlo.queries import MISREAD, branches, is_total_order
 from explorer.hlo.shapes import leaves
 
-Writer = Callable[[Instruction], str]
-_WRITERS: dict[str, Writer] = {}
 _COMBINERS = {
     "add": "the sum",
     "multiply": "the product",
@@ -43,17 +41,114 @@ def sentence(op: Instruction) -> str:
             return f"Waits for the asynchronous {op.opcode.removesuffix('-done')} to finish, and gives its result."
         return ""
     try:
-        return _WRITERS[op.opcode](op) if op.opcode in _WRITERS else OPS[op.opcode].help
-    except (LookupError, AssertionError, AttributeError, TypeError, ValueError):  # a faulty module is drawn too
+        return _own_sentence(op) or OPS[op.opcode].help
+    except MISREAD:  # a faulty module is drawn too
         return OPS[op.opcode].help
 
 
-def _says(*opcodes: str) -> Callable[[Writer], Writer]:
-    def register(writer: Writer) -> Writer:
-        _WRITERS.update({OPS[opcode].name: writer for opcode in opcodes})
-        return writer
-
-    return register
+def _own_sentence(op: Instruction) -> str:
+    match op.opcode:
+        case "parameter":
+            return f"Argument {op['number']} of the computation."
+        case "iota":
+            along = op["iota_dimension"]
+            return f"Counts from 0 to {op.dims[along] - 1} along dimension {along}."
+        case "convert":
+            return f"Converts each element from {op.operands[0].dtype} to {op.dtype}."
+        case "bitcast-convert":
+            return f"Reads the bits of {op.operands[0].dtype} elements as {op.dtype}, and changes none of them."
+        case "reduce-precision":
+            exponent, mantissa = op["exponent_bits"], op["mantissa_bits"]
+            return f"Rounds to {exponent} bits of exponent and {mantissa} of mantissa, and stays {op.dtype}."
+        case "compare":
+            relation, order = _RELATIONS[op["direction"]], ", in a total order that includes NaN" * is_total_order(op)
+            return f"Whether each element of the first operand is {relation} that of the second{order}."
+        case "broadcast":
+            return _broadcast(op)
+        case "reshape":
+            return f"Reads the elements of {op.operands[0].shape} in row-major order as {op.shape}."
+        case "bitcast":
+            return f"Reads the memory of {op.operands[0].shape} as {op.shape}, and moves nothing."
+        case "transpose":
+            return _transpose(op)
+        case "reverse":
+            return f"Reverses the order of the elements along {_dimensions(op['dimensions'])}."
+        case "slice":
+            return _slice(op)
+        case "concatenate":
+            return _concatenate(op)
+        case "pad":
+            return _pad(op)
+        case "dynamic-slice":
+            block, source = _by(op["dynamic_slice_sizes"]), op.operands[0].shape
+            return f"Takes a block of {block} from {source} at computed starts, moved so that it lies inside."
+        case "dynamic-update-slice":
+            block = _by(op.operands[1].dims)
+            return f"Replaces a block of {block} in {op.shape} at computed starts, moved so that it lies inside."
+        case "gather":
+            return _gather(op)
+        case "scatter":
+            return _scatter(op)
+        case "reduce":
+            return _reduce(op)
+        case "reduce-window":
+            size, motion, source = _by(w.size for w in op["window"]), _motion(op["window"]), op.operands[0].shape
+            return f"Takes {_combined(op['to_apply'])} under a window of {size} that slides over {source}{motion}."
+        case "select-and-scatter":
+            size, motion = _by(w.size for w in op["window"]), _motion(op["window"])
+            return (
+                f"Under each window of {size}{motion}, picks an element by {op['select'].name} "
+                f"and puts there {_combined(op['scatter'])} of the values sent to it: the gradient of pooling."
+            )
+        case "dot":
+            return _dot(op)
+        case "convolution":
+            return _convolution(op)
+        case "call":
+            return f"Runs {op['to_apply'].name} on {counted(len(op.operands), 'operand')}."
+        case "fusion":
+            body = op["calls"]
+            members = counted(len(body.instructions) - len(body.parameters), "op")
+            inputs, results = counted(len(op.operands), "input"), counted(len(leaves(op.shape)), "result")
+            return f"Runs {members} as one kernel, from {inputs} to {results}."
+        case "while":
+            state = counted(len(leaves(op.shape)), "array")
+            return f"Runs {op['body'].name} on a state of {state} for as long as {op['condition'].name} gives true."
+        case "conditional":
+            return _conditional(op)
+        case "tuple":
+            return f"Holds {counted(len(op.operands), 'value')} as one."
+        case "get-tuple-element":
+            return f"Takes element {op['index']} out of a tuple, counting from 0."
+        case "custom-call":
+            effects = ", which has side effects" * op["custom_call_has_side_effect"]
+            return f"Calls {op['custom_call_target']}, a function outside the module{effects}."
+        case "fft":
+            lengths = op["fft_length"]
+            along = _dimensions(range(len(op.dims) - len(lengths), len(op.dims)))
+            return f"The {_TRANSFORMS[op['fft_type']]}Fourier transform of length {_by(lengths)} along {along}."
+        case "sort":
+            (along,) = op["dimensions"]
+            what = op.operands[0].shape if len(op.operands) == 1 else f"{len(op.operands)} arrays together"
+            ties = ", and keeps equal elements in their order" * op["is_stable"]
+            return f"Sorts {what} along dimension {along} by {op['to_apply'].name}{ties}."
+        case "topk":
+            end = "largest" if op["largest"] else "smallest"
+            return f"The {op['k']} {end} of each row of {op.operands[0].dims[-1]}, and their positions."
+        case "all-reduce":
+            return f"Takes {_combined(op['to_apply'])} over {_devices(op)}, and gives each the result."
+        case "all-gather":
+            along = _dimensions(op["dimensions"])
+            return f"Joins the {op.operands[0].shape} of {_devices(op)} along {along}, and gives each the whole."
+        case "reduce-scatter":
+            along = _dimensions(op["dimensions"])
+            return f"Takes {_combined(op['to_apply'])} over {_devices(op)}, and gives each its own piece along {along}."
+        case "all-to-all":
+            pieces = f"piece along {_dimensions(op['dimensions'])}" if op["dimensions"] else "operand"
+            return f"Among {_devices(op)}, each sends its k-th {pieces} to the k-th device."
+        case "collective-permute":
+            return _collective_permute(op)
+    return ""
 
 
 def _listed(parts: Iterable[object]) -> str:
@@ -95,41 +190,6 @@ def _motion(window: Sequence[WindowDimension]) -> str:
     return "".join(f", {part}" for part in parts)
 
 
-@_says("parameter")
-def _parameter(op: Instruction) -> str:
-    return f"Argument {op['number']} of the computation."
-
-
-@_says("iota")
-def _iota(op: Instruction) -> str:
-    along = op["iota_dimension"]
-    return f"Counts from 0 to {op.dims[along] - 1} along dimension {along}."
-
-
-@_says("convert")
-def _convert(op: Instruction) -> str:
-    return f"Converts each element from {op.operands[0].dtype} to {op.dtype}."
-
-
-@_says("bitcast-convert")
-def _bitcast_convert(op: Instruction) -> str:
-    return f"Reads the bits of {op.operands[0].dtype} elements as {op.dtype}, and changes none of them."
-
-
-@_says("reduce-precision")
-def _reduce_precision(op: Instruction) -> str:
-    return (
-        f"Rounds to {op['exponent_bits']} bits of exponent and {op['mantissa_bits']} of mantissa, and stays {op.dtype}."
-    )
-
-
-@_says("compare")
-def _compare(op: Instruction) -> str:
-    order = ", in a total order that includes NaN" * is_total_order(op)
-    return f"Whether each element of the first operand is {_RELATIONS[op['direction']]} that of the second{order}."
-
-
-@_says("broadcast")
 def _broadcast(op: Instruction) -> str:
     kept, source = op["dimensions"], op.operands[0]
     if not kept:
@@ -140,17 +200,6 @@ def _broadcast(op: Instruction) -> str:
     return f"Lays {source.shape} along {_dimensions(kept)} of the result{repeats}."
 
 
-@_says("reshape")
-def _reshape(op: Instruction) -> str:
-    return f"Reads the elements of {op.operands[0].shape} in row-major order as {op.shape}."
-
-
-@_says("bitcast")
-def _bitcast(op: Instruction) -> str:
-    return f"Reads the memory of {op.operands[0].shape} as {op.shape}, and moves nothing."
-
-
-@_says("transpose")
 def _transpose(op: Instruction) -> str:
     order = op["dimensions"]
     moved = [d for d, source in enumerate(order) if d != source]
@@ -158,12 +207,6 @@ def _transpose(op: Instruction) -> str:
     return f"{how}, so {op.operands[0].shape} becomes {op.shape}."
 
 
-@_says("reverse")
-def _reverse(op: Instruction) -> str:
-    return f"Reverses the order of the elements along {_dimensions(op['dimensions'])}."
-
-
-@_says("slice")
 def _slice(op: Instruction) -> str:
     parts = []
     for d, ((start, limit, stride), size) in enumerate(zip(op["slice"], op.operands[0].dims, strict=True)):
@@ -174,7 +217,6 @@ def _slice(op: Instruction) -> str:
     return f"Takes {_listed(parts) if parts else 'all'} from {op.operands[0].shape}."
 
 
-@_says("concatenate")
 def _concatenate(op: Instruction) -> str:
     (along,) = op["dimensions"]
     lengths = [str(operand.dims[along]) for operand in op.operands]
@@ -182,7 +224,6 @@ def _concatenate(op: Instruction) -> str:
     return f"Joins {counted(len(lengths), 'array')} end to end along dimension {along}: {total}."
 
 
-@_says("pad")
 def _pad(op: Instruction) -> str:
     parts = []
     for d, (low, high, interior) in enumerate(op["padding"]):
@@ -193,23 +234,10 @@ def _pad(op: Instruction) -> str:
     return f"Pads {op.operands[0].shape} with its second operand: {'; '.join(parts) or 'by nothing'}."
 
 
-@_says("dynamic-slice")
-def _dynamic_slice(op: Instruction) -> str:
-    block = _by(op["dynamic_slice_sizes"])
-    return f"Takes a block of {block} from {op.operands[0].shape} at computed starts, moved so that it lies inside."
-
-
-@_says("dynamic-update-slice")
-def _dynamic_update_slice(op: Instruction) -> str:
-    block = _by(op.operands[1].dims)
-    return f"Replaces a block of {block} in {op.shape} at computed starts, moved so that it lies inside."
-
-
 def _places(indices: Instruction, vector_dimension: int) -> Dim:
     return product(size for d, size in enumerate(indices.dims) if d != vector_dimension)
 
 
-@_says("gather")
 def _gather(op: Instruction) -> str:
     source, indices = op.operands
     slices = _many(_places(indices, op["index_vector_dim"]), "slice")
@@ -220,7 +248,6 @@ def _gather(op: Instruction) -> str:
     )
 
 
-@_says("scatter")
 def _scatter(op: Instruction) -> str:
     indices, updates, combiner = op.operands[len(op.operands) // 2], op.operands[-1], op["to_apply"]
     windows = _many(_places(indices, op["index_vector_dim"]), "update")
@@ -233,7 +260,6 @@ def _scatter(op: Instruction) -> str:
     )
 
 
-@_says("reduce")
 def _reduce(op: Instruction) -> str:
     source, along = op.operands[0], op["dimensions"]
     each = _many(product(source.dims[d] for d in along), "element")
@@ -241,23 +267,6 @@ def _reduce(op: Instruction) -> str:
     return f"Takes {_combined(op['to_apply'])} over {_dimensions(along)} of {what}: {each} for each result."
 
 
-@_says("reduce-window")
-def _reduce_window(op: Instruction) -> str:
-    window = op["window"]
-    size, source = _by(w.size for w in window), op.operands[0].shape
-    return f"Takes {_combined(op['to_apply'])} under a window of {size} that slides over {source}{_motion(window)}."
-
-
-@_says("select-and-scatter")
-def _select_and_scatter(op: Instruction) -> str:
-    window = op["window"]
-    return (
-        f"Under each window of {_by(w.size for w in window)}{_motion(window)}, picks an element by {op['select'].name} "
-        f"and puts there {_combined(op['scatter'])} of the values sent to it: the gradient of pooling."
-    )
-
-
-@_says("dot")
 def _dot(op: Instruction) -> str:
     lhs, rhs = op.operands
     left, right, batch = op["lhs_contracting_dims"], op["rhs_contracting_dims"], op["lhs_batch_dims"]
@@ -269,7 +278,6 @@ def _dot(op: Instruction) -> str:
     return f"{products} of {rows}×{depth} by {depth}×{columns}, summing over {summed}."
 
 
-@_says("convolution")
 def _convolution(op: Instruction) -> str:
     (image, kernel), labels, window = op.operands, op["dim_labels"], op["window"]
     filters = _many(kernel.dims[labels.kernel_output], "filter")
@@ -283,68 +291,11 @@ def _convolution(op: Instruction) -> str:
     )
 
 
-@_says("call")
-def _call(op: Instruction) -> str:
-    return f"Runs {op['to_apply'].name} on {counted(len(op.operands), 'operand')}."
-
-
-@_says("fusion")
-def _fusion(op: Instruction) -> str:
-    body = op["calls"]
-    members = counted(len(body.instructions) - len(body.parameters), "op")
-    inputs, results = counted(len(op.operands), "input"), counted(len(leaves(op.shape)), "result")
-    return f"Runs {members} as one kernel, from {inputs} to {results}."
-
-
-@_says("while")
-def _while(op: Instruction) -> str:
-    state = counted(len(leaves(op.shape)), "array")
-    return f"Runs {op['body'].name} on a state of {state} for as long as {op['condition'].name} gives true."
-
-
-@_says("conditional")
 def _conditional(op: Instruction) -> str:
     names = [branch.name for branch in branches(op)]
     if str(op.operands[0].dtype) == "pred":
         return f"Runs {names[0]} if the first operand is true, and {names[1]} otherwise."
     return f"Runs the one of {len(names)} branches that the first operand numbers, and the last if it is out of range."
-
-
-@_says("tuple")
-def _tuple(op: Instruction) -> str:
-    return f"Holds {counted(len(op.operands), 'value')} as one."
-
-
-@_says("get-tuple-element")
-def _element(op: Instruction) -> str:
-    return f"Takes element {op['index']} out of a tuple, counting from 0."
-
-
-@_says("custom-call")
-def _custom_call(op: Instruction) -> str:
-    effects = ", which has side effects" * op["custom_call_has_side_effect"]
-    return f"Calls {op['custom_call_target']}, a function outside the module{effects}."
-
-
-@_says("fft")
-def _fft(op: Instruction) -> str:
-    lengths = op["fft_length"]
-    along = _dimensions(range(len(op.dims) - len(lengths), len(op.dims)))
-    return f"The {_TRANSFORMS[op['fft_type']]}Fourier transform of length {_by(lengths)} along {along}."
-
-
-@_says("sort")
-def _sort(op: Instruction) -> str:
-    (along,) = op["dimensions"]
-    what = op.operands[0].shape if len(op.operands) == 1 else f"{len(op.operands)} arrays together"
-    ties = ", and keeps equal elements in their order" * op["is_stable"]
-    return f"Sorts {what} along dimension {along} by {op['to_apply'].name}{ties}."
-
-
-@_says("topk")
-def _topk(op: Instruction) -> str:
-    end = "largest" if op["largest"] else "smallest"
-    return f"The {op['k']} {end} of each row of {op.operands[0].dims[-1]}, and their positions."
 
 
 def _devices(op: Instruction) -> str:
@@ -356,30 +307,6 @@ def _devices(op: Instruction) -> str:
     return counted(len(groups[0]), "device") + f" in each of {len(groups)} groups" * (len(groups) > 1)
 
 
-@_says("all-reduce")
-def _all_reduce(op: Instruction) -> str:
-    return f"Takes {_combined(op['to_apply'])} over {_devices(op)}, and gives each the result."
-
-
-@_says("all-gather")
-def _all_gather(op: Instruction) -> str:
-    along = _dimensions(op["dimensions"])
-    return f"Joins the {op.operands[0].shape} of {_devices(op)} along {along}, and gives each the whole."
-
-
-@_says("reduce-scatter")
-def _reduce_scatter(op: Instruction) -> str:
-    along = _dimensions(op["dimensions"])
-    return f"Takes {_combined(op['to_apply'])} over {_devices(op)}, and gives each its own piece along {along}."
-
-
-@_says("all-to-all")
-def _all_to_all(op: Instruction) -> str:
-    pieces = f"piece along {_dimensions(op['dimensions'])}" if op["dimensions"] else "operand"
-    return f"Among {_devices(op)}, each sends its k-th {pieces} to the k-th device."
-
-
-@_says("collective-permute")
 def _collective_permute(op: Instruction) -> str:
     pairs = op["source_target_pairs"]
     routes = [f"{source} → {target}" for source, target in pairs[:4]]

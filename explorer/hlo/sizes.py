@@ -116,6 +116,5 @@ def _check(condition: Condition, values: dict[Var, int], sources: dict[Var, _Arg
     left, right = evaluate(condition.left, values), evaluate(condition.right, values)
     if left > right or (condition.is_equality and left != right):
         relation = f"{condition.left} {'==' if condition.is_equality else '<='} {condition.right}"
-        raise HloError(
-            f"{condition.subject} needs {relation}, but {_witnesses(sizes, values, sources)}", condition.span
-        )
+        cause = f"{condition.subject} needs {relation}, but {_witnesses(sizes, values, sources)}"
+        raise HloError(cause, condition.span)

@@ -144,10 +144,8 @@ def _copy(computation: Computation, kept: set[Var]) -> Computation:
     for op in computation.instructions:
         copies[op] = replace(op, operands=tuple(copies[x] for x in op.operands), lineage=Lineage(op.name))
         _change_sizes(copies[op], lambda dim: substitute(dim, fresh))
-    parameters = [copies[op] for op in computation.parameters]
-    return replace(
-        computation, instructions=list(copies.values()), root=copies[computation.root], parameters=parameters
-    )
+    root, parameters = copies[computation.root], [copies[op] for op in computation.parameters]
+    return replace(computation, instructions=list(copies.values()), root=root, parameters=parameters)
 
 
 def _merge_equal_copies(module: Module, originals: dict[Computation, Computation]) -> None:
@@ -161,9 +159,8 @@ def _merge_equal_copies(module: Module, originals: dict[Computation, Computation
             _change_callees(op, survivors.__getitem__)
         original = originals.get(computation, computation)
         content = (original, *((*_dims_in(op), *op.called) for op in computation.instructions))
-        survivors[computation] = by_content.setdefault(
-            content if computation in originals else computation, computation
-        )
+        is_copy = computation in originals
+        survivors[computation] = by_content.setdefault(content, computation) if is_copy else computation
         if survivors[computation] is computation and original in named:
             computation.name = names.claim(computation.name)
         named.add(original)

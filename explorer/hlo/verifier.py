@@ -142,7 +142,5 @@ def _fits(literal: Literal, shape: Shape) -> bool:
     if isinstance(shape, TupleShape):
         is_tuple = isinstance(literal, tuple) and len(literal) == len(shape.elements)
         return is_tuple and all(map(_fits, literal, shape.elements))
-    return isinstance(literal, (np.ndarray, np.generic)) and (literal.shape, literal.dtype) == (
-        shape.dims,
-        shape.dtype.numpy,
-    )
+    wanted = shape.dims, shape.dtype.numpy
+    return isinstance(literal, np.ndarray | np.generic) and (literal.shape, literal.dtype) == wanted

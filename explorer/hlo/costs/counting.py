@@ -16,7 +16,7 @@ from explorer.hlo.costs.frequency import NEVER, ONCE, Frequency
 from explorer.hlo.costs.parts import Needs, find_needs, updated
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import bytes_of_elements, is_scheduled, stored_bytes
-from explorer.hlo.queries import branches
+from explorer.hlo.queries import MISREAD, branches
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.trip_counts import counted_trips
 
@@ -28,16 +28,7 @@ _IMMEDIATE = 8  # elements of a constant that is part of a kernel's code
 _TYPICAL_SIZE = 1024  # of a run-time size, for choosing between branches
 _KNOWN_TRIPS = re.compile(r'known_trip_count\\?":\s*\{(?:\s*\\?"n\\?":\s*\\?"?([0-9]{1,18})\b|\s*\})')
 # XLA writes forms that the op table lacks, and a module with problems may be wrong in any way.
-_MALFORMED = (
-    LookupError,
-    AssertionError,
-    AttributeError,
-    TypeError,
-    ValueError,
-    ArithmeticError,
-    RecursionError,
-    HloError,
-)
+_MALFORMED = (*MISREAD, ArithmeticError, RecursionError, HloError)
 
 
 class Cost(NamedTuple):

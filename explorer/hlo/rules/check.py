@@ -17,16 +17,10 @@ class RuleOperand(Protocol):
     name: str
     opcode: str
     shape: Shape
+    attributes: dict[str, Any]
 
     @property
     def operands(self) -> Sequence[RuleOperand]: ...
-    @property
-    def attributes(self) -> Mapping[str, Any]: ...
-    @property
-    def dtype(self) -> DType: ...
-    @property
-    def dims(self) -> tuple[Dim, ...]: ...
-    def __getitem__(self, attribute: str) -> Any: ...
 
 
 class Fault(Exception):

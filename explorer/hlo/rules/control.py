@@ -10,10 +10,6 @@ from explorer.hlo.shapes import ArrayShape, Shape, TupleShape
 TOKEN_SHAPE = ArrayShape(TOKEN)
 
 
-def as_declared(check: Check) -> Shape:
-    return check.declared()
-
-
 def as_operand(check: Check) -> Shape:
     return check.operands[0].shape
 

@@ -17,9 +17,8 @@ def _batch_dims(check: Check, k: int, index_map: str, operand_batching: str, ind
         raise check.fault(f"needs index_vector_dim from 0 to {indices.rank}: {check.describe(k)}", "index_vector_dim")
     length = indices.dims[vector] if vector < indices.rank else 1
     if not check.equal(length, len(check[index_map])):
-        raise check.fault(
-            f"has index vectors of length {length}, but {index_map}={braces(check[index_map])}", index_map
-        )
+        complaint = f"has index vectors of length {length}, but {index_map}={braces(check[index_map])}"
+        raise check.fault(complaint, index_map)
     check.dimensions_of(0, index_map, operand_batching)
     batching = check.dimensions_of(k, index_batching)
     if vector in batching:

@@ -28,9 +28,8 @@ def broadcast(check: Check) -> Shape:
     for d, place in enumerate(dimensions):
         if not check.equal(operand.dims[d], result.dims[place]):
             hint = "A dimension of size 1 does not stretch. Reshape it away first." if operand.dims[d] == 1 else ""
-            raise check.fault(
-                f"cannot make dimension {d} of {operand} dimension {place} of {result}", "dimensions", hint
-            )
+            complaint = f"cannot make dimension {d} of {operand} dimension {place} of {result}"
+            raise check.fault(complaint, "dimensions", hint)
     return ArrayShape(operand.dtype, result.dims)
 
 
@@ -45,9 +44,8 @@ def reshape(check: Check) -> Shape:
 def bitcast(check: Check) -> Shape:
     operand, result = check.array(0), check.declared_array()
     if not check.equal(operand.size * operand.dtype.bits, result.size * result.dtype.bits):
-        raise check.fault(
-            f"keeps the number of bytes, but {operand} has {operand.bytes} and {result} {result.bytes}", 0
-        )
+        counts = f"{operand} has {operand.bytes} and {result} {result.bytes}"
+        raise check.fault(f"keeps the number of bytes, but {counts}", 0)
     return result
 
 
@@ -143,14 +141,14 @@ def get_dimension_size(check: Check) -> Shape:
 
 def _size_held_by(scalar: RuleOperand, depth: int = 8) -> Dim | None:
     """The value of an integer scalar, where it follows from constants and shapes."""
-    if not isinstance(scalar.shape, ArrayShape) or scalar.dims or not scalar.dtype.is_integer or not depth:
+    if not isinstance(scalar.shape, ArrayShape) or scalar.shape.dims or not scalar.shape.dtype.is_integer or not depth:
         return None
     if scalar.opcode == "constant":
-        return None if scalar["literal"] is None else int(scalar["literal"])
+        return None if (literal := scalar.attributes.get("literal")) is None else int(literal)
     if scalar.opcode == "get-dimension-size" and len(scalar.operands) == 1:
         measured, dimensions = scalar.operands[0].shape, scalar.attributes.get("dimensions", ())
-        is_sound = isinstance(measured, ArrayShape) and len(dimensions) == 1 and 0 <= dimensions[0] < measured.rank
-        return scalar.operands[0].dims[dimensions[0]] if is_sound else None
+        if isinstance(measured, ArrayShape) and len(dimensions) == 1 and 0 <= dimensions[0] < measured.rank:
+            return measured.dims[int(dimensions[0])]
     if scalar.opcode in ("add", "subtract", "multiply") and len(scalar.operands) == 2:
         a, b = (_size_held_by(operand, depth - 1) for operand in scalar.operands)
         if a is not None and b is not None:
