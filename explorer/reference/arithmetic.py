@@ -12,16 +12,7 @@ from explorer.base.dtypes import F64, Array
 from explorer.hlo.ir import Instruction
 from explorer.hlo.queries import is_total_order
 from explorer.reference.evaluator import elementwise
-from explorer.reference.numbers import (
-    bits_of,
-    complex_from,
-    complex_quotient,
-    native,
-    rounded,
-    to_odd,
-    total_order_key,
-    widened,
-)
+from explorer.reference.numbers import bits_of, complex_from, native, rounded, to_odd, total_order_key, widened
 
 _DIRECTIONS: dict[str, np.ufunc] = {
     "EQ": np.equal,
@@ -63,12 +54,28 @@ def multiply(op: Instruction, lhs: Array, rhs: Array) -> Array:
 @elementwise("divide")
 def divide(op: Instruction, lhs: Array, rhs: Array) -> Array:
     if op.dtype.is_complex:
-        return rounded(complex_quotient(widened(lhs, op.dtype), widened(rhs, op.dtype)), op.dtype)
+        return rounded(_complex_quotient(widened(lhs, op.dtype), widened(rhs, op.dtype)), op.dtype)
     if op.dtype.is_float:
         return _exactly(np.divide, op, lhs, rhs)
     # The quotient is truncated. x / 0 has all bits set, and MIN / -1 wraps to MIN.
     quotient = (lhs - np.fmod(lhs, rhs)) // rhs
     return np.where(rhs == 0, ~np.zeros((), lhs.dtype), quotient)
+
+
+def _complex_quotient(z: Array, w: Array) -> Array:
+    """With C99's limits for zeros and infinities, where NumPy has NaN or ignores the sign of a zero."""
+
+    def direction(x: Array) -> Array:
+        return np.where(np.isinf(x), complex_from(*(np.copysign(np.isinf(y), y) for y in (x.real, x.imag))), x)
+
+    def scaled(x: Array, factor: Array) -> Array:
+        return complex_from(x.real * factor, x.imag * factor)
+
+    quotient = np.asarray(z / w)
+    limit = scaled(direction(z) * direction(w).conj(), np.where(np.isinf(z), np.inf, 0))
+    has_limit = (np.isinf(z) & np.isfinite(w)) | (np.isfinite(z) & np.isinf(w))
+    quotient = np.where(has_limit & np.isnan(quotient.real) & np.isnan(quotient.imag), limit, quotient)
+    return np.where(w == 0, scaled(z, np.copysign(np.inf, w.real)), quotient)
 
 
 @elementwise("remainder")

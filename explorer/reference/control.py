@@ -5,7 +5,6 @@ from __future__ import annotations
 from explorer.base.arrays import Value, token
 from explorer.base.dtypes import Array
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.queries import branches
 from explorer.reference.evaluator import Evaluator, semantics
 
 
@@ -37,7 +36,7 @@ def call(evaluator: Evaluator, op: Instruction, *arguments: Value) -> Value:
 
 def branch_of(conditional: Instruction, selector: Array) -> tuple[Computation, int]:
     """The one that runs, and its number. True picks the first, and an index out of range the last."""
-    options = branches(conditional)
+    options = conditional["branch_computations"] or (conditional["true_computation"], conditional["false_computation"])
     index = int(not selector) if selector.dtype == bool else int(selector)
     number = index if 0 <= index < len(options) else len(options) - 1
     return options[number], number

@@ -44,10 +44,8 @@ def bitcast_convert(op: Instruction, operand: Array) -> Array:
     source, target = op.operands[0].dtype, op.dtype
     if source.bytes == target.bytes:
         return operand.view(target.numpy)
-    flat = np.ascontiguousarray(operand).reshape(-1).view(target.numpy)
-    return flat.reshape(
-        operand.shape[:-1] if source.bytes < target.bytes else (*operand.shape, source.bytes // target.bytes)
-    )
+    dims = operand.shape[:-1] if source.bytes < target.bytes else (*operand.shape, source.bytes // target.bytes)
+    return np.ascontiguousarray(operand).reshape(-1).view(target.numpy).reshape(dims)
 
 
 @elementwise("reduce-precision")
@@ -64,7 +62,6 @@ def reduce_precision(op: Instruction, operand: Array) -> Array:
     if op["exponent_bits"] < info.nexp:
         bias = 2 ** (op["exponent_bits"] - 1) - 1
         size = np.abs(result)
-        result = np.copysign(
-            np.where(size >= 2.0 ** (bias + 1), np.inf, np.where(size < 2.0 ** (1 - bias), 0, size)), x
-        )
+        too_large, too_small = size >= 2.0 ** (bias + 1), size < 2.0 ** (1 - bias)
+        result = np.copysign(np.where(too_large, np.inf, np.where(too_small, 0, size)), x)
     return rounded(np.where(np.isnan(x), x, result), op.dtype)

@@ -15,7 +15,7 @@ from explorer.base.errors import HloError
 from explorer.base.symbolic import Var
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.ops import OPS
-from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
+from explorer.hlo.shapes import ArrayShape, Shape, leaves, nest
 from explorer.reference.host_io import HostIO
 from explorer.reference.large import LARGE, by_blocks
 from explorer.system.free_memory import check_memory
@@ -79,9 +79,7 @@ class Evaluator:
 
     def blank(self, shape: Shape) -> Value:
         """A value that has the shape and takes no memory."""
-        if isinstance(shape, TupleShape):
-            return tuple(map(self.blank, shape.elements))
-        return np.broadcast_to(np.zeros((), shape.dtype.numpy), self.dims(shape))
+        return nest(shape, (np.broadcast_to(np.zeros((), leaf.dtype.numpy), self.dims(leaf)) for leaf in leaves(shape)))
 
     def execute(self, op: Instruction, operands: Sequence[Value]) -> Value:
         if not supports(op.opcode):

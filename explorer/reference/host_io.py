@@ -20,15 +20,8 @@ EXCHANGE_TARGET = "explorer.exchange"
 """The custom call that gives every replica's operand, stacked on a new leading axis."""
 
 ANNOTATION_TARGETS = frozenset(
-    [
-        "Sharding",
-        "LayoutConstraint",
-        "annotate_device_placement",
-        "MoveToHost",
-        "MoveToDevice",
-        "xla.sdy.FuncResultSharding",
-        "xla.sdy.PropagationBarrier",
-    ]
+    {"Sharding", "xla.sdy.FuncResultSharding", "xla.sdy.PropagationBarrier"}
+    | {"LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"}
 )
 """Custom calls that only say something about their operand, and return it."""
 
@@ -52,9 +45,8 @@ class HostIO:
         if infeed is not None and not isinstance(infeed, Iterable):
             raise HloError(f"infeed= must be an iterable of values, but it is {describe(infeed)}")
         if outfeed is not None and not callable(outfeed):
-            raise HloError(
-                f"outfeed= must be a function, but it is {describe(outfeed)}", hint="Try: outfeed=out.append"
-            )
+            hint = "Try: outfeed=out.append"
+            raise HloError(f"outfeed= must be a function, but it is {describe(outfeed)}", hint=hint)
         self.replica = 0
         self.replicas = 1
         self.custom_calls: Mapping[str, Any] = custom_calls or {}
@@ -68,14 +60,13 @@ class HostIO:
         """The next item of the infeed, which must have the shape of `like`."""
         if self._infeed is None:
             raise HloError("the program reads an infeed, but none was given", hint="Call it with infeed=[value, ...]")
+        what = f"infeed item {self._items_read + 1}"
         try:
             item = next(self._infeed)
         except StopIteration:
-            raise HloError(
-                f"the program asks for infeed item {self._items_read + 1}, but the infeed has ended"
-            ) from None
+            raise HloError(f"the program asks for {what}, but the infeed has ended") from None
         self._items_read += 1
-        return conform(item, like, f"infeed item {self._items_read}")
+        return conform(item, like, what)
 
     def outfeed(self, value: Value) -> None:
         if self._outfeed is None:
@@ -89,10 +80,8 @@ class HostIO:
         if target not in self.custom_calls:
             if target in ANNOTATION_TARGETS and len(operands) == 1:
                 return operands[0]
-            raise HloError(
-                f"no function was given for the custom call {target!r}",
-                hint=f"Pass custom_calls={{{target!r}: function}}",
-            )
+            hint = f"Pass custom_calls={{{target!r}: function}}"
+            raise HloError(f"no function was given for the custom call {target!r}", hint=hint)
         function = self.custom_calls[target]
         copies = [copied(operand) for operand in operands]
         if (address := c_address(function)) is not None:

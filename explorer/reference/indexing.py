@@ -72,9 +72,8 @@ def gather(evaluator: Evaluator, op: Instruction, operand: Array, start_indices:
     if operand.size == 0:
         return np.zeros(dims, operand.dtype)
     batching = dict(zip(op["operand_batching_dims"], op["start_indices_batching_dims"]))
-    batch, starts = _full_start_index(
-        start_indices, op["index_vector_dim"], op["start_index_map"], batching, operand.ndim
-    )
+    index_map = op["start_index_map"]
+    batch, starts = _full_start_index(start_indices, op["index_vector_dim"], index_map, batching, operand.ndim)
     kept = [d for d in range(operand.ndim) if d not in op["collapsed_slice_dims"] and d not in batching]
     window = {d: dims[result_dim] for d, result_dim in zip(kept, offset_dims)}
     clamped = [np.clip(start, 0, operand.shape[d] - window.get(d, 1)) for d, start in enumerate(starts)]

@@ -39,11 +39,9 @@ def _log_plus_one(x: Array) -> Any:
 
 
 def _exponential_minus_one(x: Array) -> Any:
-    return (
-        np.where(x.imag == 0, complex_from(np.expm1(x.real), x.imag), np.expm1(x))
-        if np.iscomplexobj(x)
-        else np.expm1(x)
-    )
+    if not np.iscomplexobj(x):
+        return np.expm1(x)
+    return np.where(x.imag == 0, complex_from(np.expm1(x.real), x.imag), np.expm1(x))
 
 
 def _cbrt(x: Array) -> Any:

@@ -50,22 +50,6 @@ def complex_from(real: Array, imaginary: Array) -> Array:
     return result
 
 
-def complex_quotient(z: Array, w: Array) -> Array:
-    """With C99's limits for zeros and infinities, where NumPy has NaN or ignores the sign of a zero."""
-
-    def direction(x: Array) -> Array:
-        return np.where(np.isinf(x), complex_from(*(np.copysign(np.isinf(y), y) for y in (x.real, x.imag))), x)
-
-    def scaled(x: Array, factor: Array) -> Array:
-        return complex_from(x.real * factor, x.imag * factor)
-
-    quotient = np.asarray(z / w)
-    limit = scaled(direction(z) * direction(w).conj(), np.where(np.isinf(z), np.inf, 0))
-    has_limit = (np.isinf(z) & np.isfinite(w)) | (np.isfinite(z) & np.isinf(w))
-    quotient = np.where(has_limit & np.isnan(quotient.real) & np.isnan(quotient.imag), limit, quotient)
-    return np.where(w == 0, scaled(z, np.copysign(np.inf, w.real)), quotient)
-
-
 def total_order_key(x: Array) -> Array:
     """Integers in the order -NaN < -inf < ... < -0 < +0 < ... < +inf < +NaN of the floats."""
     signed = x.view(f"i{x.dtype.itemsize}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.base.dtypes import F32, F64, Array, DType
+from explorer.base.dtypes import F32, F64, Array
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
@@ -114,10 +114,7 @@ def rng(evaluator: Evaluator, op: Instruction, a: Array, b: Array) -> Array:
         digits = 53 if working is F64 else 32
         below = ndtri(((bits >> 64 - digits) + 0.5) * 2.0 ** -(digits + 1))
         return rounded(a + b * np.where(bits & 1 == 0, -below, below).astype(working.numpy), dtype)
-    result = rounded(a + (b - a) * _unit_interval(bits, dtype).astype(working.numpy), dtype)
-    return np.where(native(result, dtype) < b, result, rounded(a, dtype))  # rounding may have reached b
-
-
-def _unit_interval(bits: Array, dtype: DType) -> Any:
     digits = dtype.limits.nmant + 1
-    return (bits >> 64 - digits) * 2.0**-digits
+    fraction = (bits >> 64 - digits) * 2.0**-digits
+    result = rounded(a + (b - a) * fraction.astype(working.numpy), dtype)
+    return np.where(native(result, dtype) < b, result, rounded(a, dtype))  # rounding may have reached b

@@ -43,10 +43,8 @@ class _Meeting:
             self._changed.wait_for(lambda: self._round != this_round or self._left is not None)
             if self._round == this_round:
                 del self._brought[replica]
-                raise _Abandoned(
-                    f"replica {replica} waits in a collective that replica {self._left} never reaches",
-                    hint="All replicas must run the same collectives in the same order.",
-                )
+                cause = f"replica {replica} waits in a collective that replica {self._left} never reaches"
+                raise _Abandoned(cause, hint="All replicas must run the same collectives in the same order.")
             return list(self._complete)
 
     def leave(self, replica: int) -> None:

@@ -43,16 +43,13 @@ def _order_by_key(evaluator: Evaluator, comparator: Computation, rows: Sequence[
         return None
     sides: dict[Instruction, set[int]] = {}
     for op in comparator.instructions:
-        sides[op] = (
-            {op["number"] % 2} if op.opcode == "parameter" else set().union(*map(sides.__getitem__, op.operands))
-        )
+        inherited = {side for operand in op.operands for side in sides[operand]}
+        sides[op] = {op["number"] % 2} if op.opcode == "parameter" else inherited
     read = [sides[operand] for operand in root.operands]
     if read not in ([{0}, {1}], [{1}, {0}]):
         return None
     arguments = [x for x in rows for _ in range(2)]
-    lhs, rhs = (
-        comparison_key(root, np.asarray(evaluator.probe(comparator, arguments, side))) for side in root.operands
-    )
+    lhs, rhs = (comparison_key(root, np.asarray(evaluator.probe(comparator, arguments, x))) for x in root.operands)
     if lhs.shape != rows[0].shape or lhs.dtype.kind == "c" or not np.array_equal(lhs, rhs):  # NaN is unequal, too
         return None
     return _stable_order(lhs, descending=(root["direction"] == "GT") == (read[0] == {0}))

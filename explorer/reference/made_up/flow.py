@@ -9,30 +9,18 @@ from typing import Any
 from explorer.base.symbolic import Dim, Var, bounds, evaluate, variables
 from explorer.hlo.ir import Computation, Instruction, Module, count_instructions
 from explorer.hlo.queries import branches
-from explorer.hlo.shapes import ArrayShape, Shape, leaves, nest
+from explorer.hlo.shapes import ArrayShape, leaves, nest
 
 # A computation is written out for each of its calls until the graph is this many times the module. Later calls share.
 _MOST_GROWTH = 8
 _SAME_VALUE = frozenset(["copy", "opt-barrier", "add-dependency", "domain", "copy-done"])
 _MOVES_THE_FIRST = frozenset(
-    [
-        "broadcast",
-        "reshape",
-        "transpose",
-        "reverse",
-        "slice",
-        "bitcast",
-        "dynamic-slice",
-        "gather",
-        "set-dimension-size",
-        "dynamic-reshape",
-        "reduce-precision",
-        "real",
-    ]
+    {"broadcast", "reshape", "dynamic-reshape", "transpose", "reverse", "bitcast"}
+    | {"slice", "dynamic-slice", "gather", "set-dimension-size", "reduce-precision", "real"}
 )
 _MOVES_EACH = frozenset(["sort", "all-gather", "all-to-all", "collective-permute", "all-reduce", "reduce-scatter"])
 
-Tree = Any  # a Node, or nested tuples of them
+Tree = Any  # a FlowNode, or nested tuples of them
 _Expansion = Generator[tuple[Computation, Sequence[Tree]], Tree, Tree]
 
 
@@ -95,7 +83,7 @@ class DataFlow:
         self._sizes = sizes
         self._room = _MOST_GROWTH * count_instructions(module) + 10_000
         self._shared: dict[Computation, tuple[Sequence[Tree], Tree]] = {}
-        arguments = [self._nodes_of("parameter", op, op.shape, ()) for op in module.entry.parameters]
+        arguments = [self._nodes_of("parameter", op, ()) for op in module.entry.parameters]
         # Calls can nest more deeply than Python's stack, so each expansion is a generator that yields its calls.
         stack, result = [self._expand(module.entry, arguments)], None
         while stack:
@@ -137,7 +125,7 @@ class DataFlow:
             elif op.opcode in _SAME_VALUE:
                 values[op] = operands[0][0] if op.opcode == "copy-done" else operands[0]
             elif op.opcode == "copy-start":
-                values[op] = (operands[0], *self._nodes_of(op.opcode, op, op.shape, ())[1:])
+                values[op] = (operands[0], *self._nodes_of(op.opcode, op, ())[1:])
             elif op.opcode in ("call", "fusion"):
                 values[op] = yield op.called[0], operands
             elif op.opcode == "map":  # the joins change the shapes, to scalars and back
@@ -152,7 +140,7 @@ class DataFlow:
             elif op.opcode == "while":
                 values[op] = yield from self._loop(op, operands[0])
             else:
-                values[op] = self._nodes_of(op.opcode, op, op.shape, list(_flat(tuple(operands))))
+                values[op] = self._nodes_of(op.opcode, op, list(_flat(tuple(operands))))
         return values[computation.root]
 
     def _loop(self, op: Instruction, first: Tree) -> _Expansion:
@@ -172,10 +160,10 @@ class DataFlow:
         self.nodes += joins
         return nest(op.shape, iter(joins))
 
-    def _nodes_of(self, opcode: str, op: Instruction, shape: Shape, inputs: Sequence[FlowNode]) -> Tree:
-        nodes = [FlowNode(opcode, op, k, leaf, inputs) for k, leaf in enumerate(leaves(shape))]
+    def _nodes_of(self, opcode: str, op: Instruction, inputs: Sequence[FlowNode]) -> Tree:
+        nodes = [FlowNode(opcode, op, k, leaf, inputs) for k, leaf in enumerate(leaves(op.shape))]
         self.nodes += nodes
-        return nest(shape, iter(nodes))
+        return nest(op.shape, iter(nodes))
 
 
 def _flat(tree: Tree) -> Iterator[FlowNode]:
