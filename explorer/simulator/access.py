@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class RegionAccess(NamedTuple):
     indices: Array
 
 
-@dataclass(slots=True)
+@dataclass
 class MemoryAccess:
     """One instruction's way into memory. It is not plain if it is atomic, volatile or has a memory order."""
 
@@ -36,9 +36,9 @@ class MemoryAccess:
     is_coherent: bool = True
     """False for `ld.global.nc` and `ldu`, whose cache does not see the launch's own writes."""
 
-    @property
+    @cached_property
     def unit(self) -> np.dtype[Any]:
-        return _unit(self.size)
+        return np.dtype(f"u{self.size}" if self.size <= 8 else f"V{self.size}")
 
     def load(self, threads: Threads, addresses: Array) -> Array:
         def fetch(part: RegionAccess) -> Array:
@@ -141,11 +141,6 @@ class MemoryAccess:
                 count_sectors(counters, threads.warps, offsets, self.size)
         elif region.space == "shared" and len(offsets) > 1:
             counters.bank_conflicts += _bank_conflicts(threads, offsets, self.size)
-
-
-@lru_cache
-def _unit(size: int) -> np.dtype[Any]:
-    return np.dtype(f"u{size}" if size <= 8 else f"V{size}")
 
 
 def _bank_conflicts(threads: Threads, offsets: Array, size: int) -> int:

@@ -47,16 +47,13 @@ class Passing:
             raise HloError(f"{formal.name} must be passed in a `.param` variable", actual.span)
         own = Register(formal.name, formal.type) if formal.space == "reg" else self.allocate(formal)
         self.scope.names[formal.name] = own
-        copies, access = (
-            self.outwards if is_result else self.inwards,
-            MemoryAccess("param", formal.bytes, d.source.line),
-        )
+        access = MemoryAccess("param", formal.bytes, d.source.line)
         if is_result:
-            copies.pairs.append((_reader(own, access), _writer(given or d.destination(formal.type, actual), access)))
+            read, write = _reader(own, access), _writer(given or d.destination(formal.type, actual), access)
         else:
-            copies.pairs.append(
-                (_reader(given, access) if given else d.read(formal.type, actual), _writer(own, access))
-            )
+            read, write = _reader(given, access) if given else d.read(formal.type, actual), _writer(own, access)
+        copies = self.outwards if is_result else self.inwards
+        copies.pairs.append((read, write))
         if isinstance(own, Register):
             copies.registers.append(own)
 

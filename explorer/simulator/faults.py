@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
 
 from explorer.base.errors import HloError, Span
@@ -21,11 +22,10 @@ class SimulationError(HloError):
         self.thread = thread
 
 
+@dataclass(eq=False)
 class ThreadFault(Exception):
     """Raised inside an instruction. The scheduler, which knows the line, makes a SimulationError of it."""
 
-    def __init__(self, kind: FaultKind, cause: str, lane: int) -> None:
-        super().__init__(cause)
-        self.kind = kind
-        self.cause = cause
-        self.lane = lane
+    kind: FaultKind
+    cause: str
+    lane: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -106,9 +106,7 @@ class _Builder:
         self.current = block
 
     def body(self, body: Body, outer: _Frame) -> None:
-        frame = _Frame(
-            PtxScope(outer.scope), outer.labels.new_child(), outer.after_return, outer.callers, outer.depth + 1
-        )
+        frame = replace(outer, scope=PtxScope(outer.scope), labels=outer.labels.new_child(), depth=outer.depth + 1)
         for label in body.statements:
             if isinstance(label, Label):
                 if label.name in frame.labels.maps[0]:
@@ -130,9 +128,8 @@ class _Builder:
     def instruction(self, source: PtxInstruction, frame: _Frame) -> None:
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
-            raise HloError(
-                f"with its calls inlined, the kernel has over {MAX_INSTRUCTIONS:,} instructions", source.span
-            )
+            cause = f"with its calls inlined, the kernel has over {MAX_INSTRUCTIONS:,} instructions"
+            raise HloError(cause, source.span)
         d = Decoder(source, frame.scope, self.carry)
         guard = d.read(PRED, source.guard) if source.guard else None
         if d.opcode in ("bra", "ret", "exit"):
@@ -254,10 +251,8 @@ class _Builder:
         after = BasicBlock()
         self.body(callee.body, _Frame(scope, ChainMap(), after, (*frame.callers, callee), frame.depth))
         self.continue_in(after)
-        if passing.outwards.pairs:
-            after.steps.append(
-                DecodedInstruction(d.source, passing.outwards, passing.outwards.registers, d.writes, counts=False)
-            )
+        if (outwards := passing.outwards).pairs:
+            after.steps.append(DecodedInstruction(d.source, outwards, outwards.registers, d.writes, counts=False))
 
 
 def _nothing(threads: Threads) -> None:

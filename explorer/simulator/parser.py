@@ -9,20 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from explorer.base.errors import HloError, Source, Span
-from explorer.simulator.syntax import (
-    TYPES,
-    Address,
-    Body,
-    Label,
-    Name,
-    Number,
-    Operand,
-    OperandGroup,
-    PtxFunction,
-    PtxInstruction,
-    PtxModule,
-    PtxVariable,
-)
+from explorer.simulator import syntax
 
 MAX_NESTING = 64
 
@@ -49,7 +36,7 @@ _TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg",
 T = TypeVar("T")
 
 
-def parse(text: str, name: str = "PTX") -> PtxModule:
+def parse(text: str, name: str = "PTX") -> syntax.PtxModule:
     return _Parser(Source(text, name)).module()
 
 
@@ -106,8 +93,8 @@ class _Parser:
         self.advance()
         return int(match[match.lastgroup], _RADIX[match.lastgroup])
 
-    def module(self) -> PtxModule:
-        module = PtxModule()
+    def module(self) -> syntax.PtxModule:
+        module = syntax.PtxModule()
         while self.token:
             if self.accept(".version"):
                 module.version = float(self.number().value)
@@ -133,7 +120,7 @@ class _Parser:
                 raise self.unexpected("a PTX directive such as `.version` or `.entry`")
         return module
 
-    def add_function(self, module: PtxModule, function: PtxFunction) -> None:
+    def add_function(self, module: syntax.PtxModule, function: syntax.PtxFunction) -> None:
         earlier = module.functions.get(function.name)
         if not (earlier and earlier.body):
             module.functions[function.name] = function
@@ -145,7 +132,7 @@ class _Parser:
             self.advance()
         self.expect(token)
 
-    def function(self) -> PtxFunction:
+    def function(self) -> syntax.PtxFunction:
         is_kernel = self.advance() == ".entry"
         results = self.separated(self.parameter, ")") if self.accept("(") else []
         span, name = self.here(), self.identifier()
@@ -160,14 +147,14 @@ class _Parser:
                 while self.accept(","):
                     directives[directive].append(self.integer())
         body = None if self.accept(";") else self.body(0)
-        return PtxFunction(span, name, is_kernel, results, parameters, directives, body)
+        return syntax.PtxFunction(span, name, is_kernel, results, parameters, directives, body)
 
-    def parameter(self) -> PtxVariable:
+    def parameter(self) -> syntax.PtxVariable:
         if self.token not in (".param", ".reg"):
             raise self.unexpected("`.param`")
         return self.declarator(*self.qualifiers())
 
-    def declaration(self) -> list[PtxVariable]:
+    def declaration(self) -> list[syntax.PtxVariable]:
         qualifiers = self.qualifiers()
         return self.separated(lambda: self.declarator(*qualifiers), ";")
 
@@ -177,7 +164,7 @@ class _Parser:
             if self.accept(".align"):
                 stated = self.integer()
                 alignment = alignment if is_pointer else stated  # After .ptr it describes what is pointed at.
-            elif self.token[1:] in TYPES and not type_name:
+            elif self.token[1:] in syntax.TYPES and not type_name:
                 type_name = self.advance()[1:]
             elif self.token == ".ptr" or (is_pointer and self.token in _SPACES):
                 is_pointer = bool(self.advance())
@@ -185,10 +172,10 @@ class _Parser:
                 raise HloError(f"the simulator does not know `{self.token}` in a declaration", self.here())
         if not type_name:
             raise self.unexpected("a type")
-        return space, type_name, max(alignment, TYPES[type_name].bytes)
+        return space, type_name, max(alignment, syntax.TYPES[type_name].bytes)
 
-    def declarator(self, space: str, type_name: str, alignment: int) -> PtxVariable:
-        variable = PtxVariable(self.here(), space, TYPES[type_name], self.identifier(), alignment)
+    def declarator(self, space: str, type_name: str, alignment: int) -> syntax.PtxVariable:
+        variable = syntax.PtxVariable(self.here(), space, syntax.TYPES[type_name], self.identifier(), alignment)
         if self.accept("<"):
             variable.numbered = self.integer()
             self.expect(">")
@@ -202,20 +189,20 @@ class _Parser:
                 raise HloError(f"{variable.name} cannot hold these initial values", variable.span)
         return variable
 
-    def initial(self) -> Operand:
+    def initial(self) -> syntax.Operand:
         if not self.accept("generic"):
             return self.atom()
         self.expect("(")
-        name = Name(self.here(), self.identifier())
+        name = syntax.Name(self.here(), self.identifier())
         self.expect(")")
         name.offset = self.offset()
         return name
 
-    def body(self, depth: int) -> Body:
+    def body(self, depth: int) -> syntax.Body:
         if depth > MAX_NESTING:
             raise HloError(f"braces are nested more than {MAX_NESTING} deep", self.here())
         self.expect("{")
-        body = Body()
+        body = syntax.Body()
         while not self.accept("}"):
             if self.token == "{":
                 body.statements.append(self.body(depth + 1))
@@ -227,7 +214,7 @@ class _Parser:
                 body.statements.append(self.statement())
         return body
 
-    def statement(self) -> PtxInstruction | Label:
+    def statement(self) -> syntax.PtxInstruction | syntax.Label:
         guard = self.name() if self.accept("@") else None
         if not _IDENTIFIER.match(self.token):
             raise self.unexpected("an instruction")
@@ -235,47 +222,47 @@ class _Parser:
         if not guard and self.accept(":"):
             if self.token in (".branchtargets", ".callprototype", ".calltargets"):
                 return self.jump_table(span, mnemonic)
-            return Label(span, mnemonic)
+            return syntax.Label(span, mnemonic)
         self.line += self.source.text.count("\n", self.line_counted_to, span.start)
         self.line_counted_to = span.start
-        return PtxInstruction(span, self.line, mnemonic, self.separated(self.operand, ";"), guard)
+        return syntax.PtxInstruction(span, self.line, mnemonic, self.separated(self.operand, ";"), guard)
 
-    def jump_table(self, span: Span, name: str) -> Label:
+    def jump_table(self, span: Span, name: str) -> syntax.Label:
         if not self.accept(".branchtargets"):
             raise HloError("the simulator does not follow calls through a pointer", self.here())
-        return Label(span, name, self.separated(self.name, ";"))
+        return syntax.Label(span, name, self.separated(self.name, ";"))
 
-    def operand(self) -> Operand:
+    def operand(self) -> syntax.Operand:
         start = self.start
         if self.accept("["):
             base = self.atom()
             self.expect("]")
-            return Address(self.since(start), base)
+            return syntax.Address(self.since(start), base)
         if self.token in ("{", "("):
             bracket = self.advance()
-            items: list[Operand] = self.separated(self.atom, "}" if bracket == "{" else ")")
-            return OperandGroup(self.since(start), bracket, items)
+            items: list[syntax.Operand] = self.separated(self.atom, "}" if bracket == "{" else ")")
+            return syntax.OperandGroup(self.since(start), bracket, items)
         first = self.atom()
         if self.accept("|"):
             second = self.atom()
-            return OperandGroup(self.since(start), "|", [first, second])
+            return syntax.OperandGroup(self.since(start), "|", [first, second])
         return first
 
-    def atom(self) -> Name | Number:
+    def atom(self) -> syntax.Name | syntax.Number:
         return self.number() if self.token == "-" or self.token[:1].isdigit() else self.name()
 
-    def name(self) -> Name:
+    def name(self) -> syntax.Name:
         negated = self.accept("!")
         if not _IDENTIFIER.match(self.token):
             raise self.unexpected("an operand")
-        return Name(self.here(), self.advance(), negated, self.offset())
+        return syntax.Name(self.here(), self.advance(), negated, self.offset())
 
     def offset(self) -> int:
         if not self.accept("+") and self.token != "-":
             return 0
         return -self.integer() if self.accept("-") else self.integer()
 
-    def number(self) -> Number:
+    def number(self) -> syntax.Number:
         start, negative = self.start, self.accept("-")
         value: int | np.floating
         if _FLOAT_BITS.fullmatch(self.token):
@@ -285,4 +272,4 @@ class _Parser:
             value = np.float64(self.advance())
         else:
             value = self.integer()
-        return Number(self.since(start), -value if negative else value)
+        return syntax.Number(self.since(start), -value if negative else value)

@@ -51,10 +51,8 @@ class RaceCheck:
         if self.shadow.stamps:
             cells = self.shadow.cells(index, size)
             if (written := (self.shadow.table("writer").take(cells) != UNWRITTEN).any(axis=1)).any():
-                cause = (
-                    f"reads {self.region.name} through the read-only cache, which misses what this launch wrote there"
-                )
-                raise self.threads.fault("race", cause, written)
+                cache = "the read-only cache, which misses what this launch wrote there"
+                raise self.threads.fault("race", f"reads {self.region.name} through {cache}", written)
 
     def write(self, index: Array, line: int, values: Array, is_plain: bool) -> None:
         """Call it before the store. Threads may write the same value to one place."""
@@ -89,16 +87,13 @@ class RaceCheck:
 
     def _log(self, read: LoggedRead) -> None:
         if self.shadow.log and self.shadow.log[-1].time << 32 < self._horizon():
-            self.shadow.log, self.shadow.logged = [], 0
+            self.shadow.clear_log()
         self.shadow.log.append(read)
         self.shadow.logged += max(self.threads.count, 256)
         if self.shadow.logged > LOGGED_READS:
             if self.shadow.stamps:
                 self._replay_reads()
-            self.shadow.log, self.shadow.logged = (
-                [],
-                0,
-            )  # Memory that was read this much and never written is taken for an input.
+            self.shadow.clear_log()  # Memory that was read this much and never written is taken for an input.
 
     def _replay_reads(self) -> None:
         horizon = self._horizon()
@@ -114,7 +109,7 @@ class RaceCheck:
             for stamps, kept in ((earlier, displaced), (mine, readers.take(cells) != mine)):
                 if kept.any():
                     self.shadow.table("other reader")[cells[kept]] = np.broadcast_to(stamps, kept.shape)[kept]
-        self.shadow.log, self.shadow.logged = [], 0
+        self.shadow.clear_log()
 
     def _check(self, stamps: Array, does: str, did: str) -> None:
         horizon = self._horizon()

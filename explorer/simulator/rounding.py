@@ -76,6 +76,10 @@ def add(a: Array, b: Array, mode: str) -> Array:
     return a + b if mode == "rn" else multiply_add(a, np.ones(1, a.dtype), b, mode)
 
 
+def subtract(a: Array, b: Array, mode: str) -> Array:
+    return a - b if mode == "rn" else add(a, -b, mode)
+
+
 def multiply(a: Array, b: Array, mode: str) -> Array:
     return a * b if mode == "rn" else multiply_add(a, b, np.array([0.0 if mode == "rm" else -0.0], a.dtype), mode)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
@@ -16,15 +17,12 @@ from explorer.simulator.threads import WARP, Threads, Wave
 
 STEPS_BETWEEN_REPORTS = 5_000
 Parked = dict[BasicBlock, Array]
+_rank: Callable[[BasicBlock], int] = attrgetter("rank")
 
 
 def _park(parked: Parked, block: BasicBlock, lanes: Array) -> None:
     if len(lanes):
         parked[block] = np.sort(np.concatenate((parked[block], lanes)), kind="stable") if block in parked else lanes
-
-
-def _rank(block: BasicBlock) -> int:
-    return block.rank
 
 
 class Scheduler:

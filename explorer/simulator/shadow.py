@@ -34,6 +34,9 @@ class Shadow:
         self.log: list[LoggedRead] = []
         self.logged = 0
 
+    def clear_log(self) -> None:
+        self.log, self.logged = [], 0
+
     def forget(self, index: Array, size: int) -> None:
         cells = self.cells(index, size)
         self.table("writer")[cells] = UNWRITTEN

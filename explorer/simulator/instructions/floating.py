@@ -17,6 +17,7 @@ HALVES = ("f16", "f16x2", "bf16", "bf16x2")
 FLOATS = (*HALVES, "f32", "f32x2", "f64")
 Function = Callable[..., Array]
 
+_ROUNDED: dict[str, Function] = {"add": rounding.add, "sub": rounding.subtract, "mul": rounding.multiply}
 _APPROXIMATED: dict[str, Function] = {
     "sin": np.sin,
     "cos": np.cos,
@@ -66,15 +67,7 @@ def arithmetic(d: Decoder) -> Run:
     type = d.type(*FLOATS)
     modes, fused = ("rn",) if type.name in HALVES else MODES, d.opcode in ("fma", "mad")
     mode = d.choice(*modes) if fused else d.option(*modes) or "rn"
-    function: Function
-    if fused:
-        function = partial(rounding.multiply_add, mode=mode)
-    elif mode == "rn":
-        function = {"add": np.add, "sub": np.subtract, "mul": np.multiply}[d.opcode]
-    elif d.opcode == "sub":
-        function = partial(lambda a, b, mode: rounding.add(a, -b, mode), mode=mode)
-    else:
-        function = partial(rounding.add if d.opcode == "add" else rounding.multiply, mode=mode)
+    function: Function = partial(rounding.multiply_add if fused else _ROUNDED[d.opcode], mode=mode)
     if type.name != "f64" and d.flag("sat"):
         function = _then(function, saturate)
     elif fused and type.name in HALVES and d.flag("relu"):
