@@ -79,7 +79,7 @@ def test_meaning_ignores_hints_and_spelled_out_defaults():
         b = dot(x, x), sparsity=L.1@2:4""")
     a, b = module.entry.instructions[1:]
     assert queries.meaning(a) == queries.meaning(b)
-    assert (ops.unknown_attributes(a), ops.unknown_attributes(b)) == ([], ["sparsity"])
+    assert (queries.unknown_attributes(a), queries.unknown_attributes(b)) == ([], ["sparsity"])
 
 
 @pytest.mark.parametrize(
