@@ -15,7 +15,7 @@ from explorer.base.options import Options
 from explorer.base.symbolic import Dim
 from explorer.base.targets import CUDA, INTERPRETER, Target
 from explorer.compiler.controls import controls_for
-from explorer.compiler.cpu.kernel_times import time_kernels
+from explorer.compiler.cpu.runner import time_kernels
 from explorer.compiler.llvm.compiler import start_worker
 from explorer.compiler.passes.driver import Outcome
 from explorer.compiler.passes.inline import check_size

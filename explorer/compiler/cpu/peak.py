@@ -12,8 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from explorer.compiler.cpu.threads import parallel_address
+from explorer.compiler.cpu.threads import runtime_symbols
 from explorer.compiler.llvm.compiler import Job, compile_all
+from explorer.compiler.llvm.emit import PARALLEL
 from explorer.compiler.llvm.native import Library, host_machine
 from explorer.record.measurements import Peak
 from explorer.runtime.cpu.memory import address_of, aligned
@@ -119,7 +120,7 @@ def _copy_rate(traffic: int, source: int, target: int, threads: int) -> float:
 
 def _best(function: str, tasks: int, pieces: Sequence[tuple[int, ...]]) -> float:
     """Goes round the pieces' arguments. The first round only faults pages in and fills the caches."""
-    parallel: Callable[..., None] = _Parallel(parallel_address())
+    parallel: Callable[..., None] = _Parallel(runtime_symbols()[PARALLEL])
     address, arguments = _library().addresses[function], [np.array(piece, np.uint64) for piece in pieces]
     calls = [partial(parallel, address, address_of(piece), tasks) for piece in arguments]
     for call in calls:

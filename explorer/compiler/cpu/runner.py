@@ -1,8 +1,9 @@
-"""Call a program's native `main`."""
+"""Call a program's native `main`, and time its kernels by the processor's counter."""
 
 from __future__ import annotations
 
 import ctypes
+import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -16,6 +17,7 @@ from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Var, evaluate
 from explorer.compiler.cpu import blas, stacks
+from explorer.compiler.cpu.peak import seconds_per_tick
 from explorer.compiler.cpu.threads import run_and_cancel
 from explorer.compiler.llvm.native import Library
 from explorer.compiler.lower.host import Lowered
@@ -25,7 +27,9 @@ from explorer.hlo.shapes import ArrayShape
 from explorer.reference.host_io import HostIO
 from explorer.runtime import callbacks
 from explorer.runtime.cpu.memory import Recycler, address_of, aligned
-from explorer.runtime.timer import Budget, Timer, seconds_of
+from explorer.runtime.executable import Executable
+from explorer.runtime.runs import KernelTimes
+from explorer.runtime.timer import MEASUREMENT, Budget, Timer, seconds_of
 from explorer.system.ffi import raising_callback_errors
 from explorer.system.free_memory import WORTH_ASKING, check_memory
 from explorer.system.interrupts import interruptibly, should_step_aside
@@ -168,7 +172,7 @@ class NativeRunner:
             if self._uses_blas:
                 around.enter_context(blas.single_threaded())
             if self.lowered.callbacks:
-                around.enter_context(self._serving(table, dict(zip(places, arrays)), arena, layout.sizes, host_io))
+                around.enter_context(self._serving(layout, table, dict(zip(places, arrays)), arena, host_io))
             if (layout.is_brief or not should_step_aside()) and stacks.has_room(self._stack_bytes):
                 self._run_holding(table)
             else:
@@ -184,25 +188,20 @@ class NativeRunner:
 
     @contextmanager
     def _serving(
-        self,
-        table: _Table,
-        memory: dict[Allocation, Array],
-        arena: Array | None,
-        sizes: Mapping[Var, int],
-        host_io: HostIO,
+        self, layout: _Layout, table: _Table, memory: dict[Allocation, Array], arena: Array | None, host_io: HostIO
     ) -> Iterator[None]:
         """Answer the callbacks of one call. An exception cancels the call, and is raised when it has returned."""
         _descend(_FRAMES_FOR_A_CALLBACK)
         errors: list[BaseException] = []
 
         def view(tensor: Tensor, shape: ArrayShape) -> Array:
-            place, dims = self.lowered.plan.places[tensor], _dims(shape, sizes)
-            if not (size := evaluate(place.bytes, sizes)):
+            place, dims = self.lowered.plan.places[tensor], _dims(shape, layout.sizes)
+            if not (size := evaluate(place.bytes, layout.sizes)):
                 return np.empty(dims, shape.dtype.numpy)
             if place in memory or place.home != "temporary":
                 return np.reshape(memory.get(place, tensor.data), dims)
             assert arena is not None
-            offset = evaluate(place.offset, sizes)
+            offset = evaluate(place.offset, layout.sizes)
             return arena[offset : offset + size].view(shape.dtype.numpy).reshape(dims)
 
         def serve(number: int) -> None:
@@ -220,6 +219,16 @@ class NativeRunner:
             del _calls[ctypes.addressof(table)]
         if errors:
             raise errors.pop()  # left in the list, its traceback would keep the buffers until the next collection
+
+
+def time_kernels(counting: Executable, arguments: Sequence[Any], launches: Mapping[str, int | None]) -> KernelTimes:
+    """`counting` was compiled with profile=True. Its counter cannot tell `launches`, so those are the plan's."""
+    assert isinstance(counting.runner, NativeRunner)
+    calls, cycles = counting.runner.time_with_cycles(partial(counting, *arguments), Timer(), MEASUREMENT)
+    ticks = {name: statistics.median(each[name] for each in cycles) for name in cycles[0]}
+    seconds = {name: count * seconds_per_tick() for name, count in ticks.items() if count}
+    method = "Kernels were timed by the processor's counter, in further calls."
+    return KernelTimes(seconds, {name: launches.get(name) for name in seconds}, method, statistics.median(calls))
 
 
 def _descend(frames: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -14,6 +14,7 @@ from explorer.compiler.kernels.rows import AlongRow
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
+from explorer.compiler.lower.folds import Step
 from explorer.compiler.lower.kernel import Nest, Visit
 from explorer.compiler.lower.reducers import Reducers
 from explorer.compiler.plan.facts import Fusion
@@ -114,17 +115,10 @@ class TaskNest(Nest):
             lane.yields = reducers.across_lanes(self._outer(b, part, (), neutral, along_last), lanes)
         return lane.results
 
-    def _outer(
-        self,
-        b: LoopBuilder,
-        part: Dim,
-        index: Index,
-        carried: list[Value],
-        last: Callable[[Index, list[Value]], list[Value]],
-    ) -> list[Value]:
+    def _outer(self, b: LoopBuilder, part: Dim, index: Index, carried: list[Value], last: Step) -> list[Value]:
         d = len(index)
         if d == len(self.dims) - 1:
-            return last(index, carried)
+            return list(last(index, carried))
         place = self._place(part)
         start, extent = (place[d], 1) if d < self.split else (0, self.dims[d])
         if d == self.split and self.chunk is not None:

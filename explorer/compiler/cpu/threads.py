@@ -27,10 +27,6 @@ def runtime_symbols() -> dict[str, int]:
     return {name: _runtime().addresses[name] for name in _FOR_PROGRAMS}
 
 
-def parallel_address() -> int:
-    return _runtime().addresses[PARALLEL]
-
-
 def run_and_cancel() -> tuple[Callable[[Any], None], Callable[[Any], None]]:
     """Both take a call's table."""
     function, addresses = ctypes.CFUNCTYPE(None, ctypes.c_void_p), _runtime().addresses

@@ -17,16 +17,10 @@ from explorer.runtime.cuda import program
 def device_program(lowered: Lowered, ptx: Stage) -> program.DeviceProgram:
     """Its buffers stand in the order of the plan's allocations."""
     plan, passed = lowered.plan, set(lowered.passed)
-    in_arena = {place for place in plan.allocations if place.home == "temporary" and place not in passed}
+    offsets = {place: place.offset for place in plan.allocations if place.home == "temporary" and place not in passed}
     buffers = {
-        place: program.DeviceBuffer(
-            place.first.name,
-            place.first.shape,
-            place.home,
-            place.offset if place in in_arena else None,
-            place.first.data,
-        )
-        for place in plan.allocations
+        a: program.DeviceBuffer(a.first.name, a.first.shape, a.home, offsets.get(a), a.first.data)
+        for a in plan.allocations
     }
     functions = _functions(lowered)
 
@@ -44,10 +38,7 @@ def device_program(lowered: Lowered, ptx: Stage) -> program.DeviceProgram:
             case HostCall():
                 yield program.HostStep(step.op, *step.arrays(view))
         for function, tensors in lowered.launches.get(step, ()):
-            blocks = function.extent("block")
-            yield program.LaunchStep(
-                functions[function], 1 if blocks is None else blocks, [view(x).buffer for x in tensors]
-            )
+            yield program.LaunchStep(functions[function], function.count, [view(x).buffer for x in tensors])
 
     def block(steps: Sequence[PlanStep]) -> list[program.DeviceStep]:
         return [each for step in steps for each in translated(step)]
@@ -57,7 +48,7 @@ def device_program(lowered: Lowered, ptx: Stage) -> program.DeviceProgram:
         list(buffers.values()),
         block(plan.program.steps),
         list(map(view, plan.program.results)),
-        plan.arena_bytes if in_arena else 0,
+        plan.arena_bytes if offsets else 0,
         [line.lineage for line in ptx.lines],
     )
 

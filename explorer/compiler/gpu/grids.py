@@ -15,7 +15,7 @@ from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.kernel import Nest, Visit
-from explorer.compiler.plan.accesses import Place, borders, needs
+from explorer.compiler.plan.accesses import Place, Roots, borders, needs
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import or_large, volume
 from explorer.hlo.ir import Instruction
@@ -28,7 +28,7 @@ MULTIPROCESSORS = 128  # about what a large GPU has
 BUSY = MULTIPROCESSORS * BLOCK  # threads; with fewer, more threads gain more than wider accesses do
 BANK_ROW = 128  # bytes: what shared memory serves in one pass
 
-ThreadTurn = Callable[[Dim, Dim, list[Value]], Sequence[Value]]
+TakeTurn = Callable[[Dim, Dim, list[Value]], Sequence[Value]]
 """Gets an item, the number of this thread's turn and the values so far. Gives their next ones."""
 
 
@@ -100,17 +100,9 @@ def shared_arrays(b: LoopBuilder, values: Sequence[Value], count: int) -> list[B
 
 
 def in_turns(
-    b: LoopBuilder,
-    name: str,
-    items: Dim,
-    member: Dim,
-    members: int,
-    unroll: int,
-    first: Sequence[Value],
-    turn: ThreadTurn,
+    b: LoopBuilder, name: str, items: Dim, member: Dim, members: int, unroll: int, carried: list[Value], turn: TakeTurn
 ) -> list[Value]:
     """Deal the items out to the members, and run this member's. Only a last, partial round checks its bound."""
-    carried = list(first)
     least, most = bounds(items)
 
     def unrolled(start: Dim, count: int, carried: list[Value], may_overrun: bool = False) -> list[Value]:
@@ -147,12 +139,7 @@ def streamed_bytes(fusion: Fusion) -> int:
 
 
 def vector_lanes(
-    fusion: Fusion,
-    length: Dim,
-    roots: Callable[[Dim], list[Place]],
-    most: int,
-    known: Collection[Instruction] = (),
-    may_branch: bool = False,
+    fusion: Fusion, length: Dim, roots: Roots, most: int, known: Collection[Instruction] = (), may_branch: bool = False
 ) -> tuple[int, str]:
     """The most neighbours along `length` for which each access is one aligned instruction, and why no more.
 

@@ -69,7 +69,7 @@ class GpuStages(CodeStages):
 
     def _sass(self) -> Iterator[Line]:
         kernels = {plain_symbol(function): name for function, name in self.code.loops.kernels.items()}
-        sections: dict[str, list[toolkit.SassLine]] = {symbol: [] for symbol in kernels}
+        sections: dict[str, list[SassLine]] = {symbol: [] for symbol in kernels}
         for line in toolkit.disassemble(self._assembled.cubin) if kernels else ():
             sections.setdefault(line.kernel, []).append(line)
         for symbol, section in sections.items():
@@ -117,10 +117,8 @@ def _sass_lines(section: Sequence[SassLine], ptx: Sequence[Line], kernel: str | 
     callers = None
     for line, lineage in zip(section, own):
         if line.address is not None:
-            is_padding = line.text == "NOP;"
-            yield Line(
-                f"  {line.address:04x}  {line.text}", None if is_padding else lineage or callers, kernel, is_padding
-            )
+            text, is_padding = f"  {line.address:04x}  {line.text}", line.text == "NOP;"
+            yield Line(text, None if is_padding else lineage or callers, kernel, is_padding)
             continue
         if not line.text.startswith(".L"):
             name = line.text.removesuffix(":")

@@ -69,9 +69,8 @@ class Scan(NamedTuple):
                 s.store_total(*s.locate(index), totals)
 
         why = "neighbours in memory have totals of their own, so they run side by side"
-        return self.schedule(
-            f"scan down columns: {nest.describe()}", why, body or (lambda s: nest.each(s.b, partial(visit, s)))
-        )
+        body = body or (lambda s: nest.each(s.b, partial(visit, s)))
+        return self.schedule(f"scan down columns: {nest.describe()}", why, body)
 
 
 class ScanLaunch:

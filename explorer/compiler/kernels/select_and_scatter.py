@@ -14,7 +14,7 @@ from explorer.base.symbolic import Dim, Index, ceil_div, linearise, product, pro
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element, flatten, real, regroup
-from explorer.compiler.lower.folds import has_gaps, serial
+from explorer.compiler.lower.folds import has_gaps, is_element, serial
 from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, Nest
 from explorer.compiler.lower.movement import all_of, lands
 from explorer.compiler.lower.schedule import Schedule
@@ -114,21 +114,15 @@ def _choice(g: KernelFunction, op: Instruction, index: Index, stored: DType) -> 
             stays = real(g.apply(op, op["select"], [best, candidate])[0])
             stays = stays & b.prim("ne", choice, none) if has_gaps(window) else stays
             here = linearise([k * w.window_dilation for k, w in zip(offsets, window)], spans(window))
-            return [
-                b.select(stays, choice, b.index(here, dtype)),
-                *flatten([elements.select(b, stays, best, candidate)]),
-            ]
+            return flatten([b.select(stays, choice, b.index(here, dtype)), elements.select(b, stays, best, candidate)])
 
-        inside = [
-            lands(b, p, size, w.base_dilation) for p, size, w in zip(position, operand.dims, window) if has_gaps([w])
-        ]
-        return b.choose(all_of(b, inside), challenge, lambda: carried)
+        return b.choose(is_element(b, window, position, operand.dims), challenge, lambda: carried)
 
     if has_gaps(window):
-        first = [none, *flatten([elements.constant(b, 0, op.dtype)])]
+        first = flatten([none, elements.constant(b, 0, op.dtype)])
     else:  # the first element then challenges itself, which changes nothing
         corner = g.read(operand, indexing.window_position(window, index, [0] * len(window)))
-        first = [b.const(0, dtype), *flatten([corner])]
+        first = flatten([b.const(0, dtype), corner])
     return b.convert(serial(b, [w.size for w in window], first, step)[0], stored)
 
 

@@ -14,7 +14,7 @@ from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, linea
 from explorer.compiler.loops.ir import Buffer, Value
 from explorer.compiler.lower.elements import flatten, regroup
 from explorer.compiler.lower.kernel import KernelFunction
-from explorer.compiler.plan.accesses import Place, needs, results_at
+from explorer.compiler.plan.accesses import Needs, Place, needs, results_at
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.groups import counters
 from explorer.compiler.plan.roles import WITH_LOOPS
@@ -96,12 +96,7 @@ def _turns(fusion: Fusion, dims: Index) -> Iterator[Turn]:
 
 
 def _staged(
-    fusion: Fusion,
-    graph: dict[Place, list[Place]],
-    roots: list[Place],
-    offsets: dict[Place, Dim],
-    row: Var,
-    column: Var,
+    fusion: Fusion, graph: Needs, roots: list[Place], offsets: dict[Place, Dim], row: Var, column: Var
 ) -> list[Place]:
     """The last values that are made from inputs which run along the rows, and from none that run along the columns."""
     order = {op: k for k, op in enumerate(fusion.body.instructions)}

@@ -7,18 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from explorer.base.provenance import Lineage
-from explorer.compiler.llvm import arithmetic, memory, nvptx, polling
+from explorer.compiler.llvm import arithmetic, memory, nvptx, polling, writer
 from explorer.compiler.llvm.indices import IndexWriter
-from explorer.compiler.llvm.writer import (
-    Conventions,
-    Operand,
-    Writer,
-    array_constant,
-    constant,
-    memory_type,
-    register_type,
-    scalar_type,
-)
+from explorer.compiler.llvm.writer import Conventions, Operand, Writer, register_type, scalar_type
 from explorer.compiler.loops import ir
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.names import identifier
@@ -26,6 +17,7 @@ from explorer.compiler.loops.names import identifier
 PARALLEL = "explorer_parallel"  # void (ptr task_function, ptr arguments, i64 tasks)
 _MOST_HELD = 16  # parameters of an entry: LLVM is slow with thousands of values alive at once
 Symbols = Callable[[ir.Function], str]
+Inlined = Mapping[ir.Function, ir.Function]  # the code that takes the place of a launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,22 +37,15 @@ def emit(
     symbols: Symbols = plain_symbol,
     readable: bool = True,
     entry: bool = False,
-    inlined: Mapping[ir.Function, ir.Function] | None = None,
+    inlined: Inlined | None = None,
 ) -> Emitted:
-    """With `entry`, it is `SYMBOL.packed(ptr arguments, i64 task)`, which a caller outside can use. `inlined` has the
-    code that takes the place of a launch.
-    """
+    """With `entry`, it is `SYMBOL.packed(ptr arguments, i64 task)`, which a caller outside can use."""
     return _Emitter(function, machine, symbols, readable, inlined or {}).module(entry)
 
 
 class _Emitter:
     def __init__(
-        self,
-        function: ir.Function,
-        machine: Machine,
-        symbols: Symbols,
-        readable: bool,
-        inlined: Mapping[ir.Function, ir.Function],
+        self, function: ir.Function, machine: Machine, symbols: Symbols, readable: bool, inlined: Inlined
     ) -> None:
         self.function, self.machine, self.symbols, self.inlined = function, machine, symbols, inlined
         self.w = Writer(readable)
@@ -119,7 +104,7 @@ class _Emitter:
         with self.indices.scope():
             for node in block.nodes:
                 if isinstance(node, ir.Const):
-                    self.values[node] = constant(node.value, node.type)
+                    self.values[node] = writer.constant(node.value, node.type)
                     continue
                 self.w.locate(node.lineage, node.name)
                 args = [self._operand(arg) for arg in node.args]
@@ -159,14 +144,14 @@ class _Emitter:
 
     def _alloc(self, node: ir.Alloc) -> Operand:
         name, pointer = self.w.fresh(), self._type(node)
-        array, alignment = f"[{node.count} x {memory_type(node.element)}]", f"align {node.alignment}"
+        array, alignment = f"[{node.count} x {writer.memory_type(node.element)}]", f"align {node.alignment}"
         if node.space == "stack":
             self.stack.append(f"  {name} = alloca {array}, {alignment}{self.w.location}")
             return Operand(pointer, name)
         symbol = f"@{self.symbols(self.function)}_{name[1:].replace('.', '_')}"
-        content = (
-            f"global {array} undef" if node.data is None else f"constant {array_constant(node.data, node.element)}"
-        )
+        content = f"global {array} undef"
+        if node.data is not None:
+            content = f"constant {writer.array_constant(node.data, node.element)}"
         self.w.globals[symbol] = f"{symbol} = internal{pointer.removeprefix('ptr')} {content}, {alignment}"
         return Operand(pointer, symbol)
 

@@ -147,9 +147,8 @@ class Writer:
     def fresh(self, label: str = "") -> str:
         return "%" + self._names.fresh((label or self.label) if self.readable else "")
 
-    def do(self, text: str) -> int:
+    def do(self, text: str) -> None:
         self.lines.append(f"  {text}{self.location}")
-        return len(self.lines) - 1
 
     def let(self, type: str, text: str, label: str = "") -> Operand:
         name = self.fresh(label)

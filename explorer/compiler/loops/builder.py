@@ -80,12 +80,14 @@ class LoopBuilder:
         offset = self.index(byte_offset)
         return self._share(("view", buffer, offset, element, self.label), view, (buffer, offset))
 
-    def alloc(self, element: DType, count: int, space: ir.Space = "stack") -> Buffer:
+    def alloc(self, element: DType, count: int, space: ir.Space = "stack", name: str = "") -> Buffer:
         alignment = min(CACHE_LINE, 1 << (count * element.bytes).bit_length() - 1) if count else element.bytes
-        return self._append(ir.Alloc(Type(POINTER), element, alignment, False, space, count))
+        with self.at(self.lineage, name or self.label):
+            return self._append(ir.Alloc(Type(POINTER), element, alignment, False, space, count))
 
     def table(self, data: Array, element: DType) -> Buffer:
-        """Constant data, as a global of the generated code."""
+        """Constant data, as a global of the generated code. A complex number is two elements."""
+        data = np.ascontiguousarray(data).view(element.numpy)
         table = ir.Alloc(Type(POINTER), element, CACHE_LINE, True, "constant", data.size, data.ravel())
         return self._share(("table", element, data.tobytes()), table, (), floor=0)
 

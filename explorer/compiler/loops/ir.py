@@ -275,6 +275,11 @@ class Function:
         """The extent of the function's one task, block or thread loop."""
         return next((n.extent for n in walk(self.body) if isinstance(n, For) and n.kind in kinds), None)
 
+    @property
+    def count(self) -> Dim:
+        """How many tasks or blocks a launch of it has."""
+        return 1 if (extent := self.extent("task", "block")) is None else extent
+
 
 def walk(block: Block) -> Iterator[Node]:
     """All nodes, each before those inside it."""

@@ -60,7 +60,8 @@ class Rewriter:
             case ir.Index():
                 return b.index(self.expr(node), node.dtype)
             case ir.Load():
-                return b.load(as_buffer(args[0]), args[1], node.type.lanes, _optional(args, 2), node.volatile)
+                mask = args[2] if len(args) > 2 else None
+                return b.load(as_buffer(args[0]), args[1], node.type.lanes, mask, node.volatile)
             case ir.Permute():
                 return b.permute(args, node.picks)
             case ir.Combine():
@@ -81,7 +82,7 @@ class Rewriter:
         b = self.b
         match node:
             case ir.Store():
-                b.store(as_buffer(args[0]), args[1], args[2], _optional(args, 3))
+                b.store(as_buffer(args[0]), args[1], *args[2:])
             case ir.Prefetch():
                 b.prefetch(as_buffer(args[0]), args[1])
             case ir.Barrier():
@@ -125,7 +126,3 @@ class Rewriter:
 def as_buffer(value: Value) -> Buffer:
     assert isinstance(value, Buffer)
     return value
-
-
-def _optional(args: list[Value], position: int) -> Value | None:
-    return args[position] if len(args) > position else None

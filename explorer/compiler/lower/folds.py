@@ -53,7 +53,6 @@ def reduce(g: Generator, op: Instruction, index: Index) -> list[Element]:
 def reduce_window(g: Generator, op: Instruction, index: Index) -> list[Element]:
     """Padding and the holes of a dilation are skipped."""
     b, reducer, window = g.b, Reducer(g, op), op["window"]
-
     sizes, dims = [w.size for w in window], op.operands[0].dims
 
     def take(offsets: Index, total: list[Value]) -> list[Value]:
@@ -61,8 +60,7 @@ def reduce_window(g: Generator, op: Instruction, index: Index) -> list[Element]:
         return reducer.merge(total, reducer.read(source))
 
     def is_inside(offsets: Sequence[Dim]) -> Value:
-        sides = zip(indexing.window_position(window, index, offsets), dims, window)
-        return all_of(b, [lands(b, p, size, w.base_dilation) for p, size, w in sides if has_gaps([w])])
+        return is_element(b, window, indexing.window_position(window, index, offsets), dims)
 
     def checked() -> list[Value]:
         def step(offsets: Index, total: list[Value]) -> list[Value]:
@@ -80,6 +78,12 @@ def reduce_window(g: Generator, op: Instruction, index: Index) -> list[Element]:
 
 def has_gaps(window: Sequence[WindowDimension]) -> bool:
     return any(w.low > 0 or w.high > 0 or w.base_dilation > 1 for w in window)
+
+
+def is_element(b: LoopBuilder, window: Sequence[WindowDimension], position: Index, dims: Index) -> Value:
+    """Whether a position in a window is neither padding nor a hole."""
+    sides = zip(position, dims, window)
+    return all_of(b, [lands(b, p, size, w.base_dilation) for p, size, w in sides if has_gaps([w])])
 
 
 def _has_plain_interior(op: Instruction) -> bool:

@@ -63,12 +63,11 @@ class Generator:
 
     def apply(self, caller: Instruction, computation: Computation, arguments: Sequence[Element]) -> list[Element]:
         """The results of a computation on scalars, one for each scalar of its parameters."""
-        inner, given = Generator(self.b, self.options, self._caller or caller), iter(arguments)
+        outermost = self._caller or caller
+        inner, given = Generator(self.b, self.options, outermost), iter(arguments)
         for parameter in computation.parameters:
             if any(leaf.dims for leaf in leaves(parameter.shape)):
-                raise HloError(
-                    f"inside {(self._caller or caller).name}, a computation can take only scalars", caller.span
-                )
+                raise HloError(f"inside {outermost.name}, a computation can take only scalars", caller.span)
             inner.provide(parameter, [next(given) for _ in leaves(parameter.shape)])
         try:
             return inner.read_all(computation.root, ())

@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from explorer.base.dtypes import PRED, S32, S64, U8, U64, DType
 from explorer.base.options import Options
 from explorer.base.provenance import Lineage
@@ -84,11 +82,9 @@ class HostLowering(ABC):
         for place in plan.allocations:
             if apart or (place.home != "temporary" and not _is_global(place)):
                 self.result.passed.append(place)
-                with b.at(place.first.lineage, place.first.name):
-                    readonly = place.home in ("argument", "constant")
-                    self.buffers[place] = b.buffer(
-                        place.first.name, element_type(place), self._alignment(place), readonly
-                    )
+                name, readonly = place.first.name, place.home in ("argument", "constant")
+                with b.at(place.first.lineage, name):
+                    self.buffers[place] = b.buffer(name, element_type(place), self._alignment(place), readonly)
         self.arena = b.buffer("arena", U8)
         self.cancelled = b.buffer("cancelled", S32, S32.bytes)
         self.functions = b.buffer("functions", POINTER, POINTER.bytes, readonly=True)
@@ -128,9 +124,7 @@ class HostLowering(ABC):
         with self.b.at(place.first.lineage, place.first.name):
             if place.home == "temporary":
                 return self.b.view(self.arena, place.offset, element_type(place), ALIGNMENT)
-            return self.b.table(
-                np.ascontiguousarray(place.first.data).view(element_type(place).numpy), element_type(place)
-            )
+            return self.b.table(place.first.data, element_type(place))
 
     def _steps(self, steps: Sequence[PlanStep]) -> list[Value]:
         for step in steps:
@@ -239,10 +233,9 @@ class HostLowering(ABC):
         buffers = [self._buffer(tensor) for tensor in tensors]
         began = self._clock()
         for function in functions:
-            count = function.extent("task", "block")
             sizes = [b.value_of(var) for var in function.sizes]
             with b.at(function.lineage, kernel):
-                b.launch(function, b.index(1 if count is None else count), [*buffers, *sizes])
+                b.launch(function, b.index(function.count), [*buffers, *sizes])
         if began and (ended := self._clock()):
             slot = self.counters.setdefault(kernel, len(self.counters))
             b.store(self.cycles, slot, b.load(self.cycles, slot) + (ended - began))

@@ -106,10 +106,10 @@ class KernelFunction(Generator):
         self.outputs = {op: [next(written) for _ in leaves(op.shape)] for op in fusion.outputs}
         self.scratch = list(written)
         for op in self.inputs:
-            self.sources[op] = self._loader(op)
+            self.sources[op] = partial(self._load, op)
 
-    def _loader(self, op: Instruction) -> Callable[[Index], list[Element]]:
-        return lambda index: [elements.load(self.b, self.inputs[op], linearise(index, op.dims), op.dtype)]
+    def _load(self, op: Instruction, index: Index) -> list[Element]:
+        return [elements.load(self.b, self.inputs[op], linearise(index, op.dims), op.dtype)]
 
     def write(self, op: Instruction, index: Index, values: Sequence[Element]) -> None:
         """Store one element of each array of an output."""
@@ -119,10 +119,8 @@ class KernelFunction(Generator):
 
     def write_outputs(self, index: Index, dims: Sequence[Dim], outputs: Sequence[Instruction] | None = None) -> None:
         """Compute and store the outputs at an index into `dims`. All are read first: one may replace an input."""
-        places = [
-            (op, reshape_index(index, dims, dims_of(op)))
-            for op in (self.fusion.outputs if outputs is None else outputs)
-        ]
+        outputs = self.fusion.outputs if outputs is None else outputs
+        places = [(op, reshape_index(index, dims, dims_of(op))) for op in outputs]
         for op, at, values in [(op, at, self.read_all(op, at)) for op, at in places]:
             self.write(op, at, values)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-import numpy as np
-
 from explorer.base.dtypes import PRED, S32, S64, unsigned_of
 from explorer.base.errors import HloError
 from explorer.base.symbolic import Dim, Index, bounds, linearise
@@ -46,9 +44,8 @@ def clamped_start(g: Generator) -> indexing.Start:
         if value.dtype.is_signed:
             value = b.prim("max", value, 0)
         wide = S32 if value.dtype.bits <= 32 and bounds(limit)[1] < 2**31 else S64
-        value = b.prim(
-            "min", b.convert(value, unsigned_of(wide.bits)), b.convert(b.index(limit, wide), unsigned_of(wide.bits))
-        )
+        unsigned = unsigned_of(wide.bits)
+        value = b.prim("min", b.convert(value, unsigned), b.convert(b.index(limit, wide), unsigned))
         return b.unknown(b.convert(value, wide), "start", 0, bounds(limit)[1])
 
     return start
@@ -66,8 +63,7 @@ def constant(g: Generator, op: Instruction, index: Index) -> Element:
         raise HloError(f"the constant {op.name} must be a whole array here", op.span)
     if not op.dims:
         return elements.constant(g.b, op["literal"], op.dtype)
-    table = g.b.table(np.ascontiguousarray(op["literal"]).view(op.dtype.part.numpy), op.dtype.part)
-    return elements.load(g.b, table, linearise(index, op.dims), op.dtype)
+    return elements.load(g.b, g.b.table(op["literal"], op.dtype.part), linearise(index, op.dims), op.dtype)
 
 
 @element_of("iota")

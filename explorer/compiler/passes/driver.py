@@ -83,7 +83,7 @@ class Pass:
             operands, called = tuple([new[x] for x in op.operands]), relinked(op, rebuilt) if rebuilt else {}
             replacement = self._rewrite(b, op, operands, called, log) or b.copy(op, operands, **called)
             if twin := earlier_equal(replacement):
-                twin.lineage = _merged(twin, replacement, self.name)
+                twin.lineage = Lineage(twin.name, (twin.lineage, replacement.lineage), self.name)
                 log.append(Rewrite(self.name, replacement.lineage, twin.lineage))
                 replacement = twin
             new[op] = replacement
@@ -92,12 +92,7 @@ class Pass:
         return computation
 
     def _rewrite(
-        self,
-        b: Builder,
-        op: Instruction,
-        operands: tuple[Instruction, ...],
-        called: dict[str, Any],
-        log: list[Rewrite],
+        self, b: Builder, op: Instruction, operands: tuple[Instruction, ...], called: dict[str, Any], log: list[Rewrite]
     ) -> Instruction | None:
         if op.opcode not in self._rules and _ANY not in self._rules:
             return None
@@ -132,10 +127,6 @@ def splice(b: Builder, call: Instruction, callee: Computation, rule: str) -> Ins
             new[op] = copy = b.copy(op, [new[x] for x in op.operands])
             copy.lineage = Lineage(copy.name, (op.lineage, call.lineage), rule)
     return new[callee.root]
-
-
-def _merged(kept: Instruction, dropped: Instruction, rule: str) -> Lineage:
-    return Lineage(kept.name, (kept.lineage, dropped.lineage), rule)
 
 
 def _adopt_bypassed(replacement: Instruction, old: Instruction, made: Iterable[Instruction]) -> None:

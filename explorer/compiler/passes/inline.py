@@ -29,8 +29,7 @@ def check_size(module: Module) -> None:
             nests = op.opcode not in ("call", "fusion")
             depth[computation] = max([depth[computation], *(depth[callee] + nests for callee in op.called)])
             if size[computation] > MOST_INSTRUCTIONS:
-                raise HloError(
-                    f"with its calls inlined, the module has over {MOST_INSTRUCTIONS:,} instructions", op.span
-                )
+                cause = f"with its calls inlined, the module has over {MOST_INSTRUCTIONS:,} instructions"
+                raise HloError(cause, op.span)
             if depth[computation] > DEEPEST_CALLS:
                 raise HloError(f"loops, branches and reductions nest more than {DEEPEST_CALLS} deep", op.span)

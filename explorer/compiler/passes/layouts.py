@@ -26,9 +26,6 @@ def expand_bitcast(b: Builder, op: Instruction) -> Instruction:
         stored = b.reshape(stored, (*dims, wider) if wider > 1 else x.dims if narrower > 1 else dims)
         converted = (*stored.dims, narrower) if narrower > 1 else dims
         stored = b.add("bitcast-convert", stored, shape=ArrayShape(op.dtype, converted))
+    inverse = [order.index(d) for d in range(len(order))]
     # The result keeps its layout, since the next bitcast reads it.
-    return b.add("transpose", b.reshape(stored, dims), shape=op.shape, dimensions=_inverse(order))
-
-
-def _inverse(order: list[int]) -> list[int]:
-    return [order.index(d) for d in range(len(order))]
+    return b.add("transpose", b.reshape(stored, dims), shape=op.shape, dimensions=inverse)

@@ -69,7 +69,7 @@ def _divided_operands(op: Instruction) -> tuple[Instruction, ...]:
     return op.operands if _is_divisible(op) and not is_alike else ()
 
 
-def _cone(root: Instruction) -> list[Instruction] | None:
+def _cone_of_pairs(root: Instruction) -> list[Instruction] | None:
     """What is taken apart, operands first, unless that is too much."""
     order: dict[Instruction, None] = {}
     pending = [root]
@@ -78,13 +78,8 @@ def _cone(root: Instruction) -> list[Instruction] | None:
             pending.append(missing[0])
         else:
             order[pending.pop()] = None
-    return None if pending else list(order)
-
-
-def _cone_of_pairs(root: Instruction) -> list[Instruction] | None:
-    """Only if it is all made from smaller arrays. A plane of a stored one is strided, and wastes a GPU's sectors."""
-    cone = _cone(root)
-    return cone if cone and all(_is_divisible(op) or op.dims != root.dims for op in cone) else None
+    # It must all be made from smaller arrays. A plane of a stored one is strided, and wastes a GPU's sectors.
+    return list(order) if not pending and all(_is_divisible(op) or op.dims != root.dims for op in order) else None
 
 
 def _plane(b: Builder, cone: list[Instruction], k: int) -> Instruction:

@@ -35,23 +35,18 @@ unroll.rule("reduce")(planes.combine_planes)
 @unroll.rule("while")
 def unroll_elementwise_loop(b: Builder, loop: Instruction) -> Instruction | None:
     """Its steps then fuse into one kernel, and the state stays in registers."""
-    body = loop["body"]
+    body, rule = loop["body"], "unroll_elementwise_loop"
     if not _is_plain(loop) or (trips := trip_count(loop)) is None or not (work := _elementwise_work(body, _LARGE)):
         return None
     state = loop.operands[0].operands
     if trips <= _MOST_STEPS and trips * work <= _MOST_UNROLLED:
-        return b.tuple(*_steps(b, loop, state, trips, "unroll_elementwise_loop"))
+        return b.tuple(*_steps(b, loop, state, trips, rule))
     steps = min(_MOST_STEPS // 2, _MOST_IN_A_ROUND // work, trips // 2)
     if steps < 2 or not _elementwise_work(body, _STREAMED):
         return None
     steps = max(range(2, steps + 1), key=lambda count: (trips % count == 0, count))
-    return _in_rounds(
-        b,
-        loop,
-        _steps(b, loop, state, trips % steps, "unroll_elementwise_loop"),
-        lambda inner, state: _steps(inner, loop, state, steps, "unroll_elementwise_loop"),
-        "unroll_elementwise_loop",
-    )
+    first = _steps(b, loop, state, trips % steps, rule)
+    return _in_rounds(b, loop, first, lambda inner, state: _steps(inner, loop, state, steps, rule), rule)
 
 
 @unroll.rule("while")
@@ -88,11 +83,10 @@ def _elementwise_work(body: Computation, least: int) -> int:
     """How many ops of a step work on arrays so large, or 0 unless all of those are elementwise."""
     free = ("get-tuple-element", "broadcast", "iota")
     work = [op for op in body.instructions if _size(op) >= least and op.opcode not in free]
-    is_simple = not any(op.called for op in body.instructions) and all(
-        OPS[op.opcode].category == "elementwise" for op in work
-    )
-    # What is done to scalars is written out too.
-    return max(len(work), len(body.instructions) // 4) if work and is_simple else 0
+    if not work or any(op.called for op in body.instructions):
+        return 0
+    is_elementwise = all(OPS[op.opcode].category == "elementwise" for op in work)
+    return max(len(work), len(body.instructions) // 4) if is_elementwise else 0  # scalars are written out too
 
 
 def _steps(b: Builder, loop: Instruction, state: State, count: int, rule: str) -> State:

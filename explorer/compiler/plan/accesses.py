@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -28,6 +28,10 @@ class Place(NamedTuple):
         return any(var in variables(coordinate) for coordinate in self.at)
 
 
+Needs = dict[Place, list[Place]]  # for each element, those that it reads
+Roots = Callable[[Dim], list[Place]]  # the elements that a kernel computes at a position
+
+
 def results_at(ops: Iterable[Instruction], position: Dim) -> list[Place]:
     return [Place(op, delinearise(position, dims_of(op))) for op in ops]
 
@@ -41,9 +45,9 @@ def inputs_at(reductions: Iterable[Instruction], row: Dim, column: Dim) -> list[
     return [Place(x, reduced_at(op, row, column)) for op in reductions for x in op.operands[: len(op.operands) // 2]]
 
 
-def needs(roots: Iterable[Place], known: Collection[Instruction] = ()) -> dict[Place, list[Place]]:
-    """Every element that the roots are made from, with those that it reads itself. The walk stops at `known`."""
-    found: dict[Place, list[Place]] = {}
+def needs(roots: Iterable[Place], known: Collection[Instruction] = ()) -> Needs:
+    """For every element that the roots are made from. The walk stops at `known`."""
+    found: Needs = {}
     pending = list(roots)
     while pending:
         op, at = place = pending.pop()

@@ -17,7 +17,7 @@ from explorer.base.symbolic import divisions
 from explorer.compiler.passes.updates import is_made_from
 from explorer.compiler.plan import reductions
 from explorer.compiler.plan.groups import Group, Read, ReadContext, coordinates, counters, operand_reads, repeats
-from explorer.compiler.plan.heroes import Access, hero_of, is_interleaved
+from explorer.compiler.plan.heroes import HEROES, Access, hero_of, is_interleaved
 from explorer.compiler.plan.reductions import Style
 from explorer.compiler.plan.roles import WITH_LOOPS, Role, cost, is_strided, only_moves_ones, role, turns
 from explorer.compiler.plan.sizes import dims_of, squeezed, volume
@@ -181,8 +181,7 @@ class _Planner:
         if any(self.position[op] < self.overwritten.get(x, -1) <= kernel.position for x in op.operands):
             return "its operand is updated in place before the kernel that reads it ends"
         if self.roles[op] is Role.HERO:
-            hero = hero_of(op)
-            assert hero is not None
+            hero = HEROES[op.opcode]
             if hero.has_epilogue and kernel.kind == "loop" and kernel.is_whole(op, reads):
                 return None
             is_read_once = len(reads) == 1 and not reads[0].contexts and repeats(op, reads, may_hoist=False) <= 1
@@ -339,8 +338,7 @@ class _Planner:
                 self._record(kernel, operand_reads(op, read))
 
     def _absorb_hero(self, kernel: Group, op: Instruction) -> None:
-        hero = hero_of(op)
-        assert hero is not None
+        hero = HEROES[op.opcode]
         kernel.kind, kernel.heroes = "hero", [op]
         shared = counters(squeezed(op.operands[0].dims)) if is_interleaved(op) else None
         for k, operand in enumerate(op.operands):

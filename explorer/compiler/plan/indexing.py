@@ -82,9 +82,8 @@ def gathered(op: Instruction, index: Index, start: Start) -> Index:
     source = list(interleave([index[d] for d in offset_dims], [0] * len(dropped), dropped))
     sizes = interleave([op.dims[d] for d in offset_dims], [1] * len(dropped), dropped)
     for k, d in enumerate(op["start_index_map"]):
-        source[d] += start(
-            indices, index_vector_element(indices, vector_dimension, batch, k), operand.dims[d] - sizes[d]
-        )
+        at = index_vector_element(indices, vector_dimension, batch, k)
+        source[d] += start(indices, at, operand.dims[d] - sizes[d])
     for d, in_indices in zip(op["operand_batching_dims"], op["start_indices_batching_dims"]):
         source[d] = batch[in_indices - (in_indices > vector_dimension)]
     return tuple(source)

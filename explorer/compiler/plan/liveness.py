@@ -9,24 +9,15 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from explorer.compiler.plan.sequence import (
-    Branch,
-    Copy,
-    Loop,
-    PlanStep,
-    RunKernel,
-    StepSequence,
-    Tensor,
-    all_steps,
-    nested,
-)
+from explorer.compiler.plan import sequence
+from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, RunKernel, Tensor, all_steps, nested
 
 Spans = list[tuple[int, int]]  # first and last moment, both included
 _Live = dict[Tensor, int]  # while walking backwards: the last moment of the span that is open
 
 
 class Liveness:
-    def __init__(self, program: StepSequence) -> None:
+    def __init__(self, program: sequence.StepSequence) -> None:
         self.time = {step: t for t, step in enumerate(all_steps(program.steps))}
         self.spans: dict[Tensor, Spans] = defaultdict(list)
         live = dict.fromkeys(program.results, 2 * len(self.time))
@@ -70,9 +61,8 @@ class Liveness:
             inner = dict.fromkeys(after, self._end(steps[-1]) if steps else 0)
             if steps:
                 self._walk(steps, inner)
-            live.update(dict.fromkeys(inner, 2 * self.time[branch] + 1))
-            if steps:
                 self._close(inner, 2 * self.time[steps[0]])
+            live.update(dict.fromkeys(inner, 2 * self.time[branch] + 1))
         live.update(dict.fromkeys(branch.reads, 2 * self.time[branch] + 1))
 
     def _close(self, live: _Live, moment: int) -> None:

@@ -77,9 +77,7 @@ class _Outliner:
                 if op.opcode == "while" and (trips := trip_count(op)) is not None:
                     self.result.trips[self.new[op]] = trips
                     reason = "its counter starts at a constant and moves by a constant toward a constant"
-                    self.result.decisions.append(
-                        Decision("schedule", op.lineage, f"{trips} steps, with no test", reason)
-                    )
+                    self.result.decisions += [Decision("schedule", op.lineage, f"{trips} steps, with no test", reason)]
         self.result.decisions += map(_decision, grouping.placements)
         return self.b.finish(self._value(self.old.root))
 

@@ -49,7 +49,7 @@ def worth_keeping(
     fusion: Fusion,
     phases: Sequence[Phase],
     varies: Callable[[Index], bool],
-    keeps_inputs: bool,
+    keeps_inputs: bool = False,
     room: int | None = None,
 ) -> dict[Instruction, range]:
     """What several phases would have to work for, last ops first, each with the phases after which it is still needed.

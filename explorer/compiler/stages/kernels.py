@@ -33,6 +33,9 @@ class _WrittenArray:
     shape: ArrayShape
 
 
+_Leaves = list[_WrittenArray | None]  # for each leaf of a shape; None if no kernel wrote it
+
+
 def of_whole_run(record: Record) -> Cost:
     """With the ops that our compiler leaves to the host, such as an `fft`, which are in no kernel."""
     fused = record.fused
@@ -92,7 +95,7 @@ def _runs(op: Instruction, fused: FusedModule) -> bool:
 
 
 def _edges(computation: Computation, fused: FusedModule) -> Iterator[Unfused]:
-    values: dict[Instruction, list[_WrittenArray | None]] = {}  # for each leaf of its shape; None if no kernel wrote it
+    values: dict[Instruction, _Leaves] = {}
     starts = cache(_starts)
     for op in computation.instructions:
         if not _runs(op, fused):
@@ -108,15 +111,12 @@ def _edges(computation: Computation, fused: FusedModule) -> Iterator[Unfused]:
             cost = sum(_cost(value, op, number, fused) for value, number in read.items())
             yield Unfused(writer.lineage, op.lineage, "", " ".join(islice(meanings, _MOST_REASONS)), cost)
         made = fused.fusions[op].outputs if op in fused.fusions else [op]
-        names = [(each.name, leaf) for each in made for leaf in leaves(each.shape)]
-        values[op] = [_WrittenArray(op, name, leaf) for name, leaf in names]
+        values[op] = [_WrittenArray(op, each.name, leaf) for each in made for leaf in leaves(each.shape)]
 
 
 def _renamed(
-    op: Instruction,
-    values: Mapping[Instruction, list[_WrittenArray | None]],
-    starts: Callable[[Instruction], list[int]],
-) -> list[_WrittenArray | None]:
+    op: Instruction, values: Mapping[Instruction, _Leaves], starts: Callable[[Instruction], list[int]]
+) -> _Leaves:
     count = len(leaves(op.shape))
     if op.opcode == "get-tuple-element":
         first = starts(op.operands[0])[op["index"]]
@@ -165,8 +165,8 @@ def list_launches(
 
 
 def _size(function: ir.Function, fusion: Fusion) -> LaunchSize:
-    lanes, count = max(map(_lanes, ir.walk(function.body)), default=1), function.extent("task", "block")
-    tasks = 1 if count is None else count if isinstance(count, int) else str(count)
+    lanes, count = max(map(_lanes, ir.walk(function.body)), default=1), function.count
+    tasks = count if isinstance(count, int) else str(count)
     return LaunchSize(kernel=fusion.name, function=function.name, lanes=lanes, tasks=tasks, threads=None, reason="")
 
 

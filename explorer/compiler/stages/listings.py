@@ -37,9 +37,8 @@ def llvm_lines(texts: Sequence[str], sources: Sequence[tuple[Emitted, str | None
         first = _located(emitted, 1)
         for line, original in lines:
             attached = _ATTACHED.search(original) if " !dbg " in original else None
-            yield Line(
-                line, origins.get(attached[1], first) if attached else None, kernel, line.startswith(_LLVM_NOISE)
-            )
+            lineage = origins.get(attached[1], first) if attached else None
+            yield Line(line, lineage, kernel, line.startswith(_LLVM_NOISE))
 
 
 def assembly_lines(text: str, emitted: Emitted, kernel: str | None) -> Iterator[Line]:

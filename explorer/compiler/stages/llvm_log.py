@@ -76,9 +76,8 @@ class LogReader:
         code = list(_machine_code(text) if text.startswith("# Machine code") else _code(text))
         lines = (Line(line, origins.get(location), self._kernel) for line, location in code)
         numbers = tuple(self._lines.setdefault(line, len(self._lines)) for line in lines)
-        return Version(
-            numbers, sum(line.startswith("  ") and not line.startswith(_NO_INSTRUCTIONS) for line, _ in code)
-        )
+        instructions = sum(line.startswith("  ") and not line.startswith(_NO_INSTRUCTIONS) for line, _ in code)
+        return Version(numbers, instructions)
 
 
 def _heading(heading: str) -> tuple[str, str, bool]:

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from explorer.base.provenance import Lineage
-from explorer.compiler.plan import sequence
 from explorer.compiler.plan.buffers import Allocation, BufferPlan
-from explorer.compiler.plan.sequence import Branch, Copy, Loop, Tensor, all_steps
+from explorer.compiler.plan.sequence import Branch, Copy, Loop, PlanStep, Tensor, all_steps
 from explorer.record.memory import AssumedSizes, LiveBuffer, MemoryStep, MemoryTimeline, over_steps
 
 
@@ -31,16 +30,14 @@ def memory_of(plan: BufferPlan, known: Mapping[str, int] | None = None) -> Memor
         lasts = [*(time - 1 for time, _, _ in written[1:]), freed]
         for (first, tensor, lineage), last in zip(written, lasts):
             last = min(last, plan.lent[tensor][1]) if tensor in plan.lent else last
-            role = place.home if last == freed else "temporary"
-            buffers.append(
-                LiveBuffer(tensor.name, lineage, str(tensor.shape), sizes.of(place.bytes), role, first, last)
-            )
+            size, role = sizes.of(place.bytes), place.home if last == freed else "temporary"
+            buffers.append(LiveBuffer(tensor.name, lineage, str(tensor.shape), size, role, first, last))
     reserved = sizes.of(plan.arena_bytes) + sum(sizes.of(a.bytes) for a in plan.allocations if a.home != "temporary")
     steps = {plan.time[step]: _step(step) for step in working} or {0: MemoryStep("return", Lineage("return"))}
     return over_steps(steps, buffers, reserved, sizes.notes())
 
 
-def _step(step: sequence.PlanStep) -> MemoryStep:
+def _step(step: PlanStep) -> MemoryStep:
     if isinstance(step, Copy):
         return MemoryStep(f"copy of {step.reads[0].name}", step.reads[0].lineage)
     return MemoryStep(step.op.name, step.op.lineage)

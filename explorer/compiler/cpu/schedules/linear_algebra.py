@@ -34,9 +34,8 @@ def cholesky(fusion: Fusion, machine: Machine) -> Schedule:
     def factor(g: KernelFunction, index: Index) -> None:
         with g.b.loop("row", size) as j, g.b.loop("panel", panels - j.index // width) as panel:  # noqa: SIM117
             with g.b.loop("lane", width, "vector") as lane:
-                linear_algebra.factor_element(
-                    g, scratch, index[0], j.index, (j.index // width + panel.index) * width + lane.index
-                )
+                column = (j.index // width + panel.index) * width + lane.index
+                linear_algebra.factor_element(g, scratch, index[0], j.index, column)
 
     result = share(dims, min(width, machine.lanes(scratch.dtype, 1)), 4 * volume(dims))
     workers = counted(nest.parts, "task")

@@ -59,9 +59,7 @@ def across_rows(fusion: Fusion, machine: Machine) -> Schedule | None:
 def along_rows(fusion: Fusion, machine: Machine) -> Schedule:
     rank, (phases, row_outputs) = fusion.group.row_rank, find_phases(fusion)
     rows, nests = share((product(fusion.row_dims),), 1, fusion.group.work), [_nest(fusion, machine, x) for x in phases]
-    keeps = worth_keeping(
-        fusion, phases, lambda dims: len(squeezed(dims)) > rank, keeps_inputs=False, room=_STACK_BYTES
-    )
+    keeps = worth_keeping(fusion, phases, lambda dims: len(squeezed(dims)) > rank, room=_STACK_BYTES)
     kept = [[op for op in keeps if keeps[op].start == k] for k in range(len(phases))]
     busy = min(1, len(phases) - 1)  # after the first phase the row is in the cache, and memory would be idle
     inputs, outputs = _worth_fetching(fusion, phases, phases[busy].columns)

@@ -103,15 +103,13 @@ def _emit(loops: _ScatterLoops, kernel: KernelBuilder) -> None:
         def listed(slot: Dim) -> Coordinates:
             return located(b.unknown(b.load(own, slot), "update", 0, _LISTED - 1))
 
-        with b.at(b.lineage, "own"):
-            own = b.alloc(S32, _LISTED)
+        own = b.alloc(S32, _LISTED, name="own")
         with b.loop("batch", ceil_div(product(dims), _LISTED)) as batch:
             size = minimum(_LISTED, product(dims) - batch.index * _LISTED)
             with b.loop("update", size, carry=[b.const(0, S32)]) as update:
                 b.store(own, b.unknown(update.carried[0], "slot", 0, _LISTED - 1), b.index(update.index, S32))
-                update.yields = [
-                    update.carried[0] + b.convert(scatter.aim(located(update.index), owners, owner)[0], S32)
-                ]
+                is_own, _ = scatter.aim(located(update.index), owners, owner)
+                update.yields = [update.carried[0] + b.convert(is_own, S32)]
             count = b.unknown(update.results[0], "count", 0, _LISTED)
             with b.loop("slot", count) as slot:
                 at = listed(slot.index)

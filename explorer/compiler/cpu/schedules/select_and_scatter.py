@@ -7,34 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from explorer.base import symbolic
 from explorer.base.dtypes import S32
-from explorer.base.symbolic import (
-    Dim,
-    Index,
-    ceil_div,
-    delinearise,
-    estimate,
-    linearise,
-    minimum,
-    product,
-    reshape_index,
-    substitute,
-    variables,
-)
+from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, estimate, linearise, minimum, reshape_index
 from explorer.base.units import counted
 from explorer.compiler.cpu.tasks import TASK_WORK, TaskNest, lanes_for, spread
-from explorer.compiler.kernels.select_and_scatter import (
-    STEP_WORK,
-    Notes,
-    collect,
-    collected,
-    in_two_launches,
-    minor_window,
-    note,
-    note_dtypes,
-    overlaps,
-    spans,
-)
+from explorer.compiler.kernels import select_and_scatter
+from explorer.compiler.kernels.select_and_scatter import STEP_WORK, Notes, collect, note, note_dtypes, overlaps
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.kernel import KernelBuilder, Nest
 from explorer.compiler.lower.movement import lands
@@ -53,7 +32,7 @@ _TASKS = 32
 
 def _lanes_and_phases(fusion: Fusion) -> tuple[bool, int]:
     """Whether the lanes run across the windows, and how many neighbours each step of the results takes."""
-    minor = minor_window(fusion.heroes[0])
+    minor = select_and_scatter.minor_window(fusion.heroes[0])
     return minor == WindowDimension(1), minor.stride if fusion.dims and minor.stride <= _MOST_PHASES else 1
 
 
@@ -65,7 +44,7 @@ def select_then_collect(fusion: Fusion, machine: Machine) -> Schedule:
         return spread(machine, dims, fusion.widest, 4 if is_across else 1, work)
 
     # Lanes that run along a window need masks at its ends, which narrow loads do not have.
-    return in_two_launches(fusion, nest, phases, may_use_bytes=is_across)
+    return select_and_scatter.in_two_launches(fusion, nest, phases, may_use_bytes=is_across)
 
 
 @takes("select-and-scatter", precedence=1)
@@ -76,14 +55,15 @@ def in_bands(fusion: Fusion, machine: Machine) -> Schedule | None:
     window, source, notes = op["window"], op.operands[1].dims, note_dtypes(op, S32)
     d = next((d for d, w in enumerate(window) if w != WindowDimension(1)), 0)
     at, sizes = fusion.group.reads[fusion.group.heroes[0]][0].at, (*op.dims, *source, *fusion.dims)
-    if not at or not all(isinstance(size, int) and size for size in sizes) or volume(spans(window)) >= 2**31:
+    is_static = all(isinstance(size, int) and size for size in sizes)
+    if not at or not is_static or volume(select_and_scatter.spans(window)) >= 2**31:
         return None
     # What follows the op in its kernel may only shift the rows.
     k = next((k for k, loop in enumerate(loops[:-1]) if isinstance(at[d] - loop.expr, int)), None)
-    if k is None or not all(variables(i) <= set(loops[:k]) for i in at[:d]) or window[d].base_dilation > 1:
+    if k is None or not all(symbolic.variables(i) <= set(loops[:k]) for i in at[:d]) or window[d].base_dilation > 1:
         return None
     is_mostly_kept = volume(op.dims) <= 2 * volume(fusion.dims)
-    if not is_mostly_kept or any(not variables(i).isdisjoint(loops[: k + 1]) for i in at[d + 1 :]):
+    if not is_mostly_kept or any(not symbolic.variables(i).isdisjoint(loops[: k + 1]) for i in at[d + 1 :]):
         return None
     stride, halo, size = window[d].stride, overlaps(window)[d] - 1, estimate(fusion.dims[k])
     fitting = _BAND_BYTES // (volume(source[d + 1 :]) * sum(dtype.bytes for dtype in notes)) - halo - 1
@@ -143,18 +123,19 @@ def _emit(bands: _Bands, kernel: KernelBuilder) -> None:
     def note_window(merged: Index) -> None:
         note(g, op, (*corner[:d], first + row.index, *reshape_index(merged, bands.windows.dims, rest)), notes)
 
-    with kernel.launch() as g, g.b.loop("task", product(tasks), "task") as task:
+    with kernel.launch() as g, g.b.loop("task", volume(tasks), "task") as task:
         b, rest = g.b, windows[d + 1 :]
         *outer, band = delinearise(task.index, tasks)
         top = band * bands.rows
-        corner = [substitute(i, dict(zip(group.loops, (*outer, top)))) for i in group.reads[group.heroes[0]][0].at]
+        start = dict(zip(group.loops, (*outer, top)))
+        corner = [symbolic.substitute(i, start) for i in group.reads[group.heroes[0]][0].at]
         first = (corner[d] + w.low) // w.stride - (overlaps([w])[0] - 1)
-        count = bands.held * estimate(product(rest))
+        count = bands.held * volume(rest)
         with b.at(op.lineage, f"{op.name}.notes"):
             buffers = [b.alloc(dtype.part, count * (1 + dtype.is_complex)) for dtype in note_dtypes(op, S32)]
         notes = Notes(buffers, lambda at: linearise((at[d] - first, *at[d + 1 :]), (bands.held, *rest)))
         with b.loop("window", bands.held) as row, b.when(lands(b, first + row.index, windows[d])):
             bands.windows.each_in(b, 0, note_window)
-        g.sources[op] = lambda index: collected(g, op, index, notes)
+        g.sources[op] = lambda index: select_and_scatter.collected(g, op, index, notes)
         with b.loop("row", minimum(bands.rows, fusion.dims[k] - top)) as row:
             bands.results.each_in(b, 0, lambda at: collect(g, (*outer, top + row.index, *at), bands.phases))

@@ -82,12 +82,7 @@ def columns(fusion: Fusion, machine: Machine) -> Schedule:
 
 
 def _then_folded(
-    fusion: Fusion,
-    machine: Machine,
-    parts: Dim,
-    summary: str,
-    reason: str,
-    make_parts: Callable[[KernelFunction], None],
+    fusion: Fusion, machine: Machine, parts: Dim, summary: str, reason: str, first: Callable[[KernelFunction], None]
 ) -> Schedule:
     dims = fusion.merged(fusion.group.loops)
     nest = spread(machine, dims, fusion.widest, 2, volume([*dims, parts]))
@@ -103,7 +98,7 @@ def _then_folded(
 
     def emit(kernel: KernelBuilder) -> None:
         with kernel.launch("parts") as g:
-            make_parts(g)
+            first(g)
         with kernel.launch("fold") as g:
             nest.each(g.b, partial(fold, g))
 

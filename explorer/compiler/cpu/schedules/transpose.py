@@ -27,9 +27,7 @@ _STACK_BYTES = 256 << 10
 def transpose(fusion: Fusion, machine: Machine) -> Schedule | None:
     # Ragged tiles at run-time sizes are more code than anyone could read.
     turn = find_turn(fusion) if isinstance(product(fusion.dims), int) else None
-    if (
-        turn is None or min(map(estimate, turn.dims[1:])) < _SQUARE
-    ):  # the plain loop reads short strides with wide loads
+    if not turn or min(map(estimate, turn.dims[1:])) < _SQUARE:  # the plain loop reads short strides with wide loads
         return None
     size, lanes = max(4, sum(place.op.dtype.bytes for place in turn.staged)), machine.lanes(fusion.widest)
     rows, columns = (

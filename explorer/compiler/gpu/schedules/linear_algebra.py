@@ -20,9 +20,8 @@ def cholesky(fusion: Fusion, machine: Machine) -> Schedule:
     def factor(g: KernelFunction) -> None:
         with each_thread(g.b, matrices, width) as (matrix, thread), g.b.loop("row", size) as j:
             with g.b.loop("panel", panels - j.index // width) as panel:
-                linear_algebra.factor_element(
-                    g, scratch, matrix, j.index, (j.index // width + panel.index) * width + thread
-                )
+                column = (j.index // width + panel.index) * width + thread
+                linear_algebra.factor_element(g, scratch, matrix, j.index, column)
             g.b.barrier()
 
     result = ThreadGrid((matrices, size, size), min(width, lanes_for((size,), scratch.dtype)))

@@ -14,7 +14,7 @@ from explorer.compiler.loops.rewriter import Rewriter
 from explorer.compiler.lower.kernel import KernelBuilder, KernelFunction, over
 from explorer.compiler.lower.schedule import Schedule, takes
 from explorer.compiler.plan import indexing
-from explorer.compiler.plan.accesses import Place, results_at
+from explorer.compiler.plan.accesses import Place, Roots, results_at
 from explorer.compiler.plan.facts import Fusion
 from explorer.compiler.plan.sizes import or_large, power_of_two_above
 from explorer.hlo.ir import Instruction
@@ -54,7 +54,7 @@ def side_by_side(fusion: Fusion, machine: Machine) -> Schedule | None:
 
 
 def _grid(
-    fusion: Fusion, machine: Machine, total: Dim, roots: Callable[[Dim], list[Place]], known: Sequence[Instruction] = ()
+    fusion: Fusion, machine: Machine, total: Dim, roots: Roots, known: Sequence[Instruction] = ()
 ) -> tuple[grids.ThreadGrid, str]:
     """With the reason for it."""
     size, block = or_large(total), machine.block_size

@@ -11,7 +11,6 @@ from explorer.base.symbolic import Dim, Index, bounds, ceil_div, estimate, minim
 from explorer.base.units import counted
 from explorer.compiler.gpu.grids import BANK_ROW, ThreadGrid, each_thread, launch_size
 from explorer.compiler.kernels.sort.records import Record, Records, RecordTable, Sort
-from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import WARP, Machine
 from explorer.compiler.lower.elements import pick
@@ -29,8 +28,8 @@ _MOST_THREADS = 512
 class _SortingBlock:
     """The threads of one block, which share out the steps of a loop."""
 
-    def __init__(self, b: LoopBuilder, thread: Dim, threads: int) -> None:
-        self.b, self.thread, self.threads = b, thread, threads
+    def __init__(self, records: Records, thread: Dim, threads: int) -> None:
+        self.b, self.records, self.thread, self.threads = records.b, records, thread, threads
 
     @contextmanager
     def shared_loop(self, name: str, extent: Dim) -> Iterator[Dim]:
@@ -40,16 +39,10 @@ class _SortingBlock:
                 yield position
 
     def network(
-        self,
-        records: Records,
-        table: RecordTable,
-        levels: Dim,
-        pairs: Dim,
-        slots: float,
-        is_filled: Callable[[Dim], Value],
+        self, table: RecordTable, levels: Dim, pairs: Dim, slots: float, is_filled: Callable[[Dim], Value]
     ) -> None:
         """Sort each run of 2**levels slots. Exchanges always put the lesser record low, so its end may be empty."""
-        b, abreast = self.b, BANK_ROW // max(4, records.layout.columns[0].bytes)
+        b, records, abreast = self.b, self.records, BANK_ROW // max(4, self.records.layout.columns[0].bytes)
         with b.loop("level", levels) as level, b.loop("step", level.index + 1) as step:
             b.barrier()
             distance = b.const(1, records.counter) << b.index(level.index - step.index, records.counter)
@@ -76,14 +69,15 @@ def in_scratch(fusion: Fusion, machine: Machine) -> Schedule:
 
     def emit(kernel: KernelBuilder) -> None:
         with kernel.launch() as g, each_thread(g.b, sort.rows, _MOST_THREADS) as (row, thread):
-            b, records, block = g.b, Records(g, sort), _SortingBlock(g.b, thread, _MOST_THREADS)
+            b, records = g.b, Records(g, sort)
+            block = _SortingBlock(records, thread, _MOST_THREADS)
             table, bits = RecordTable(b, g.scratch, row * sort.length), records.counter.bits
             with block.shared_loop("col", sort.length) as k:
                 table.store(k, records.make(row, k))
             levels = bits - b.prim("clz", b.prim("max", b.index(sort.length - 1, records.counter), 1))
             pairs = records.count(b.const(1, records.counter) << levels - 1, "pairs")
             extent = b.unknown(levels, "levels", 1, bits)
-            block.network(records, table, extent, pairs, 2 * records.longest, lambda slot: b.less(slot, sort.length))
+            block.network(table, extent, pairs, 2 * records.longest, lambda slot: b.less(slot, sort.length))
             with block.shared_loop("rank", sort.kept) as k:
                 records.deliver(row, k, table.load(k))
 
@@ -138,14 +132,13 @@ def _emit_tiles(plan: _TileSort, kernel: KernelBuilder) -> None:
     with kernel.launch("tiles" if plan.merges else "") as g:
         b, records = g.b, Records(g, plan.sort)
         with each_thread(b, ceil_div(sort.rows * runs, tile // run), plan.threads) as (number, thread):
-            block = _SortingBlock(b, thread, plan.threads)
-            with b.at(b.lineage, "records"):
-                table = RecordTable(b, [b.alloc(dtype, tile, "shared") for dtype in plan.sort.layout.columns])
+            block = _SortingBlock(records, thread, plan.threads)
+            table = RecordTable(b, [b.alloc(dtype, tile, "shared", "records") for dtype in sort.layout.columns])
             with block.shared_loop("slot", tile) as slot:
                 row, which, k, is_filled = locate(slot)
                 with b.when(is_filled):
                     table.store(slot, records.make(row, which * run + k))
-            block.network(records, table, run.bit_length() - 1, tile // 2, tile - 1, lambda slot: locate(slot)[3])
+            block.network(table, run.bit_length() - 1, tile // 2, tile - 1, lambda slot: locate(slot)[3])
             with block.shared_loop("slot", tile) as slot:
                 row, which, k, is_filled = locate(slot)
                 with b.when(is_filled & b.less(k, sort.kept)):

@@ -29,6 +29,7 @@ _SHARED_BYTES = 32 << 10
 _LONGEST_OWN_COLUMN = 64
 _LONGEST_LONE_ROW = 1 << 15  # that one block reads while multiprocessors stand idle
 _FAN_IN = 8  # values that a thread folds between two barriers
+_Slot = Callable[[Dim, Dim], Dim]  # gives the position in the scratch of one part of one result
 
 
 class _Fold:
@@ -37,9 +38,7 @@ class _Fold:
     Its `suffix` is "parts" for the first of two, "fold" for the second, and empty for the only one.
     """
 
-    def __init__(
-        self, g: KernelFunction, reductions: Sequence[Instruction], place: Callable[[Dim, Dim], Dim], suffix: str
-    ) -> None:
+    def __init__(self, g: KernelFunction, reductions: Sequence[Instruction], place: _Slot, suffix: str) -> None:
         self._place, self._is_first, self._is_last = place, suffix != "fold", suffix != "parts"
         self.g, self.b, self.reducers = g, g.b, Reducers(g, reductions, in_order=self._is_first)
 
@@ -57,17 +56,12 @@ class _Fold:
 
 
 def _in_parts(
-    reductions: Sequence[Instruction],
-    results: Dim,
-    parts: int,
-    place: Callable[[Dim, Dim], Dim],
-    first: Callable[[_Fold], None],
-    final: Callable[[_Fold], None],
+    reductions: Sequence[Instruction], results: Dim, parts: int, place: _Slot, *launches: Callable[[_Fold], None]
 ) -> tuple[Callable[[KernelBuilder], None], list[ArrayShape]]:
-    """A schedule's code and scratch. `place` gives the position in the scratch of one part of one result."""
+    """A schedule's code and scratch. The second of the `launches` is needed only for several parts."""
 
     def emit(kernel: KernelBuilder) -> None:
-        for suffix, body in [("parts", first), ("fold", final)] if parts > 1 else [("", first)]:
+        for suffix, body in zip(["parts", "fold"] if parts > 1 else [""], launches):
             with kernel.launch(suffix) as g, g.b.at(reductions[0].lineage, reductions[0].name):
                 body(_Fold(g, reductions, place, suffix))
 

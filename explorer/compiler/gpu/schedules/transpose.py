@@ -80,9 +80,7 @@ def _emit(turn: Turn, height: int, width: int, threads: int, kernel: KernelBuild
 
     with kernel.launch() as g, each_thread(g.b, product(turn.tiles((height, width))), threads) as (block, thread):
         b, tile = g.b, TurnedTile(g, turn, (height, width), block)
-        shared = tile.allocate(
-            lambda dtype: b.alloc(_word(dtype), estimate(slot(height - 1, width - 1, dtype)) + 1, "shared")
-        )
+        shared = tile.allocate(lambda t: b.alloc(_word(t), estimate(slot(height - 1, width - 1, t)) + 1, "shared"))
         in_turns(b, "read", size, thread, threads, unroll, [], fill)
         b.barrier()
         is_whole = b.less(height - 1, tile.rows_left) & b.less(width - 1, tile.columns_left)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from explorer.base.dtypes import DType
@@ -25,7 +26,7 @@ class BorderCheck(NamedTuple):
 
 class GuardedIndex(NamedTuple):
     at: Index
-    guards: tuple[BorderCheck, ...] = ()
+    guards: Sequence[BorderCheck] = ()
 
 
 class Padded(NamedTuple):
@@ -114,7 +115,7 @@ class Contraction:
     # Where `dims` overhang the op's result: from an index into them to one into that.
     result: Callable[[Index], GuardedIndex] | None = None
     # Where the depth overhangs: from the same two indices as a factor's place, what a step of any use satisfies.
-    useful: Callable[[Index, Index], tuple[BorderCheck, ...]] = lambda index, step: ()
+    useful: Callable[[Index, Index], Sequence[BorderCheck]] = lambda index, step: ()
 
     @property
     def dtype(self) -> DType:
@@ -185,9 +186,7 @@ class Contraction:
         return _longest_run(factor, self.extents(factor), place, lanes, len(in_a_row))
 
     def depth_run(self, factor: Factor, lanes: int) -> StridedRun:
-        return _longest_run(
-            factor, self.depth, lambda k: factor.place((0,) * len(self.dims), k), lanes, len(self.depth)
-        )
+        return _longest_run(factor, self.depth, partial(factor.place, (0,) * len(self.dims)), lanes, len(self.depth))
 
 
 def stride_of(offset: Dim, var: Var) -> Dim | None:

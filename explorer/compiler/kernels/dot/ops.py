@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 
 from explorer.base.symbolic import Dim, Index, ceil_div, estimate
 from explorer.compiler.kernels.dot.contraction import BorderCheck, Contraction, Factor, GuardedIndex, Padded
@@ -23,12 +25,11 @@ def _of_dot(op: Instruction) -> Contraction:
     depth, batch = indexing.contracted_dims(op), len(op["lhs_batch_dims"])
     end_of_lhs = len(op.operands[0].dims) - len(depth)
 
-    def factor(k: int, free: range) -> Factor:
-        return Factor(
-            op.operands[k], tuple(free), lambda index, step: GuardedIndex(indexing.dot_operands(op, index, step)[k])
-        )
+    def place(k: int, index: Index, step: Index) -> GuardedIndex:
+        return GuardedIndex(indexing.dot_operands(op, index, step)[k])
 
-    left, right = factor(0, range(batch, end_of_lhs)), factor(1, range(end_of_lhs, len(op.dims)))
+    left = Factor(op.operands[0], tuple(range(batch, end_of_lhs)), partial(place, 0))
+    right = Factor(op.operands[1], tuple(range(end_of_lhs, len(op.dims))), partial(place, 1))
     return Contraction(op, op.dims, tuple(range(batch)), depth, left, right)
 
 
@@ -37,15 +38,8 @@ def _phases(w: WindowDimension, positions: Dim) -> int:
     Each such phase is a product of its own, which leaves the holes out.
     """
     is_plain = w.stride == w.window_dilation == 1
-    return (
-        w.base_dilation
-        if is_plain and (positions % w.base_dilation == 0 or estimate(positions) > w.base_dilation)
-        else 1
-    )
-
-
-def _tap(w: WindowDimension, phases: int, phase: Dim, step: Dim) -> Dim:
-    return (w.low - phase) % phases + step * phases
+    fills_them = positions % w.base_dilation == 0 or estimate(positions) > w.base_dilation
+    return w.base_dilation if is_plain and fills_them else 1
 
 
 def _of_convolution(op: Instruction, may_copy: bool) -> Contraction:
@@ -55,9 +49,7 @@ def _of_convolution(op: Instruction, may_copy: bool) -> Contraction:
     phases = [_phases(w, op.dims[d]) for w, d in zip(window, labels.output_spatial)]
 
     # Each dimension of the result becomes two: the group and the feature in it, or the position and its phase.
-    halves: dict[int, Index] = {
-        d: (ceil_div(op.dims[d], count), count) for d, count in zip(labels.output_spatial, phases)
-    }
+    halves: dict[int, Index] = {d: (ceil_div(op.dims[d], n), n) for d, n in zip(labels.output_spatial, phases)}
     halves |= {labels.output_feature: (groups, outputs), labels.output_batch: (op.dims[labels.output_batch], 1)}
     dims = tuple(size for d in sorted(halves) for size in halves[d])
     group, feature, batch = 2 * labels.output_feature, 2 * labels.output_feature + 1, 2 * labels.output_batch
@@ -72,7 +64,7 @@ def _of_convolution(op: Instruction, may_copy: bool) -> Contraction:
     padded = _padded(op, overhangs) if may_copy and phases == [w.base_dilation for w in window] else None
 
     def taps(index: Index, step: Index) -> tuple[list[Dim], list[BorderCheck]]:
-        found = [_tap(w, n, index[d + 1], step[rank]) for w, n, d, rank in zip(window, phases, spatial, ranks[1:])]
+        found = [(w.low - index[d + 1]) % n + step[k] * n for w, n, d, k in zip(window, phases, spatial, ranks[1:])]
         return found, [BorderCheck(k, w.size, 1) for k, w, count in zip(found, window, phases) if w.size % count]
 
     def patch(index: Index, step: Index) -> GuardedIndex:
@@ -90,23 +82,19 @@ def _of_convolution(op: Instruction, may_copy: bool) -> Contraction:
             elif w.low > 0 or w.high > 0 or holes > 1 or over:
                 guards.append(BorderCheck(position, image.dims[source], holes))
             at.append(position // holes)
-        return GuardedIndex(indexing.interleave([entry], [channel, *at], in_image), tuple(guards))
+        return GuardedIndex(indexing.interleave([entry], [channel, *at], in_image), guards)
 
     def weight(index: Index, step: Index) -> GuardedIndex:
         offsets, guards = taps(index, step)
         at = [step[ranks[0]], *(w.size - 1 - k if w.reversed else k for w, k in zip(window, offsets))]
-        return GuardedIndex(
-            indexing.interleave([index[group] * outputs + index[feature]], at, in_kernel), tuple(guards)
-        )
+        return GuardedIndex(indexing.interleave([index[group] * outputs + index[feature]], at, in_kernel), guards)
 
     def result(index: Index) -> GuardedIndex:
         at = tuple(index[d] * dims[d + 1] + index[d + 1] for d in range(0, len(dims), 2))
-        return GuardedIndex(
-            at, tuple(BorderCheck(at[d], op.dims[d], 1) for d, over in zip(labels.output_spatial, overhangs) if over)
-        )
+        return GuardedIndex(at, [BorderCheck(at[d], op.dims[d], 1) for d in compress(labels.output_spatial, overhangs)])
 
-    def useful(index: Index, step: Index) -> tuple[BorderCheck, ...]:
-        return tuple(taps(index, step)[1])
+    def useful(index: Index, step: Index) -> list[BorderCheck]:
+        return taps(index, step)[1]
 
     patches = Factor(image, tuple(sorted([batch, *spatial])), patch, padded)
     batches = tuple(sorted([group, *(d + 1 for d in spatial)]))

@@ -36,8 +36,7 @@ class Local:
 
     @classmethod
     def new(cls, b: LoopBuilder, name: str, dtype: DType, count: int) -> Local:
-        with b.at(b.lineage, name):
-            return cls(b, dtype, [b.alloc(dtype.part, count) for _ in range(1 + dtype.is_complex)])
+        return cls(b, dtype, [b.alloc(dtype.part, count, name=name) for _ in range(1 + dtype.is_complex)])
 
     def load(self, position: Dim) -> Element:
         return regroup([self.b.load(part, position) for part in self.parts], [self.dtype])[0]

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.base.dtypes import PRED, U32, U64, DType, unsigned_of
 from explorer.base.symbolic import Dim, bounds
 from explorer.hlo.ir import Computation, Instruction
-from explorer.hlo.queries import meaning
+from explorer.hlo.queries import is_total_order, meaning
 
 
 class Key(NamedTuple):
@@ -127,15 +127,12 @@ class _Sides:
         if op.opcode != "compare" or op["direction"] not in directions:
             return None
         left, right = op.operands
-        mirrored = self.form[left] == self.form[right] and [self.side[left], self.side[right]] in (
-            [{0}, {1}],
-            [{1}, {0}],
-        )
-        if not mirrored or left.dtype.is_complex:
+        are_opposite = (self.side[left], self.side[right]) in (({0}, {1}), ({1}, {0}))
+        if not are_opposite or self.form[left] != self.form[right] or left.dtype.is_complex:
             return None
         is_swapped = self.side[left] == {1}
-        is_total = "TOTAL" in f"{op.attributes.get('type')} {op.attributes.get('order')}"
-        return Key(right if is_swapped else left, left.dtype, op["direction"].startswith("G") != is_swapped, is_total)
+        is_descending = op["direction"].startswith("G") != is_swapped
+        return Key(right if is_swapped else left, left.dtype, is_descending, is_total_order(op))
 
     def is_equality(self, op: Instruction, key: Key) -> bool:
         other = self.key(op, ("EQ",))

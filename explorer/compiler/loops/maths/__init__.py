@@ -11,6 +11,7 @@ from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.loops.maths import angles, conversions, exponentials, gpu, logarithms, powers, trigonometry
 from explorer.compiler.loops.maths.extremes import Extremes, folded_by
+from explorer.compiler.loops.maths.notation import sqrt
 from explorer.compiler.loops.prims import MATHS
 
 Table = Mapping[str, Callable[..., Value]]
@@ -29,7 +30,7 @@ _ACCURATE: Table = {
     "acosh": logarithms.acosh,
     "atanh": logarithms.atanh,
     "pow": powers.power,
-    "rsqrt": powers.rsqrt,
+    "rsqrt": lambda x: 1 / sqrt(x),
     "cbrt": powers.cbrt,
     "hypot": powers.hypot,
     "fmod": powers.fmod,

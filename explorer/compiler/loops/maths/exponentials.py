@@ -68,16 +68,13 @@ def expm1(x: Value) -> Value:
 
 def logistic(x: Value) -> Value:
     small = exp_of_sum(-abs(x))
-    return _over_one_plus(where(x < 0, small, 1), small)
+    top = where(x < 0, small, 1)
+    # top / (1 + small), written so that the rounding of the divisor touches only a correction.
+    return fma(-top, small / (1 + small), top)
 
 
 def fast_logistic(x: Value) -> Value:
     return 1 / (1 + fast_exp(-x))
-
-
-def _over_one_plus(numerator: Value, small: Value) -> Value:
-    """numerator / (1 + small), written so that the rounding of the divisor touches only a correction."""
-    return fma(-numerator, small / (1 + small), numerator)
 
 
 def tanh(x: Value) -> Value:

@@ -6,20 +6,9 @@ import math
 
 from explorer.base.dtypes import F32, S32, unsigned_of
 from explorer.compiler.loops.ir import Value
-from explorer.compiler.loops.maths import floats
+from explorer.compiler.loops.maths import floats, notation
 from explorer.compiler.loops.maths.coefficients import LN2, LOG, LOG_RATIO
-from explorer.compiler.loops.maths.notation import (
-    at_least,
-    bitcast,
-    constant,
-    convert,
-    copysign,
-    equal,
-    fma,
-    rarely,
-    sqrt,
-    where,
-)
+from explorer.compiler.loops.maths.notation import constant, convert, copysign, equal, fma, rarely, sqrt, where
 
 _SQRT_HALF = math.sqrt(0.5)
 
@@ -27,7 +16,7 @@ _SQRT_HALF = math.sqrt(0.5)
 def _is_unusual(x: Value) -> Value:
     """Whether x is anything but positive, normal and finite."""
     limits = constant(floats.format_of(x).least_normal, x), constant(math.inf, x)
-    bits, least, infinity = (bitcast(value, unsigned_of(x.dtype.bits)) for value in (x, *limits))
+    bits, least, infinity = (notation.bitcast(value, unsigned_of(x.dtype.bits)) for value in (x, *limits))
     return bits - least >= infinity - least
 
 
@@ -102,7 +91,7 @@ def acosh(x: Value) -> Value:
     square = fma(t, t, t + t)
     root = sqrt(square)
     high, low = floats.fast_two_sum(root, t)
-    return _log1p_of_sum(x, high, low + fma(-root, root, square) / at_least(root + root, 2.0**-60))
+    return _log1p_of_sum(x, high, low + fma(-root, root, square) / notation.at_least(root + root, 2.0**-60))
 
 
 def atanh(x: Value) -> Value:

@@ -114,10 +114,6 @@ def power(x: Value, y: Value) -> Value:
     return where((x < 0) & (x > -math.inf) & ~is_whole, math.nan, result)
 
 
-def rsqrt(x: Value) -> Value:
-    return 1 / sqrt(x)
-
-
 def cbrt(x: Value) -> Value:
     m, k = mantissa_and_exponent(abs(x))
     rounder = floats.format_of(x).rounder + floats.format_of(x).bias

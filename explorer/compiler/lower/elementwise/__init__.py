@@ -9,7 +9,7 @@ from explorer.base.options import Options
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.lower import elements
 from explorer.compiler.lower.elements import Element
-from explorer.compiler.lower.elementwise import complex_arithmetic, complex_maths, floats, integers
+from explorer.compiler.lower.elementwise import complex_numbers, floats, integers
 from explorer.compiler.lower.elementwise.comparison import compare
 from explorer.compiler.lower.elementwise.conversion import bitcast, convert, reduce_precision
 from explorer.hlo.ir import Instruction
@@ -17,13 +17,12 @@ from explorer.hlo.queries import is_total_order
 
 __all__ = ["OPCODES", "apply", "compute", "convert"]
 
-_Table = Mapping[str, Callable[..., Element]]
-_BY_KIND: dict[str, _Table] = {
+_BY_KIND: dict[str, Mapping[str, Callable[..., Element]]] = {
     "pred": integers.OF_PREDICATES,
     "signed": integers.OPS,
     "unsigned": integers.OPS,
     "float": floats.OPS,
-    "complex": {**complex_arithmetic.OPS, **complex_maths.OPS},
+    "complex": complex_numbers.OPS,
 }
 _OF_ANY_KIND = ("select", "clamp", "compare", "convert", "bitcast-convert", "reduce-precision")
 

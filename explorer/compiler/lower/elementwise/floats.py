@@ -7,18 +7,8 @@ from functools import partial
 
 from explorer.base.dtypes import F64
 from explorer.compiler.loops.ir import Value
-from explorer.compiler.loops.maths.notation import (
-    bitcast,
-    bits_of,
-    constant,
-    convert,
-    copysign,
-    equal,
-    fma,
-    is_finite,
-    prim,
-    where,
-)
+from explorer.compiler.loops.maths import notation
+from explorer.compiler.loops.maths.notation import bitcast, bits_of, constant, convert, copysign, fma, prim, where
 from explorer.compiler.loops.maths.powers import constant_power
 from explorer.compiler.loops.prims import uniform_constant
 from explorer.compiler.lower.elements import Complex, Element
@@ -69,7 +59,7 @@ def _fused_multiply_add(x: Value, y: Value, z: Value) -> Value:
     product, addend = convert(x, F64) * convert(y, F64), convert(z, F64)
     total = product + addend
     nudged = product * (1 + copysign(2.0**-40, product * addend))
-    return convert(where(equal(total, product) & (abs(addend) > 0), nudged, total), x.dtype)
+    return convert(where(notation.equal(total, product) & (abs(addend) > 0), nudged, total), x.dtype)
 
 
 IGNORING_NAN = {"maximum": _rounded(partial(prim, "maxnum")), "minimum": _rounded(partial(prim, "minnum"))}
@@ -81,7 +71,7 @@ OPS: dict[str, Callable[..., Element]] = {
     "negate": _negate,
     "abs": _abs,
     "fma": _fused_multiply_add,
-    "is-finite": lambda x: is_finite(widened(x)),
+    "is-finite": lambda x: notation.is_finite(widened(x)),
     "complex": Complex,
     "real": lambda x: x,
     "imag": partial(constant, 0),

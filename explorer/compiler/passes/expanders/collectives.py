@@ -38,9 +38,8 @@ class _Peers:
         for k, other in enumerate(others, 1):
             combined = self.b.add("map", total, other, dimensions=range(len(x.dims)), to_apply=self.op["to_apply"])
             if not all(counts := [k < len(group) for group in self.groups]):
-                combined = (
-                    Term(self.b, combined).where(Term(self.b, _own(self.b, counts, PRED)), Term(self.b, total)).op
-                )
+                is_member = Term(self.b, _own(self.b, counts, PRED))
+                combined = Term(self.b, combined).where(is_member, Term(self.b, total)).op
             total = combined
         return total
 

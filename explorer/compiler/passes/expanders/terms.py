@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -51,9 +52,7 @@ class Term:
 
 def size_of(b: Builder, x: Instruction, dimensions: list[int], dtype: DType) -> Term:
     """The product of some dimensions of x, as a scalar, whether they are known now or only in the run."""
-    known = 1
-    for d in dimensions:
-        known *= size if isinstance(size := x.dims[d], int) else 1
+    known = math.prod(size for d in dimensions if isinstance(size := x.dims[d], int))
     total = Term(b, b.constant(known, dtype))
     for d in dimensions:
         if not isinstance(x.dims[d], int):

@@ -67,15 +67,14 @@ def _tile(p: Products, depth: tiling.Blocks, split: Dim, batch: Dim, first_colum
     with b.loop("lane", axis.lanes, "vector") as lane:
         with b.loop("depth", blocks, carry=zeros) as block:
             piece = depth.piece(first_block + block.index)
+            whole = piece.length // axis.lanes
             with b.loop("run", piece.runs, carry=block.carried) as run:
-                with b.loop("k", piece.length // axis.lanes, carry=run.carried) as k:
+                with b.loop("k", whole, carry=run.carried) as k:
                     k.yields = add(k.index, k.carried)
                 run.yields = k.results
                 if axis.run % axis.lanes != 0:
                     in_rest = b.less(lane.index, piece.length % axis.lanes)
-                    run.yields = b.choose(
-                        in_rest, lambda: add(piece.length // axis.lanes, k.results), lambda: k.results
-                    )
+                    run.yields = b.choose(in_rest, lambda: add(whole, k.results), lambda: k.results)
             block.yields = run.results
         lane.yields = p.across_lanes(block.results)
     return lane.results

@@ -9,20 +9,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from explorer.base import symbolic
 from explorer.base.dtypes import PRED
-from explorer.base.symbolic import (
-    Dim,
-    Index,
-    Var,
-    bounds,
-    ceil_div,
-    delinearise,
-    estimate,
-    linearise,
-    minimum,
-    product,
-    variables,
-)
+from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, estimate, linearise, minimum, product
 from explorer.compiler.cpu.schedules.dot import tiling
 from explorer.compiler.kernels.dot.contraction import Axis, Contraction, Factor
 from explorer.compiler.kernels.dot.ops import as_contraction
@@ -123,7 +112,7 @@ def register_tiles(fusion: Fusion, machine: Machine) -> Schedule:
     grid = _BlockGrid.of(c, rows, columns, math.lcm(tile_rows, rows.lanes), tile_vectors)
     tasks, batches = tiling.wanted_tasks(c.work), estimate(c.batches)
     grid = grid.fitted(blocks, room, _SUMS // c.dtype.bytes).shared(blocks, tasks, 1 if copies_rows else 4)
-    splits = max(1, min(tasks // grid.count, int(bounds(blocks.count)[0])))
+    splits = max(1, min(tasks // grid.count, int(symbolic.bounds(blocks.count)[0])))
     prefetches = splits == 1 and volume(c.dims) > _CACHED_RESULTS
     is_far = volume((c.columns, *c.depth)) > 4 * room
     waits_for_columns = copies_columns and not transposes and is_far and estimate(c.rows) <= _SMALL_BLOCK
@@ -174,7 +163,7 @@ def _is_at_hand(c: Contraction, factor: Factor, span: float) -> bool:
 def _has_useless_runs(c: Contraction, depth: Axis) -> bool:
     batch, run, step = Var("batch", below=c.batches), Var("run", below=depth.runs), Var("step", below=depth.run)
     guards = c.useful(c.index(batch.expr), depth.index(run.expr, step.expr))
-    return bool(guards) and not any(step in variables(guard.position) for guard in guards)
+    return bool(guards) and not any(step in symbolic.variables(guard.position) for guard in guards)
 
 
 def _axis(c: Contraction, factor: Factor, lanes: int) -> Axis:
@@ -294,9 +283,8 @@ class _PackedBlock:
             self.left = Local.new(p.b, "strip", p.dtype, s.strip_rows * self.row_length)
         if s.copies_columns:
             self.right = Local.new(p.b, "panels", p.dtype, s.block_panels * self.panel_size)
-        self.sums = Local.new(
-            p.b, "sums", p.dtype, (s.block_strips if self.sums_wait else 1) * s.strip_rows * self.width
-        )
+        held_strips = s.block_strips if self.sums_wait else 1
+        self.sums = Local.new(p.b, "sums", p.dtype, held_strips * s.strip_rows * self.width)
 
     def multiply(self) -> None:
         b, s, tiles = self.b, self.s, self.s.strip_rows // self.s.tile_rows
@@ -357,9 +345,8 @@ class _PackedBlock:
                 self.sums.store(place, total)
 
     def _is_useful(self, piece: tiling.DepthPiece, run: Dim) -> Value:
-        return self.p.holds(
-            self.c.useful(self.c.index(self.batch), self._step(piece, run, 0)) if self.s.skips_runs else ()
-        )
+        guards = self.c.useful(self.c.index(self.batch), self._step(piece, run, 0)) if self.s.skips_runs else ()
+        return self.p.holds(guards)
 
     def _prefetch_results(self, first_row: Dim, panel: Dim) -> None:
         """What the epilogue will read and write for this tile arrives while the tile multiplies."""
@@ -410,23 +397,15 @@ class _PackedBlock:
         return self.s.depth.axis.index(piece.first_run + run, piece.start + k)
 
     def _pack_rows(self, piece: tiling.DepthPiece, first_row: Dim) -> None:
-        b, s = self.b, self.s
+        b, s, runs = self.b, self.s, piece.runs
         if s.rows.lanes > 1:
             vectors = s.strip_rows // self.lanes
-            with (
-                b.loop("run", piece.runs) as run,
-                self._bands(piece, run.index, 0) as band,
-                b.loop("vector", vectors) as v,
-            ):
+            with b.loop("run", runs) as run, self._bands(piece, run.index, 0) as band, b.loop("vector", vectors) as v:
                 slot = clamped(first_row // self.lanes + v.index, s.rows.slots, vectors)
                 places = [(step, self._in_strip(v.index * self.lanes, k)) for step, k in band]
                 self._copy_vectors(self._read_left, s.rows, slot, self.left, places)
             return
-        with (
-            b.loop("row", s.strip_rows) as i,
-            b.loop("run", piece.runs) as run,
-            b.when(self._is_useful(piece, run.index)),
-        ):
+        with b.loop("row", s.strip_rows) as i, b.loop("run", runs) as run, b.when(self._is_useful(piece, run.index)):
             row = s.rows.index(0, clamped(first_row + i.index, s.rows.run, s.strip_rows))
 
             def copy(k: Dim) -> None:
@@ -452,9 +431,8 @@ class _PackedBlock:
                 places = [(step, place + k * self.panel_width) for step, k in band]
                 for _, k in band if s.prefetches_columns else ():
                     index = self.c.index(self.batch, column=s.columns.index(*s.columns.locate(slot)))
-                    self._prefetch(
-                        self.c.right, index, self._step(piece, run.index, k - run.index * piece.length + _AHEAD)
-                    )
+                    ahead = self._step(piece, run.index, k - run.index * piece.length + _AHEAD)
+                    self._prefetch(self.c.right, index, ahead)
                 self._copy_vectors(self._read_right, s.columns, slot, self.right, places)
 
     @contextmanager
@@ -506,12 +484,8 @@ class _PackedBlock:
         for distance in (1 << bit for bit in range(len(vectors).bit_length() - 1)):
             is_low = b.less(lane // distance % 2, 1)
             moved = [regroup([b.shuffle(x, distance) for x in flatten([v])], [self.p.dtype])[0] for v in vectors]
-            vectors = [
-                elements.select(
-                    b, is_low, *((moved[j ^ distance], own) if j & distance else (own, moved[j ^ distance]))
-                )
-                for j, own in enumerate(vectors)
-            ]
+            pairs = [(own, moved[j ^ distance]) for j, own in enumerate(vectors)]
+            vectors = [elements.select(b, is_low, *(x[::-1] if j & distance else x)) for j, x in enumerate(pairs)]
         return vectors
 
     # Results

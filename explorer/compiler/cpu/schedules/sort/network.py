@@ -72,19 +72,17 @@ class _Network:
         self.columns: Sequence[DType] = [key_dtype(layout.keys[0])] if keys_alone else layout.columns
         if list(self.columns) == [U64] and not keys_alone and sum(f.bits for f in layout.fields) <= _FLOAT_BIT:
             self.columns = [F64]
-        with b.at(b.lineage, "records"):
-            self.table = RecordTable(b, [b.alloc(dtype, (self.length + 1) * self.lanes) for dtype in self.columns])
+        self.table = RecordTable(b, [b.alloc(t, (self.length + 1) * lanes, name="records") for t in self.columns])
 
     def sort(self, group: Dim) -> None:
-        b, first = self.b, group * self.lanes
-        count = minimum(self.lanes, self.records.sort.rows - first)
+        b, sort, lanes = self.b, self.records.sort, self.lanes
+        first = group * lanes
+        count = minimum(lanes, sort.rows - first)
 
         def sort_together() -> list[Value]:
             with b.loop("lane", self.lanes, "vector") as lane:
                 self._network(self.table.after(lane.index))
-            self._each(
-                count, self.records.sort.kept, lambda row, k: self._deliver(first + row, k, k * self.lanes + row)
-            )
+            self._each(count, sort.kept, lambda row, k: self._deliver(first + row, k, k * lanes + row))
             return []
 
         def sort_apart() -> list[Value]:
@@ -93,9 +91,7 @@ class _Network:
                 self.fallback.sort(first + row.index)
             return []
 
-        self._each(
-            count, self.length, lambda row, k: self.table.store(k * self.lanes + row, self._make(first + row, k))
-        )
+        self._each(count, self.length, lambda row, k: self.table.store(k * lanes + row, self._make(first + row, k)))
         b.choose(self._loses_elements(first, count), sort_apart, sort_together)
 
     def _each(self, rows: Dim, length: Dim, visit: Callable[[Dim, Dim], None]) -> None:
@@ -123,8 +119,7 @@ class _Network:
         b = self.b
         if self.fallback is None:
             return b.const(False, PRED)
-        with b.at(b.lineage, "lost"):
-            lost = b.alloc(self.columns[0], self.lanes)
+        lost = b.alloc(self.columns[0], self.lanes, name="lost")
         with b.loop("lane", self.lanes, "vector") as lane:
             b.store(lost, lane.index, b.const(0, lost.element))
 

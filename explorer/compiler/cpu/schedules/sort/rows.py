@@ -79,8 +79,7 @@ class RowSorter:
             self.table = RecordTable(b, g.scratch, task * 2 * self.length)
         else:
             assert isinstance(self.length, int)
-            with b.at(b.lineage, "records"):
-                self.table = RecordTable(b, [b.alloc(dtype, 2 * self.length) for dtype in plan.sort.layout.columns])
+            self.table = RecordTable(b, [b.alloc(x, 2 * self.length, name="records") for x in plan.sort.layout.columns])
 
     def sort(self, row: Dim) -> None:
         b, records, table = self.b, self.records, self.table
@@ -128,8 +127,7 @@ class RowSorter:
             bits = sum(field.bits for field in fields)
             digits = -(-bits // digit_bits)
             words.append((word, fields[-1].shift, digits, -(-bits // digits)))
-        with b.at(b.lineage, "counts"):
-            tallies = [b.alloc(self.counter, digits << width) for _, _, digits, width in words]
+        tallies = [b.alloc(self.counter, digits << width, name="counts") for _, _, digits, width in words]
 
         def bucket(record: Record, w: int, digit: Dim) -> Dim:
             word, shift, _, width = words[w]
@@ -200,8 +198,7 @@ class RowSorter:
         """A key that at least as many elements reach as are kept: that many groups' best elements do."""
         b, (key,) = self.b, self.records.layout.keys
         dtype, lanes = key_dtype(key), self.plan.lanes
-        with b.at(b.lineage, "best"):
-            best = b.alloc(dtype, groups)
+        best = b.alloc(dtype, groups, name="best")
         self._each(groups, "group", lambda k: b.store(best, k, b.const((1 << key.bits) - 1, dtype)))
         with b.loop("round", self.length // groups) as each:
 

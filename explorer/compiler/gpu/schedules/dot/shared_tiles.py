@@ -98,8 +98,7 @@ class _TiledBlock:
         # The sums are staged in the memory that the tiles had.
         left, right = (2 * self.multiplier.room(tile) for tile in (s.left, s.right))
         size = max((left + right) * s.tile_dtype.bytes, s.staged_rows * self.pitch * p.dtype.bytes)
-        with p.b.at(p.b.lineage, "tiles"):
-            memory = p.b.alloc(U8, size, "shared")
+        memory = p.b.alloc(U8, size, "shared", "tiles")
         self.left = self._part_of(memory, 0, "left", s.tile_dtype, left)
         self.right = self._part_of(memory, left * s.tile_dtype.bytes, "right", s.tile_dtype, right)
         self.staged = self._part_of(memory, 0, "sums", p.dtype, s.staged_rows * self.pitch)
