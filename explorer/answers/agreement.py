@@ -190,14 +190,14 @@ def _tolerance(array: Array) -> _Tolerance:
     return _TOLERANCES.get(array.dtype, _EQUAL)
 
 
-def _unequal(got: Array, want: Array) -> Array:
+def unequal(got: Array, want: Array) -> Array:
     """NaN equals NaN."""
     with np.errstate(all="ignore"):
         return np.asarray((got != want) & ((got == got) | (want == want)))
 
 
 def _in_doubt(got: Array, want: Array) -> Array:
-    places = np.flatnonzero(_unequal(got, want))
+    places = np.flatnonzero(unequal(got, want))
     if want.dtype not in _TOLERANCES:
         return places
     got, want, own = as_f64(got.flat[places]), as_f64(want.flat[places]), _tolerance(want).own
@@ -207,29 +207,29 @@ def _in_doubt(got: Array, want: Array) -> Array:
 
 def _errors(got: Array, want: Array) -> Array:
     """Relative to the element's size plus the typical one. Equal elements, such as a mask's, do not set that."""
-    unequal = _unequal(got, want)
-    if want.dtype not in _TOLERANCES or not unequal.any():
-        return np.asarray(unequal, np.float32)
+    differs = unequal(got, want)
+    if want.dtype not in _TOLERANCES or not differs.any():
+        return np.asarray(differs, np.float32)
     with np.errstate(all="ignore"):
         size_of_element, got, want = want.itemsize, as_f64(got), as_f64(want)
         sizes = np.abs(want)
         # A few unequal elements may happen to be the smallest.
-        slack = 64 if np.count_nonzero(unequal) < 32 and size_of_element >= 4 else 2
-        floor = min(typical(sizes), slack * typical(sizes[unequal]) or np.inf)
+        slack = 64 if np.count_nonzero(differs) < 32 and size_of_element >= 4 else 2
+        floor = min(typical(sizes), slack * typical(sizes[differs]) or np.inf)
         errors = np.abs(got - want) / (sizes + floor)
-        return np.where(unequal, np.where(np.isnan(errors), np.inf, errors), 0)
+        return np.where(differs, np.where(np.isnan(errors), np.inf, errors), 0)
 
 
 def _is_gross(got: Array, want: Array, whole: list[Array]) -> bool:
     """An array that is tiny beside the result's others may be nothing but rounding."""
-    unequal = _unequal(got, want)
+    differs = unequal(got, want)
     if want.dtype not in _TOLERANCES:
-        return bool(unequal.mean() > _GROSS_SHARE)
-    errors, usual = _errors(got[unequal], want[unequal]), _tolerance(want).usual
+        return bool(differs.mean() > _GROSS_SHARE)
+    errors, usual = _errors(got[differs], want[differs]), _tolerance(want).usual
     if np.isinf(errors).any():
         return True
     others = max((typical(np.abs(as_f64(x))) for x in whole if x.dtype in _TOLERANCES and x is not want), default=0)
-    is_tiny = np.abs(as_f64(got[unequal]) - as_f64(want[unequal])).max() < usual * min(others, 1)
+    is_tiny = np.abs(as_f64(got[differs]) - as_f64(want[differs])).max() < usual * min(others, 1)
     return bool((errors > max(_GROSS_ERROR, 4 * usual)).mean() > _GROSS_SHARE and not is_tiny)
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.hlo.ir import count_instructions
 from explorer.record.measurements import Measurements
 from explorer.record.record import Unfused
-from explorer.runtime.compilation import Compilation
+from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.runtime.cuda.counting import Simulated
 from explorer.sources import readers
 from explorer.sources.arguments import bind, lasting
@@ -20,6 +21,7 @@ from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 from explorer.xla.signatures import StagedFunction
 
 T = TypeVar("T")
+_MOST_VARIANTS = 16
 
 
 @dataclass(eq=False)
@@ -35,14 +37,11 @@ class Exploration:
     measurements: Measurements = field(default_factory=Measurements)  # saved with a trace
     simulated: Simulated | None = field(default=None, init=False)
     module_name: str | None = None  # its name in `record.choices`, if it was chosen by that
+    whole: Exploration | None = None  # the one of which this is a first look, with the input alone
     observers: set[Callable[[], None]] = field(default_factory=set, init=False)  # of the measurements
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
     _switched: Exploration | None = None
     _has_reasons: bool = field(default=False, init=False)
-
-    @property
-    def why_no_run(self) -> HloError | None:
-        return self.compilation.why_no_run
 
     @property
     def reasons_wait(self) -> bool:
@@ -77,9 +76,9 @@ class Exploration:
 
     def with_arguments(self, arguments: Sequence[Any]) -> Exploration:
         """The same compilation on a user's other arguments, with nothing that was found on its own."""
-        taken = self.measurements if self.why_no_run else {}
+        saved = self.measurements if self.compilation.why_no_run else {}
         own = lasting(self.bound(arguments))
-        return replace(self, arguments=own, measurements=taken, original=None, variants=[], _switched=None)
+        return replace(self, arguments=own, measurements=saved, original=None, variants=[], _switched=None)
 
     def unfused(self) -> list[Unfused]:
         """The costliest first."""
@@ -97,6 +96,18 @@ class Exploration:
             self._switched = switched
         return self._switched
 
+    def variant(self, targets: Sequence[Target], changes: CompilerSettings) -> Exploration:
+        """The same input through the same compiler, with other options or targets. With no targets, they stay."""
+        original = self.original or self
+        targets, settings = list(targets or self.compilation.targets), self.compilation.settings_with(changes)
+        for known in (original, *original.variants):
+            if known.compilation.targets == targets and known.compilation.settings == settings:
+                return known
+        made = original.with_compilation(self.compilation.recompile(targets, settings))
+        made.original = original
+        original.variants[:] = [*original.variants[1 - _MOST_VARIANTS :], made]
+        return made
+
     def chosen(self, module: str) -> Exploration:
         """Another module of the same dump."""
         if self.choose is None:
@@ -113,11 +124,7 @@ def open_exploration(source: object, arguments: Sequence[Any], keywords: Keyword
     def choose(module: str) -> Exploration:
         return open_exploration(source, (), Keywords.parse(module=module))
 
+    chooser = choose if opened.has_other_modules else None
     return Exploration(
-        opened.compilation,
-        opened.arguments,
-        opened.other,
-        choose if opened.has_other_modules else None,
-        opened.function,
-        measurements=opened.measurements,
+        opened.compilation, opened.arguments, opened.other, chooser, opened.function, measurements=opened.measurements
     )

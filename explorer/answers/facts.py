@@ -11,6 +11,7 @@ from explorer.hlo.costs import Cost, Costs
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.sentences import sentence
+from explorer.record.record import Record
 
 _UNSOUND = Cost(None, None, "the module has problems")
 
@@ -26,12 +27,12 @@ class Work(NamedTuple):
 
 
 class Facts:
-    """Work can be counted only in a sound module. What XLA has scheduled is sound, whatever our verifier says."""
+    """Work can be counted only where the input is sound. What XLA has scheduled is, whatever our verifier says."""
 
-    def __init__(self, module: Module, is_sound: bool = True, dense: bool = False) -> None:
-        """`dense` is as for `Costs`."""
-        self._is_sound = (is_sound and not module.problems) or is_scheduled(module)
-        self.costs = Costs(module, dense=dense)
+    def __init__(self, record: Record, module: Module) -> None:
+        """For the module of one of the record's stages."""
+        self._is_sound = not (record.module.problems or module.problems) or is_scheduled(module)
+        self.costs = Costs(module, dense=record.traits.stores_densely)
         self._work: dict[Hashable, Work] = {}
 
     def work(self, op: Instruction) -> Work:

@@ -139,12 +139,12 @@ def find_memory(record: Record, target: str | None, sizes: Mapping[str, int] | N
     return replace(found, notes=(*found.notes, note))
 
 
-def sizes_from(module: Module, arguments: Sequence[Any], given: Mapping[str, int]) -> dict[str, int]:
-    """The run-time sizes that the arguments tell, and over them those that are given."""
+def sizes_from(module: Module, arguments: Sequence[Any], named: Mapping[str, int]) -> dict[str, int]:
+    """The run-time sizes that the arguments tell, and over them those that the user named."""
     parameters = module.entry.parameters
     dims = (dim for op in parameters for leaf in leaves(op.shape) for dim in leaf.dims)
     names = sorted({var.name for dim in dims for var in variables(dim)})
-    for name, value in given.items():
+    for name, value in named.items():
         if name not in names:
             hint = f"It has {', '.join(names)}." if names else "All its shapes are static."
             raise HloError(f"{module.name} has no run-time size {name!r}", hint=hint)
@@ -153,7 +153,7 @@ def sizes_from(module: Module, arguments: Sequence[Any], given: Mapping[str, int
     told = {}
     if sum(x is not None for x in arguments) == len(parameters) and not all(is_static(op.shape) for op in parameters):
         told = {var.name: value for var, value in bind_sizes(module, _shapes(tuple(arguments))).items()}
-    return told | {name: int(value) for name, value in given.items()}
+    return told | {name: int(value) for name, value in named.items()}
 
 
 def _shapes(value: Any) -> list[tuple[int, ...]]:

@@ -102,7 +102,7 @@ class _Finder:
     """In one of a record's modules."""
 
     def __init__(self, module: Module, record: Record) -> None:
-        self._facts = Facts(module, not record.module.problems, record.traits.stores_densely)
+        self._facts = Facts(record, module)
         self._lines = user_lines(record)
         self._computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
 
@@ -118,9 +118,8 @@ class _Finder:
     def neighbours(self, name: str, radius: int) -> list[FoundOp]:
         named = next(((op, home) for op, home in self._ops() if op.name == name), None)
         if not named:
-            raise HloError(
-                f"no instruction is named {name}", hint=did_you_mean(name, [op.name for op, _ in self._ops()])
-            )
+            hint = did_you_mean(name, [op.name for op, _ in self._ops()])
+            raise HloError(f"no instruction is named {name}", hint=hint)
         centre, home = named
         users: defaultdict[Instruction, list[Instruction]] = defaultdict(list)
         for op in home.instructions:

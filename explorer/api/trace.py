@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from explorer.answers import decisions, launches, memory, search, unfused
 from explorer.answers.compare.pair import compare_tab
@@ -17,7 +17,6 @@ from explorer.answers.running import profile, run, sweep
 from explorer.answers.table import answer
 from explorer.answers.values import errors, first_nan, value
 from explorer.answers.values.departure import first_departure
-from explorer.answers.variants import variant
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
 from explorer.base.targets import parse_targets
@@ -25,11 +24,9 @@ from explorer.hlo.ir import Module
 from explorer.record.record import Kernel, Record
 from explorer.record.sharing import shared_message
 from explorer.record.stage import Stage
+from explorer.runtime.compilation import Compilation
 from explorer.system.interrupts import public_call
 from explorer.view.first_look import first_look
-
-if TYPE_CHECKING:
-    from explorer.runtime.compilation import Compilation
 
 
 class Trace:
@@ -86,7 +83,7 @@ class Trace:
 
         Without `target`, the targets stay. None puts one of XLA's options back to its default.
         """
-        return Trace(variant(self._exploration, parse_targets(target), options))
+        return Trace(self._exploration.variant(parse_targets(target), options))
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False
@@ -106,8 +103,8 @@ class Trace:
         if path.suffix.lower() == ".json":
             from explorer.record import saved
 
-            taken, numbers = self._exploration.measurements, self._exploration.static_numbers
-            saved.save(self._record, taken, path, not self._exploration.reasons_wait, source, values, paths, numbers)
+            measured, numbers = self._exploration.measurements, self._exploration.static_numbers
+            saved.save(self._record, measured, path, not self._exploration.reasons_wait, source, values, paths, numbers)
         elif path.suffix.lower() in (".html", ".htm"):
             from explorer.view import report  # with Graphviz and all tabs, which most traces never need
 

@@ -13,9 +13,8 @@ from explorer.answers.table import ANSWERS
 from explorer.api.trace import exploration_of
 from explorer.base.tables import Displayed, as_text
 from explorer.cli.commands import open_trace, warn
-from explorer.cli.inputs import arguments_from
+from explorer.cli.inputs import arguments_from, literal
 from explorer.cli.terminal import say, say_json, working
-from explorer.cli.values import literal
 
 Function = Callable[..., Any]
 

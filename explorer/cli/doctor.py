@@ -72,11 +72,11 @@ _PARTS = (
 )
 
 
-def doctor(given: Namespace) -> int:
+def doctor(flags: Namespace) -> int:
     with working("Looking"):
         found = {part: _examine(part) for part in _PARTS}
     here = Circumstances.here({}, with_jax=False)
-    if given.json:
+    if flags.json:
         parts = [
             {"name": part.name, "found": is_there, "detail": detail, "remedy": None if is_there else part.remedy}
             for part, (is_there, detail) in found.items()

@@ -8,7 +8,7 @@ from typing import Any
 
 from explorer.cli import commands, doctor, run
 from explorer.cli.answers import add_answer_flags, answer_commands
-from explorer.cli.values import literal, path, setting
+from explorer.cli.inputs import literal, setting, user_path
 
 _FILE = "HLO or StableHLO text, a dump's folder or a saved trace; - reads standard input"
 _STATUS = "Exit status: 0 done; 1 a difference or a fault was found; 2 bad input; 3 --check could not check."
@@ -48,11 +48,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     running = command("run", "run a module, and time it", "file", job=run.run)
     _add_inputs(running)
-    running.add_argument("--outputs", type=path, metavar="Y.npz", help="write the results here")
+    running.add_argument("--outputs", type=user_path, metavar="Y.npz", help="write the results here")
     running.add_argument("--check", action="store_true", help="compare the results with the reference interpreter's")
 
     report = command("report", "write the explorer as one HTML file, or as a saved trace", "file", job=commands.report)
-    report.add_argument("-o", "--output", type=path, required=True, metavar="X.html", help="the report, or X.json")
+    report.add_argument("-o", "--output", type=user_path, required=True, metavar="X.html", help="the report, or X.json")
     report.add_argument("--run", action="store_true", help="run it on made-up data first, and keep the timings")
     report.add_argument("--source", action="store_const", const=True, help="include the files that metadata names")
     report.add_argument("--no-source", action="store_const", const=False, dest="source", help="leave out all Python")
@@ -63,7 +63,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_compiler_flags(diff, "-b")
     diff.add_argument("--stage", default="fusion", help="the stage whose lines are compared (default: fusion)")
     diff.add_argument("--run", action="store_true", help="also compare results, and times taken in alternation")
-    diff.add_argument("-o", "--output", type=path, metavar="X.html", help="also write the comparison as a report")
+    diff.add_argument("-o", "--output", type=user_path, metavar="X.html", help="also write the comparison as a report")
 
     for name, purpose, function in answer_commands():
         asking = command(name, purpose, "file")
@@ -84,11 +84,5 @@ def _add_compiler_flags(parser: argparse.ArgumentParser, side: str = "") -> None
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--inputs",
-        type=path,
-        action="append",
-        default=[],
-        metavar="X.npz",
-        help="an .npz of arguments, or an .npy of one; may be repeated; any others are made up",
-    )
+    purpose = "an .npz of arguments, or an .npy of one; may be repeated; any others are made up"
+    parser.add_argument("--inputs", type=user_path, action="append", default=[], metavar="X.npz", help=purpose)

@@ -1,7 +1,10 @@
-"""From the files of `--inputs` to a module's arguments."""
+"""What the words after a flag stand for, and the arguments that the files of `--inputs` hold."""
 
 from __future__ import annotations
 
+import argparse
+import ast
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +17,24 @@ from explorer.base.errors import HloError
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import ArrayShape, Shape
 from explorer.runtime.array_files import as_type, read_arrays
+
+
+def user_path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, as in --set fast_math=true")
+    return name.replace("-", "_"), literal(value)
+
+
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
 
 
 def arguments_from(paths: Sequence[Path], module: Module) -> list[Any]:
@@ -61,6 +82,6 @@ def arguments_from(paths: Sequence[Path], module: Module) -> list[Any]:
 def _keys(names: Sequence[str]) -> list[list[str]]:
     """Those that each parameter answers to. JAX calls x something like x.1, and a parameter's own name goes first."""
     short = [re.sub(r"\.[0-9]+$", "", name) for name in names]
-    counts, taken = Counter(short), set(names)
+    counts, own_names = Counter(short), set(names)
     others = ([f"arr_{k}", *([each] if counts[each] == 1 else [])] for k, each in enumerate(short))
-    return [[name, *dict.fromkeys(key for key in keys if key not in taken)] for name, keys in zip(names, others)]
+    return [[name, *dict.fromkeys(key for key in keys if key not in own_names)] for name, keys in zip(names, others)]

@@ -42,6 +42,6 @@ def _launch(arguments: list[str]) -> None:
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         defaults.append("--allow-root")
     # Jupyter refuses an option that is given twice.
-    given = {argument.partition("=")[0] for argument in arguments}
-    defaults = [option for option in defaults if option.partition("=")[0] not in given]
+    chosen = {argument.partition("=")[0] for argument in arguments}
+    defaults = [option for option in defaults if option.partition("=")[0] not in chosen]
     LabApp.launch_instance([*arguments, *defaults])  # type: ignore[no-untyped-call]

@@ -28,34 +28,29 @@ _STATUS = {True: 0, False: 1, None: 3}
 _COLOURS = {True: "green", False: "red", None: "yellow"}
 
 
-def run(given: Namespace) -> int:
-    if len(given.target or ()) > 1:
+def run(flags: Namespace) -> int:
+    if len(flags.target or ()) > 1:
         raise HloError("run takes one --target", hint="To race two: hlo-explorer diff FILE FILE --target-b T --run")
-    given.target = given.target or ["cpu"]
-    check_output_of(given.outputs, given.file, *given.inputs)
-    if given.compiler is None and not any(name.startswith("xla_") for name, _ in given.set or ()):
-        given.compiler = "explorer"  # also for a dump or a saved trace, which hold no program
-    exploration, target = exploration_of(open_trace(given.file, given)), given.target[0]
+    flags.target = flags.target or ["cpu"]
+    check_output_of(flags.outputs, flags.file, *flags.inputs)
+    if flags.compiler is None and not any(name.startswith("xla_") for name, _ in flags.set or ()):
+        flags.compiler = "explorer"  # also for a dump or a saved trace, which hold no program
+    exploration, target = exploration_of(open_trace(flags.file, flags)), flags.target[0]
     compilation = exploration.compilation
     if problems := compilation.record.problems:
         raise problems[0]
-    arguments = arguments_from(given.inputs, compilation.module) if given.inputs else []
+    arguments = arguments_from(flags.inputs, compilation.module) if flags.inputs else []
     with working(f"Running on {target}") as progress:
         done = run_and_time(compilation, Target.parse(target), arguments, progress=progress)
-    results = [array for array in arrays_of(done.result) if array.dtype != TOKEN.numpy]
-    if given.outputs:
-        with replacing(given.outputs) as file:
+    results = [np.asarray(array) for array in arrays_of(done.result) if array.dtype != TOKEN.numpy]
+    if flags.outputs:
+        with replacing(flags.outputs) as file:
             file.write(npz_of(results))
     with working("Checking against the reference"):
-        verdict = check(compilation, done) if given.check else None
-    if given.json:
+        verdict = check(compilation, done) if flags.check else None
+    if flags.json:
         time = racing.spread(done.seconds)._asdict() if done.seconds else None
-        outcome = {
-            "target": target,
-            "made_up": done.made_up,
-            "results": list(map(np.asarray, results)),
-            "seconds": time,
-        }
+        outcome = {"target": target, "made_up": done.made_up, "results": results, "seconds": time}
         say_json({**outcome, "check": verdict and {"agrees": verdict.agrees, "summary": verdict.summary}})
     else:
         _print(done, results)
@@ -67,7 +62,7 @@ def run(given: Namespace) -> int:
 def _print(done: Run, results: list[Array]) -> None:
     for array in results:
         say(describe(array), "bold")
-        say(np.array2string(np.asarray(array), threshold=MOST_ELEMENTS, max_line_width=120))
+        say(np.array2string(array, threshold=MOST_ELEMENTS, max_line_width=120))
     if done.made_up:
         say(made_up_line(done.made_up).removesuffix("."), "yellow")
     if not done.seconds:

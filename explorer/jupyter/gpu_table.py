@@ -20,23 +20,16 @@ def gpu_table(gpu: GpuTiming, median: float, cpu: KernelTimes | HloError) -> str
     slowest = set(sorted(gpu.kernels, key=lambda kernel: -kernel.median * kernel.launches)[:_MOST_KERNELS])
     whole = units.duration(cpu.whole_run) if isinstance(cpu, KernelTimes) else ""
     rows = [
-        _row(
-            ["Kernel", "Launches", "GPU", "Bandwidth", "Share of peak", "CPU"],
-            f"{MUTED};font-weight:500",
-            "th",
-        ),
+        _row(["Kernel", "Launches", "GPU", "Bandwidth", "Share of peak", "CPU"], f"{MUTED};font-weight:500", "th"),
         *(_kernel_row(kernel, on_cpu.get(kernel.name)) for kernel in gpu.kernels if kernel in slowest),
         _row(["Whole program", "", units.duration(median), "", "", whole], "font-weight:600"),
-        *(
-            _row([name, "", units.duration(seconds), "", "", ""], MUTED)
-            for name, seconds in [("Upload", gpu.upload), ("Download", gpu.download)]
-        ),
+        _row(["Upload", "", units.duration(gpu.upload), "", "", ""], MUTED),
+        _row(["Download", "", units.duration(gpu.download), "", "", ""], MUTED),
     ]
     notes = ["A kernel's time is that of one launch, measured with events. Its bytes are counted from the shapes."]
     if gpu.peak_bandwidth:
-        notes.append(
-            f"The peak, {units.bandwidth(gpu.peak_bandwidth)}, is calculated from the memory's clock and width."
-        )
+        peak = units.bandwidth(gpu.peak_bandwidth)
+        notes.append(f"The peak, {peak}, is calculated from the memory's clock and width.")
     if any((kernel.fraction_of_peak or 0) > 1 for kernel in gpu.kernels):
         notes.append("Data that stays in the L2 cache can pass it.")
     if isinstance(cpu, HloError):
@@ -51,16 +44,10 @@ def gpu_table(gpu: GpuTiming, median: float, cpu: KernelTimes | HloError) -> str
 
 
 def _kernel_row(kernel: GpuKernelTime, on_cpu: float | None) -> str:
-    return _row(
-        [
-            escape(kernel.name),
-            f"{kernel.launches:,}",
-            units.duration(kernel.median),
-            "" if kernel.bandwidth is None else units.bandwidth(kernel.bandwidth),
-            "" if kernel.fraction_of_peak is None else _meter(kernel.fraction_of_peak),
-            "" if on_cpu is None else units.duration(on_cpu / kernel.launches),
-        ]
-    )
+    bandwidth = "" if kernel.bandwidth is None else units.bandwidth(kernel.bandwidth)
+    share = "" if kernel.fraction_of_peak is None else _meter(kernel.fraction_of_peak)
+    cpu = "" if on_cpu is None else units.duration(on_cpu / kernel.launches)
+    return _row([escape(kernel.name), f"{kernel.launches:,}", units.duration(kernel.median), bandwidth, share, cpu])
 
 
 def _meter(fraction: float) -> str:
@@ -71,7 +58,5 @@ def _meter(fraction: float) -> str:
 
 def _row(cells: Sequence[str], style: str = "", tag: str = "td") -> str:
     sides = ["left", *["right"] * len(cells)]
-    html = "".join(
-        f'<{tag} style="{_CELL};text-align:{side};{style}">{cell}</{tag}>' for side, cell in zip(sides, cells)
-    )
-    return f"<tr>{html}</tr>"
+    html = (f'<{tag} style="{_CELL};text-align:{side};{style}">{cell}</{tag}>' for side, cell in zip(sides, cells))
+    return f"<tr>{''.join(html)}</tr>"

@@ -66,10 +66,10 @@ def find_sweep(line: Span, variables: Variables) -> SweepFlag | None:
         raise HloError(f"--sweep takes {_FLAGS['--sweep']}", span)
     with pointing_at(span), blaming(span):
         try:
-            given = eval(without_dollars(assigned[2]), variables.namespace)
+            listed = eval(without_dollars(assigned[2]), variables.namespace)
         except SyntaxError:
             raise HloError(f"--sweep takes {_FLAGS['--sweep']}") from None
-        values = check_values(assigned[1], [given] if isinstance(given, numbers.Real) else given)
+        values = check_values(assigned[1], [listed] if isinstance(listed, numbers.Real) else listed)
     rest = " ".join(text_of(word) for group in groups if group is not sweeps[0] for word in group)
     return SweepFlag(assigned[1], values, span, assigned[1] in re.findall(r"\w+", rest))
 
@@ -116,10 +116,9 @@ def _setting(word: Span, variables: Variables) -> tuple[str, Any]:
     value: Any = {"true": True, "false": False}.get(text, text)
     option = option.replace("-", "_")
     is_free = option == "module" or option.startswith("xla_")
-    is_names = is_free or option == "disable_passes"
-    is_word = text.isidentifier() or (
-        is_names and _NAMES.fullmatch(text) and text.partition(".")[0] not in variables.namespace
-    )
+    takes_names = is_free or option == "disable_passes"
+    is_names = takes_names and _NAMES.fullmatch(text) and text.partition(".")[0] not in variables.namespace
+    is_word = text.isidentifier() or is_names
     if value is text and (text in variables.namespace or text in ("True", "False") or not is_word):
         value = variables.evaluate(Span(word.source, word.end - len(text), word.end))
     if not is_free:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from html import escape
@@ -17,22 +18,22 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.running.checking import check
 from explorer.answers.running.execution import has_events, or_simulator, places_to_run
 from explorer.answers.running.run import MARKS, headline, made_up_line, measure, method_of
+from explorer.answers.running.simulation import count_for_the_view
 from explorer.base.errors import HloError
 from explorer.base.targets import CPU, SIM, Target
 from explorer.jupyter.gpu_table import MUTED, gpu_table
-from explorer.jupyter.simulation import SimulatorStatus
 from explorer.jupyter.spread_plot import spread_plot
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.unsaved import UnsavedHTML
 from explorer.record.sharing import shared_message
 from explorer.runtime.compilation import Compilation
+from explorer.runtime.cuda.counting import Simulated
 from explorer.runtime.runs import KernelTimes, Run
 
 _MOST_RESULTS = 6
-_GOOD = "color:var(--jp-success-color1,#2e8b45)"
-_BAD = "color:var(--jp-error-color1,#d32f2f)"
+_SECONDS_BETWEEN_REPORTS = 0.1
 _CODE = "margin:0;font:11.5px/1.45 var(--jp-code-font-family,monospace);white-space:pre;overflow-x:auto"
-_STYLES = {True: _GOOD, False: _BAD, None: MUTED}
+_STYLES = {True: "color:var(--jp-success-color1,#2e8b45)", False: "color:var(--jp-error-color1,#d32f2f)", None: MUTED}
 
 
 class _Parts:
@@ -43,10 +44,8 @@ class _Parts:
         self.kernels = ipywidgets.HTML(layout={"min_width": "0"})
         self.result = UnsavedHTML(layout={"min_width": "0"})
         self.target = ipywidgets.Dropdown(options=list(self._places), tooltip="Where to run", layout={"width": "130px"})
-        self.cold = ipywidgets.Checkbox(
-            description="Cold L2", tooltip="Empty the GPU's L2 cache before each timing", indent=False
-        )
-        self.cold.layout.width = "130px"
+        tooltip = "Empty the GPU's L2 cache before each timing"
+        self.cold = ipywidgets.Checkbox(description="Cold L2", tooltip=tooltip, indent=False, layout={"width": "130px"})
         self.target.observe(lambda _: self._offer_cold(), "value")
         self._offer_cold()
         self.again = ipywidgets.Button(description="Run again", layout={"width": "130px"})
@@ -75,12 +74,15 @@ class TimingPanel(traitlets.HasTraits):
     running = traitlets.Bool()
     outcome = traitlets.Unicode()  # the last run in a few words
     measured = traitlets.Int()  # how often the viewer's "measured" has changed
+    simulated = traitlets.Int()  # how often the viewer's counters have changed
+    progress = traitlets.Any(None)  # while the simulator runs: what it is doing, and the fraction done or None
 
     def __init__(self, exploration: Exploration) -> None:
-        super().__init__()
+        super().__init__(measured=int("timing" in exploration.measurements))
         self._exploration, self._compilation = exploration, exploration.compilation
-        self.measured = int("timing" in exploration.measurements)
-        self.simulation = SimulatorStatus(exploration)
+        self._counters_shown: Simulated | None = None
+        self._reported_at = 0.0
+        self.show_counters()
 
     @cached_property
     def parts(self) -> _Parts:
@@ -106,10 +108,35 @@ class TimingPanel(traitlets.HasTraits):
         finally:
             self.running = self.parts.again.disabled = False
 
+    def count(self) -> None:
+        """Simulates a sample of each launch, for its counters alone."""
+        with self._simulating():
+            count_for_the_view(self._exploration, self._exploration.arguments, self._report)
+
+    def show_counters(self) -> None:
+        if self._counters_shown is not self._exploration.simulated:
+            self._counters_shown = self._exploration.simulated
+            self.simulated += 1
+
+    @contextmanager
+    def _simulating(self) -> Iterator[None]:
+        self.progress = ("Simulating", None)
+        try:
+            yield
+        finally:
+            self.show_counters()
+            self.progress = None
+
+    def _report(self, doing: str, fraction: float | None) -> None:
+        self.show_counters()  # those of the sample, while the run for the result goes on
+        if time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+            self._reported_at = time.monotonic()
+            self.progress = (doing, fraction)
+
     def _measure(self, target: Target) -> Run:
         exploration, cold = self._exploration, self.parts.cold.value
-        with self.simulation.running() if target == SIM else nullcontext():
-            run = measure(exploration, target, exploration.arguments, self.simulation.report, cold)
+        with self._simulating() if target == SIM else nullcontext():
+            run = measure(exploration, target, exploration.arguments, self._report, cold)
         self.measured += bool(run.seconds)
         return run
 

@@ -17,13 +17,12 @@ from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.base.targets import SIM
 from explorer.jupyter.messages import Envelope, KernelReply, Message, RunnerState, SentAhead
-from explorer.jupyter.simulation import SimulatorStatus
 from explorer.jupyter.subshells import stoppably
 from explorer.jupyter.timing_panel import TimingPanel
 from explorer.system import progress
 from explorer.view import assets, report, stored
 from explorer.view.documents import Documents, documents_of, pack
-from explorer.view.first_look import FirstLook, first_look
+from explorer.view.first_look import first_look
 from explorer.view.questions import Listener
 
 STATE = tuple(RunnerState.__annotations__)
@@ -71,10 +70,6 @@ class LiveView(Listener):
         self._show(exploration)
 
     @property
-    def simulation(self) -> SimulatorStatus:
-        return self.panel.simulation
-
-    @property
     def documents(self) -> Documents:
         return documents_of(self.exploration)
 
@@ -104,7 +99,7 @@ class LiveView(Listener):
 
     def _measured(self) -> None:
         self.panel.measured += 1
-        self.simulation.show_counters()
+        self.panel.show_counters()
 
     def _show(self, exploration: Exploration) -> None:
         if exploration not in self._panels:
@@ -112,10 +107,7 @@ class LiveView(Listener):
         self.exploration, self.panel = exploration, self._panels[exploration]
         for link in self._links:
             link.unlink()
-        sources = {self.panel: ("running", "outcome", "measured"), self.simulation: ("progress", "simulated")}
-        self._links = [
-            ipywidgets.dlink((source, name), (self.viewer, name)) for source, names in sources.items() for name in names
-        ]
+        self._links = [ipywidgets.dlink((self.panel, name), (self.viewer, name)) for name in STATE if name != "opened"]
         self._links.append(ipywidgets.dlink((self.panel, "children"), (self._below, "children")))
 
     def mimebundle(self) -> dict[str, Any]:
@@ -145,20 +137,20 @@ class LiveView(Listener):
             def follow(change: Any) -> None:
                 show(*change.new or ("", None))
 
-            self.simulation.observe(follow, "progress")
+            self.panel.observe(follow, "progress")
             try:
                 self.panel.run()
-                if not self.simulation.simulated:
-                    self.simulation.count()
+                if not self.panel.simulated:
+                    self.panel.count()
             finally:
-                self.simulation.unobserve(follow, "progress")
+                self.panel.unobserve(follow, "progress")
 
     def receive(self, sender: Any, message: Message) -> None:
         """`sender` is the widget or the channel that the message came through."""
         if message["action"] == "run":
             stoppably(self.panel.run)
         elif message["action"] == "simulate":
-            stoppably(self.simulation.count)
+            stoppably(self.panel.count)
         else:
             try:
                 if message["action"] == "open":
@@ -170,8 +162,7 @@ class LiveView(Listener):
 
     def _read(self, key: str) -> str:
         if key == "report.html":
-            shown = self.exploration
-            return report.render(documents_of(shown.whole if isinstance(shown, FirstLook) else shown))
+            return report.render(documents_of(self.exploration.whole or self.exploration))
         return self.documents.read(key, self)
 
 

@@ -86,10 +86,6 @@ class _OtherType(Misfit):
     pass
 
 
-def _is_token(parameter: Instruction) -> bool:
-    return isinstance(parameter.shape, ArrayShape) and parameter.dtype is TOKEN
-
-
 def _has_no_data(value: Any) -> bool:
     jax = jaxlib_api.jax()
     if value is _UNKNOWN or isinstance(value, jax.ShapeDtypeStruct | jax.core.Tracer):
@@ -104,7 +100,7 @@ def _fitted(module: Module, values: Sequence[Any], take: Callable[[Instruction, 
     for parameter in module.entry.parameters:
         if not waiting:
             break
-        if not _is_token(parameter):
+        if not (isinstance(parameter.shape, ArrayShape) and parameter.dtype is TOKEN):
             value = waiting.pop()
             arguments.append(None if _has_no_data(value) else take(parameter, value))
             continue
@@ -118,18 +114,18 @@ def _fitted(module: Module, values: Sequence[Any], take: Callable[[Instruction, 
     return arguments
 
 
-def _typed(parameter: Instruction, given: Any) -> Any:
+def _typed(parameter: Instruction, argument: Any) -> Any:
     """With the element type that JAX would give it."""
-    value = jaxlib_api.plain_array(as_array(given) if is_tensor(given) else given)
+    value = jaxlib_api.plain_array(as_array(argument) if is_tensor(argument) else argument)
     if isinstance(value, np.ndarray | np.generic) and value.dtype != parameter.dtype.numpy:
         return np.asarray(value, jaxlib_api.jax().dtypes.canonicalize_dtype(in_native_order(value.dtype)))
     return value
 
 
-def _checked(parameter: Instruction, given: Any) -> Any:
+def _checked(parameter: Instruction, argument: Any) -> Any:
     if not isinstance(shape := parameter.shape, ArrayShape):
-        return given
-    if is_array(value := _typed(parameter, given)):
+        return argument
+    if is_array(value := _typed(parameter, argument)):
         if isinstance(value, jaxlib_api.jax().Array):
             _check_not_deleted(value)
         dims, has_type = value.shape, value.dtype == shape.dtype.numpy

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import Any, TypedDict, cast
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.facts import Facts
 from explorer.answers.table import ANSWERS
 from explorer.base.errors import HloError
 from explorer.base.results import as_json
@@ -19,7 +20,7 @@ from explorer.record.record import KernelResources
 from explorer.record.stage import Stage
 from explorer.system.collector import collector_paused
 from explorer.view import assets
-from explorer.view.graph import facts_of, stage_graph, unfused_edges
+from explorer.view.graph import stage_graph, unfused_edges
 from explorer.view.heat import simulator_heat
 from explorer.view.lineages import LineageInfo, LineageTable
 from explorer.view.measured import measured
@@ -127,7 +128,7 @@ class Documents:
 
     def _describe(self, stage: Stage) -> None:
         if stage.module:
-            self._lineages.describe(stage.module, facts_of(self.record, stage.module))
+            self._lineages.describe(stage.module, Facts(self.record, stage.module))
 
 
 def _answered(request: Request, key: str) -> Answered:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from explorer.answers.exploration import Exploration
 from explorer.base.errors import HloError
 from explorer.base.targets import INTERPRETER
@@ -16,25 +14,14 @@ from explorer.view.questions import Question, Request
 _MOST_INSTRUCTIONS_AT_ONCE = 1500  # this many take about a second to compile
 
 
-@dataclass(eq=False, kw_only=True)
-class FirstLook(Exploration):
-    whole: Exploration
-
-
 def first_look(exploration: Exploration) -> Exploration:
     """The exploration itself, unless it would keep the user waiting."""
     early = exploration.compilation.preview()
     if early is exploration.compilation or _is_quick(early):
         return exploration
-    return FirstLook(
-        early,
-        exploration.arguments,
-        exploration.other,
-        exploration.choose,
-        exploration.function,
-        tab=exploration.tab,
-        whole=exploration,
-    )
+    look = exploration.with_compilation(early)
+    look.tab, look.whole = exploration.tab, exploration
+    return look
 
 
 def _is_quick(compilation: Compilation) -> bool:
@@ -55,7 +42,7 @@ def _is_quick(compilation: Compilation) -> bool:
 
 def _compile(request: Request) -> None:
     """Replaces the first look at a large module with the whole view."""
-    if isinstance(request.exploration, FirstLook):
+    if request.exploration.whole:
         request.view.progress("Compiling. The graph can be searched and unfolded meanwhile.")
         request.view.show(request.exploration.whole)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, TypedDict, TypeVar
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import NamedTuple, TypedDict
 
 import graphviz
 import numpy as np
@@ -15,11 +17,10 @@ from explorer.answers.search import OPCODES
 from explorer.base import units
 from explorer.base.results import Result
 from explorer.base.symbolic import Dim
-from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape
 from explorer.record.python.user_lines import Lines, user_lines
-from explorer.record.record import Record
 from explorer.record.stage import Stage
 from explorer.view.lineages import LineageInfo
 from explorer.view.questions import Request, trimmed
@@ -29,7 +30,6 @@ _EDGE_LABEL_WIDTH = 30
 _LONGEST_TARGET = 22
 _HEAVY = ("dot", "convolution", "reduce")
 _WEIGHTLESS = ("parameter", "constant", "broadcast", "bitcast", "tuple")
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 class OpKind(NamedTuple):
@@ -96,19 +96,17 @@ class UnfusedEdges(TypedDict):
     lineages: list[LineageInfo]
 
 
-def facts_of(record: Record, module: Module) -> Facts:
-    """For the module of one of the record's stages. Work can be counted only where the input is sound."""
-    return Facts(module, not record.module.problems, record.traits.stores_densely)
-
-
 def stage_graph(request: Request, stage: Stage) -> StageGraph:
     record, module = request.record, stage.module
     assert module
     computations = [module.entry, *(c for c in reversed(module.computations) if c is not module.entry)]
     indices = {computation: index for index, computation in enumerate(computations)}
-    facts, lines = facts_of(record, module), user_lines(record)
+    facts, lines = Facts(record, module), user_lines(record)
     kernels = {kernel.lineage: kernel for kernel in record.kernels if stage.name == "fusion"}
-    kinds, scopes, places = _Table[OpKind](), _Table[tuple[str, ...]](), _Table[Lines]()
+    # These number their keys as they come.
+    kinds = defaultdict[OpKind, int](count().__next__)
+    scopes = defaultdict[tuple[str, ...], int](count().__next__)
+    places = defaultdict[Lines, int](count().__next__)
 
     def describe(op: Instruction, positions: Mapping[Instruction, int]) -> GraphOp:
         work, kernel = facts.work(op), kernels.get(op.lineage)
@@ -158,14 +156,6 @@ def _edge_label(meaning: str, size: str) -> str:
     dot = graphviz.Digraph()
     dot.node("n", _label(f" Not fused · {size}", *(f" {line}" for line in lines)), fontname="Arial", fontsize="9.5")
     return "".join(dot.body).strip().removeprefix("n")
-
-
-class _Table(dict[_Key, int]):
-    """Numbers its keys as they come."""
-
-    def __missing__(self, key: _Key) -> int:
-        self[key] = number = len(self)
-        return number
 
 
 def _callees(op: Instruction) -> list[Computation]:

@@ -77,12 +77,8 @@ class LineageTable:
     def beyond_overview(self, numbers: Iterable[int]) -> list[LineageInfo]:
         """The entries of these lineages and their ancestors, less those that the overview holds."""
         first = self.in_overview
-        found = {number for number in numbers if number >= first}
-        pending = list(found)
-        while pending:
-            new = {parent for parent in self.entries[pending.pop()]["parents"] if parent >= first} - found
-            found |= new
-            pending += new
+        later = [number for number in numbers if number >= first]
+        found = needs_first(later, lambda number: [p for p in self.entries[number]["parents"] if p >= first])
         return [self.entries[number] for number in sorted(found)]
 
     def _add(self, lineage: Lineage) -> None:

@@ -11,7 +11,6 @@ from explorer.hlo.ir import count_instructions
 from explorer.hlo.ops import OPS
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Stage, StageKind
-from explorer.view.first_look import FirstLook
 from explorer.view.lineages import LineageInfo
 from explorer.view.measured import Duration, duration
 from explorer.view.questions import Request
@@ -100,9 +99,9 @@ def overview(request: Request) -> Overview:
         "name": record.module.name,
         "compiler": record.compiler,
         "reasonsWait": exploration.reasons_wait,
-        "isFirstLook": isinstance(exploration, FirstLook),
+        "isFirstLook": exploration.whole is not None,
         "canSwitch": exploration.other is not None,
-        "cannotRun": f"No Run: {why.cause}" if (why := exploration.why_no_run) else "",
+        "cannotRun": f"No Run: {why.cause}" if (why := exploration.compilation.why_no_run) else "",
         "tab": exploration.tab,
         "modules": [{"name": name, "size": units.size(size)} for name, size in record.choices],
         "module": exploration.module_name or _module_name(record),

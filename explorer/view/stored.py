@@ -141,9 +141,9 @@ def _most_wanted_first(snapshot: Snapshot, lacking: list[str]) -> Iterator[str]:
     stages = snapshot.record.stages
 
     def take(*wanted: str) -> list[str]:
-        taken = [key for key in wanted if key in keys]
-        keys[:] = [key for key in keys if key not in taken]
-        return taken
+        found = [key for key in wanted if key in keys]
+        keys[:] = [key for key in keys if key not in found]
+        return found
 
     def first_of(names: Iterable[str]) -> list[str]:
         places = {stage.name: n for n, stage in reversed(list(enumerate(stages)))}

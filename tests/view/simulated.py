@@ -13,7 +13,7 @@ ROOT y = tanh(few)
 
 def simulated(text, **keywords):
     trace = explorer.explore(text, **keywords)
-    view_of(trace).simulation.count()
+    view_of(trace).panel.count()
     return trace
 
 
@@ -23,5 +23,5 @@ def faulty():
     lines = next(stage for stage in trace.stages if stage.kind == "ptx").lines
     index = next(k for k, line in enumerate(lines) if "st.global" in line.text)
     lines[index] = lines[index]._replace(text=lines[index].text.replace("]", "+65536]"))
-    view_of(trace).simulation.count()
+    view_of(trace).panel.count()
     return trace, index + 1

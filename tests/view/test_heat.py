@@ -74,5 +74,5 @@ def test_an_interrupt_ends_the_progress_and_leaves_no_counters(monkeypatch):
     monkeypatch.setattr(simulation, "count", interrupt)
     trace = explorer.explore(STRIDED)
     with pytest.raises(KeyboardInterrupt):
-        view_of(trace).simulation.count()
+        view_of(trace).panel.count()
     assert view_of(trace).viewer.progress is None and document(trace) is None

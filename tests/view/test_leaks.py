@@ -241,7 +241,7 @@ def test_the_cause_of_a_nan_holds_no_index(tmp_path, keywords):
 def test_the_simulators_counters_still_find_their_ptx(tmp_path):
     w = marked(4)
     trace = explorer.explore(cut_up(w), w * 0, compiler="explorer", target="sim")
-    view_of(trace).simulation.count()
+    view_of(trace).panel.count()
     assert json.loads(Snapshot(documents_of(trace)).read("simulated"))["stages"]
     assert not found(w, report(trace, tmp_path))
 

@@ -46,9 +46,8 @@ class KernelGroup(Result):
         """Side by side. A side with no kernels has no figures."""
         keys = ["names", "flops", "bytes"] + ["seconds"] * any(row.a.seconds or row.b.seconds for row in rows)
         titles = [title for side in "ab" for title in (side, "flops", "bytes", "time")[: len(keys)]]
-        return Table(
-            titles, [[side.cell(key) * bool(side.names) for side in row.values() for key in keys] for row in rows]
-        )
+        cells = [[side.cell(key) * bool(side.names) for side in row.values() for key in keys] for row in rows]
+        return Table(titles, cells)
 
 
 class PeakMemory(Result):

@@ -84,15 +84,13 @@ def compare_times(sides: Sequence[Contestant]) -> ComparedTimes:
     if why := _why_no_ratio(sides, seconds, by_events):
         return ComparedTimes(a, b, None, None, why)
     ratio, is_noise, words = racing.verdict(*seconds)
-    summary = (
-        f"the difference is {words}" if is_noise else f"{sides[1].name} {'was' if is_noise is None else 'is'} {words}"
-    )
+    subject = "the difference is" if is_noise else f"{sides[1].name} {'was' if is_noise is None else 'is'}"
     how = "Measured in alternation" if len(fresh) == 2 else "Measured on separate occasions, which may differ in load"
     if by_events:
         how += ", both with the GPU's events"
     elif any(side.has_events for side in sides):
         how += ", both by the wall clock and without transfers"
-    return ComparedTimes(a, b, ratio, is_noise, f"{summary}. {how}")
+    return ComparedTimes(a, b, ratio, is_noise, f"{subject} {words}. {how}")
 
 
 def _why_no_ratio(sides: Sequence[Contestant], seconds: Sequence[Sequence[float]], by_events: bool) -> str | None:

@@ -35,9 +35,8 @@ class KernelCode:
         names = self.lowered.kernels
         self.functions = [function for function, name in names.items() if name == kernel]
         if not self.functions:
-            raise HloError(
-                f"{codegen.target} has no code for a kernel {kernel}", hint=did_you_mean(kernel, names.values())
-            )
+            hint = did_you_mean(kernel, names.values())
+            raise HloError(f"{codegen.target} has no code for a kernel {kernel}", hint=hint)
 
     def text(self, language: str) -> str:
         modules = [_DEBUG.sub("", emit(self._final(function), self._machine).text) for function in self.functions]

@@ -90,20 +90,9 @@ def try_edit(
     device, before, after = _ask(request, progress)
     progress("checking against the reference")
     judged, result = _check(ExplorerCompilation(module, [], options), arguments, before, after, made_up)
-    return Edit(
-        kernel,
-        device,
-        judged.verdict,
-        judged.agrees,
-        judged.summary,
-        judged.without_elements,
-        same_bits(before.result, result),
-        made_up,
-        _times(before.seconds, after.seconds),
-        _times(before.cycles, after.cycles),
-        {name: (count, after.counters[name]) for name, count in before.counters.items()},
-        result,
-    )
+    seconds, cycles = _times(before.seconds, after.seconds), _times(before.cycles, after.cycles)
+    counters = {name: (count, after.counters[name]) for name, count in before.counters.items()}
+    return Edit(kernel, device, *judged, same_bits(before.result, result), made_up, seconds, cycles, counters, result)
 
 
 def editable(exploration: Exploration) -> list[tuple[str, Language]] | None:
@@ -150,9 +139,7 @@ def _check(
     """The verdict, and the result that it is about: a wrong one, if any run of the edit gave such."""
     results = [after.result, *after.other_results]
     original, *verdicts = check_results(compilation, arguments, [before.result, *results], bool(made_up))
-    edited, result = next(
-        (pair for pair in zip(verdicts, results) if pair[0].agrees is False), (verdicts[0], results[0])
-    )
+    edited, result = min(zip(verdicts, results), key=lambda pair: pair[0].agrees is not False)
     if edited.agrees is not False:
         return edited, result
     if original.agrees is False:

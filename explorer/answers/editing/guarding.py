@@ -62,14 +62,14 @@ class GuardedRunner:
 
     def run(self, arguments: Sequence[Array], sizes: Mapping[Var, int], host_io: HostIO) -> list[Array]:
         plan = self._lowered.plan
-        given = {plan.places[tensor]: array for tensor, array in zip(plan.program.arguments, arguments)}
-        given |= {place: place.first.data for place in self._lowered.passed if place.home == "constant"}
+        inputs = {plan.places[tensor]: array for tensor, array in zip(plan.program.arguments, arguments)}
+        inputs |= {place: place.first.data for place in self._lowered.passed if place.home == "constant"}
         if isinstance(self.runner, NativeRunner):
-            return self._on_cpu(self.runner, given, sizes, host_io)
-        return self._on_device(self.runner, given, arguments, sizes, host_io)
+            return self._on_cpu(self.runner, inputs, sizes, host_io)
+        return self._on_device(self.runner, inputs, arguments, sizes, host_io)
 
     def _on_cpu(
-        self, runner: NativeRunner, given: Mapping[Allocation, Array], sizes: Mapping[Var, int], host_io: HostIO
+        self, runner: NativeRunner, inputs: Mapping[Allocation, Array], sizes: Mapping[Var, int], host_io: HostIO
     ) -> list[Array]:
         check_memory(sum(evaluate(place.bytes, sizes) for place in self._lowered.passed), "the edit's guarded run")
         fenced: list[tuple[_Named, Fenced]] = []
@@ -79,7 +79,7 @@ class GuardedRunner:
             fenced.append((array, Fenced(size, self.guard.at_end, 1, self.guard.fill(dtype), content)))
             return np.ndarray(array.dims, dtype.numpy, fenced[-1][1].bytes)
 
-        arrays = {place: fence(_named(place, sizes), given.get(place)) for place in self._lowered.passed}
+        arrays = {place: fence(_named(place, sizes), inputs.get(place)) for place in self._lowered.passed}
         assert self._code
         for k, (name, shape) in enumerate(self._code.stack_arrays):
             array = _Named("stack array", f"%{name}", shape.dtype, (evaluate(shape.size, {}),))
@@ -95,7 +95,7 @@ class GuardedRunner:
     def _on_device(
         self,
         runner: DeviceRunner,
-        given: Mapping[Allocation, Array],
+        inputs: Mapping[Allocation, Array],
         arguments: Sequence[Array],
         sizes: Mapping[Var, int],
         host_io: HostIO,
@@ -110,7 +110,7 @@ class GuardedRunner:
                 size, fill = workspace.bytes_of(buffer), self.guard.fill(buffer.shape.dtype)
                 if (offset := changed_beside(*workspace.zones(buffer), size, fill)) is not None:
                     raise HloError(_named(place, sizes).overrun("wrote", offset))
-                if place in given and workspace.content(buffer).tobytes() != given[place].tobytes():
+                if place in inputs and workspace.content(buffer).tobytes() != inputs[place].tobytes():
                     raise HloError(_named(place, sizes).changed())
             return results
         finally:

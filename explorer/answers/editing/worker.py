@@ -121,8 +121,7 @@ def _unlike(result: Any, others: Sequence[Any]) -> list[Any]:
 
 def _plain(error: HloError, request: EditRequest) -> HloError:
     """Its place is in the user's text only if that is what the simulator or ptxas read."""
-    span = error.span
-    if span:
+    if span := error.span:
         is_own = span.source.text == request.text
         span = replace(span, source=Source(span.source.text, EDITED if is_own else "the PTX that LLVM made"))
     return HloError(error.cause, span, error.hint)

@@ -132,14 +132,14 @@ def _passed(caller: Instruction, callee: Computation, parameter: Instruction) ->
     return passed
 
 
-def _as_arrays(parameter: Instruction, shape: ArrayShape | TupleShape, given: Any) -> Value:
+def _as_arrays(parameter: Instruction, shape: ArrayShape | TupleShape, argument: Any) -> Value:
     expected = f"parameter {parameter['number']}, {parameter.name}, is {parameter.shape}"
     try:
         if isinstance(shape, TupleShape):
-            return tuple(_as_arrays(parameter, *pair) for pair in zip(shape.elements, given, strict=True))
-        array = np.asarray(as_array(given), shape.dtype.numpy)
+            return tuple(_as_arrays(parameter, *pair) for pair in zip(shape.elements, argument, strict=True))
+        array = np.asarray(as_array(argument), shape.dtype.numpy)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        raise HloError(f"{expected}, but the argument is {describe(given)}", parameter.span) from None
+        raise HloError(f"{expected}, but the argument is {describe(argument)}", parameter.span) from None
     if array.ndim != shape.rank or any(isinstance(dim, int) and dim != n for dim, n in zip(shape.dims, array.shape)):
         raise HloError(f"{expected}, but the argument has the shape {list(array.shape)}", parameter.span)
     return array
@@ -167,15 +167,10 @@ def _order(machine: Evaluator, op: Instruction, operands: Sequence[Value]) -> Ar
         return arrays_of(machine.execute(op, operands))[1]
     first, comparison = arrays_of(operands[0])[0], op["to_apply"]
     positions: Array = np.broadcast_to(np.indices(first.shape, sparse=True)[sorted_dimension(op)], first.shape)
-    ignored = [
-        Instruction(
-            "position", "parameter", ArrayShape(S64), (), {"number": 2 * len(operands) + k}, Lineage("position")
-        )
-        for k in range(2)
-    ]
-    wider = replace(
-        comparison, instructions=[*ignored, *comparison.instructions], parameters=[*comparison.parameters, *ignored]
-    )
+    numbers = ({"number": 2 * len(operands) + k} for k in range(2))
+    ignored = [Instruction("position", "parameter", ArrayShape(S64), (), n, Lineage("position")) for n in numbers]
+    instructions, parameters = [*ignored, *comparison.instructions], [*comparison.parameters, *ignored]
+    wider = replace(comparison, instructions=instructions, parameters=parameters)
     shape = TupleShape((*leaves(op.shape), ArrayShape(S64, first.shape)))
     carrying = replace(op, shape=shape, attributes={**op.attributes, "to_apply": wider})
     return arrays_of(machine.execute(carrying, [*operands, positions]))[-1]

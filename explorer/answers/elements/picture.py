@@ -57,9 +57,8 @@ class Picture:
         tested = (dim for read in whole.reads for guard in read.guards for test in guard.tests for dim in test)
         self._busy = set(whole.variables_in([*busy, *tested]))
         dims = self._dims(whole.shape.dims)
-        self.result = ArrayGrid(
-            whole.op.name, str(whole.shape), dims, self._plane(dims, [whole.index]), [(0, 0)] * len(dims), None
-        )
+        plane = self._plane(dims, [whole.index])
+        self.result = ArrayGrid(whole.op.name, str(whole.shape), dims, plane, [(0, 0)] * len(dims), None)
         by_operand: list[list[tuple[ArrayRead, ReadFormula]]] = [[] for _ in self.arrays]
         for read, reading in zip(whole.reads, self.readings):
             by_operand[reading.operand].append((read, reading))
@@ -82,9 +81,8 @@ class Picture:
                     holds &= (low <= value) & (value <= high)
                 padding += int(np.count_nonzero(happens & ~holds)) if kind == "padding" else 0
                 happens &= ~holds if kind == "unless" else holds
-            at = [
-                np.broadcast_to(evaluate(term, values, table), happens.shape)[happens].tolist() for term in reading.at
-            ]
+            coordinates = (np.broadcast_to(evaluate(term, values, table), happens.shape) for term in reading.at)
+            at = [coordinate[happens].tolist() for coordinate in coordinates]
             found[self.operands[reading.operand].name].update(zip(*at) if at else [()] * bool(happens.any()))
         return {name: sorted(elements) for name, elements in found.items()}, padding
 
@@ -134,9 +132,7 @@ class Picture:
         margins = [(0, 0)] * len(dims)
         for _, reading in reads:
             if reading.is_framed:
-                ends = (
-                    ([0] * len(extents), [n - 1 for n in extents]) for extents in (self.result.dims, reading.ranges)
-                )
+                ends = (([0] * len(box), [n - 1 for n in box]) for box in (self.result.dims, reading.ranges))
                 for outer, inner in itertools.product(*ends):
                     for d, (size, term) in enumerate(zip(dims, reading.at)):
                         at = int(evaluate(term, [*outer, *inner]))

@@ -72,9 +72,7 @@ def reads(exploration: Exploration, name: str, index: int | Sequence[int] = (), 
     position = sum(i * math.prod(picture.result.dims[d + 1 :]) for d, i in enumerate(at))
     kernel, sites = analysis.owners()
     not_found = "none of its kernel's stores is found to write it"
-    owners = {
-        target: own if isinstance(own, str) else owner(own, position) or not_found for target, own in sites.items()
-    }
+    owners = {name: own if isinstance(own, str) else owner(own, position) or not_found for name, own in sites.items()}
     formulas = [analysis.map.head, *(reading.formula for reading in picture.readings)]
     elements, padding = picture.read_by(at, analysis.table)
     return Reads(formulas, elements, padding, kernel.name if kernel else None, owners, list(analysis.notes()))

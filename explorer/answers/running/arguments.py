@@ -16,15 +16,15 @@ class Arguments(NamedTuple):
     made_up: str  # what the user did not give, in words; empty if nothing
 
 
-def complete(compilation: Compilation, given: Sequence[Any] = (), partner: Partner | None = None) -> Arguments:
+def complete(compilation: Compilation, arguments: Sequence[Any] = (), partner: Partner | None = None) -> Arguments:
     """Every run of an answer starts here. What is made up also suits the `partner`."""
-    values = complete_arguments(compilation.module, given, compilation.options.replicas, partner)
-    return Arguments(values, what_is_made_up(compilation, given))
+    values = complete_arguments(compilation.module, arguments, compilation.options.replicas, partner)
+    return Arguments(values, what_is_made_up(compilation, arguments))
 
 
-def what_is_made_up(compilation: Compilation, given: Sequence[Any]) -> str:
+def what_is_made_up(compilation: Compilation, arguments: Sequence[Any]) -> str:
     parameters = enumerate(compilation.module.entry.parameters)
-    names = [parameter.name for k, parameter in parameters if k >= len(given) or given[k] is None]
+    names = [parameter.name for k, parameter in parameters if k >= len(arguments) or arguments[k] is None]
     if len(names) > _MOST_NAMES:
         names = [f"{len(names)} arguments"]
     if compilation.needs_made_up_constants:

@@ -64,16 +64,16 @@ def first_run(
 def run_and_time(
     compilation: Compilation,
     target: Target,
-    given: Sequence[Any] = (),
+    arguments: Sequence[Any] = (),
     cold: bool = False,
     progress: BlockProgress | None = None,
 ) -> Run:
     """A first call's result and, except on the simulator, the times of further calls. `cold` is for a GPU's L2."""
-    executable, arguments = compilation.executable(target), complete(compilation, given)
+    executable, completed = compilation.executable(target), complete(compilation, arguments)
     if has_events(compilation, target):
-        result, seconds, gpu = time_on_gpu(executable, arguments.values, cold)
-        return Run(target, *arguments, result, seconds, gpu)
-    run = first_run(compilation, target, arguments, progress)
+        result, seconds, gpu = time_on_gpu(executable, completed.values, cold)
+        return Run(target, *completed, result, seconds, gpu)
+    run = first_run(compilation, target, completed, progress)
     return run if target == SIM else replace(run, seconds=executable.time(run.arguments))
 
 

@@ -76,15 +76,15 @@ def run(exploration: Exploration, *args: Any, target: str | None = None) -> RunR
 
 
 def measure(
-    exploration: Exploration, target: Target, given: Sequence[Any], progress: Progress, cold: bool = False
+    exploration: Exploration, target: Target, arguments: Sequence[Any], progress: Progress, cold: bool = False
 ) -> Run:
     """A run before its verdict, which takes far longer. The exploration keeps its times or its counters."""
     compilation = exploration.compilation
     if target == SIM:
-        return simulate_in_full(exploration, given, progress)
+        return simulate_in_full(exploration, arguments, progress)
     if has_events(compilation, target) and (missing := why_no_gpu(compilation.options)):
         raise missing
-    done = run_and_time(compilation, target, given, cold)
+    done = run_and_time(compilation, target, arguments, cold)
     exploration.measurements["timing"] = take_profile(compilation, done)
     return done
 

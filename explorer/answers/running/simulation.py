@@ -21,13 +21,14 @@ from explorer.system.progress import Progress
 _MOST_EXECUTIONS = 50_000_000
 
 
-def count(compilation: Compilation, given: Sequence[Any] = (), **settings: Any) -> Counts:
+def count(compilation: Compilation, arguments: Sequence[Any] = (), **settings: Any) -> Counts:
     """With the keywords of `counting.count`."""
     program = compilation.device_program(SIM)
-    return counting.count(program, compilation.executable(SIM).bind(complete(compilation, given).values), **settings)
+    values = complete(compilation, arguments).values
+    return counting.count(program, compilation.executable(SIM).bind(values), **settings)
 
 
-def count_for_the_view(exploration: Exploration, given: Sequence[Any], progress: Progress) -> Counts | HloError:
+def count_for_the_view(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> Counts | HloError:
     """Whichever it gives, the view shows. Large launches are sampled."""
 
     def report(done: int, total: int) -> None:
@@ -35,20 +36,20 @@ def count_for_the_view(exploration: Exploration, given: Sequence[Any], progress:
 
     outcome: Counts | HloError
     try:
-        outcome = count(exploration.compilation, given, progress=report)
+        outcome = count(exploration.compilation, arguments, progress=report)
     except HloError as error:
         outcome = error
-    _keep(exploration, given, outcome)
+    _keep(exploration, arguments, outcome)
     return outcome
 
 
-def simulate_in_full(exploration: Exploration, given: Sequence[Any], progress: Progress) -> Run:
+def simulate_in_full(exploration: Exploration, arguments: Sequence[Any], progress: Progress) -> Run:
     """Counts, and then runs every block for the result."""
 
     def report(done: int, total: int) -> None:
         progress(f"Simulating for the result: {done:,} of a launch's {total:,} blocks", done / total)
 
-    counts = count_for_the_view(exploration, given, progress)
+    counts = count_for_the_view(exploration, arguments, progress)
     if isinstance(counts, SimulationError):
         raise counts
     kernels = counts.kernels.values() if isinstance(counts, Counts) else ()  # replicas cannot be counted, but can run
@@ -59,15 +60,15 @@ def simulate_in_full(exploration: Exploration, given: Sequence[Any], progress: P
             hint="The view has the counters of a sample. For a result, use smaller shapes.",
         )
     try:
-        return run_and_time(exploration.compilation, SIM, given, progress=report)
+        return run_and_time(exploration.compilation, SIM, arguments, progress=report)
     except SimulationError as error:  # in a block that the sample left out
-        _keep(exploration, given, error)
+        _keep(exploration, arguments, error)
         raise
 
 
-def _keep(exploration: Exploration, given: Sequence[Any], outcome: Counts | HloError) -> None:
+def _keep(exploration: Exploration, arguments: Sequence[Any], outcome: Counts | HloError) -> None:
     compilation = exploration.compilation
     program = compilation.device_program(SIM) if isinstance(outcome, Counts | SimulationError) else None
     listings = (stage for stage in compilation.record.stages if stage.kind == "ptx")
     targets = [stage.target for stage in listings if program and stage.text == program.ptx]
-    exploration.simulated = Simulated(outcome, program, targets, made_up_notes(what_is_made_up(compilation, given)))
+    exploration.simulated = Simulated(outcome, program, targets, made_up_notes(what_is_made_up(compilation, arguments)))

@@ -39,14 +39,14 @@ def sweep(
     """
     if len(values) != 1:
         raise HloError("a sweep takes one variable and its values", hint="For example: sweep(make, n=[256, 1024])")
-    ((name, given),), module = values.items(), exploration.compilation.module
+    ((name, listed),), module = values.items(), exploration.compilation.module
     if make is None and not has_size(module, name):
         hint = f"Give a function that makes the program for each value: sweep(make, {name}=[256, 1024])"
         raise HloError(f"{module.name} has no run-time size {name}", hint=hint)
     if not (make is None or callable(make)):
         raise HloError(f"a sweep makes each program with a function, not with a {type(make).__name__}")
     variant = make and (lambda value: _compiled_alike(exploration.compilation, make(value)))
-    return take_sweep(exploration, name, check_values(name, given), variant)
+    return take_sweep(exploration, name, check_values(name, listed), variant)
 
 
 def take_sweep(
@@ -81,13 +81,13 @@ def take_sweep(
     return copy.deepcopy(points)
 
 
-def check_values(name: str, given: Any) -> list[int | float]:
+def check_values(name: str, listed: Any) -> list[int | float]:
     """As plain numbers, rising, and each once."""
     hint = f"For example: {name}=[256, 1024, 4096]"
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise HloError(f"{name} needs a list of values, not {given!r}", hint=hint)
+    if isinstance(listed, str) or not isinstance(listed, Iterable):
+        raise HloError(f"{name} needs a list of values, not {listed!r}", hint=hint)
     values: list[int | float] = []
-    for value in given:
+    for value in listed:
         if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
             raise HloError(f"{name} can be swept over numbers from 0 up, not over {value!r}", hint=hint)
         values.append(int(value) if isinstance(value, numbers.Integral) else float(value))

@@ -1,1 +1,1 @@
-"""Is it right? ReferenceRuns of the reference interpreter that look at what each op makes."""
+"""Is it right? Runs of the reference interpreter that look at what each op makes."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -39,14 +39,11 @@ class Arithmetic:
 
     @classmethod
     def of_xla(cls, target: Target) -> Arithmetic:
-        if target.on_cpu:
-            return cls(flushes=True, sums_narrowly=True, shuffles_ties=True)
+        xla = cls(flushes=target.on_cpu or target == TPU, sums_narrowly=True, shuffles_ties=True)
         if target == TPU:
-            return cls(
-                flushes=True, sums_narrowly=True, shuffles_ties=True, product_bits=(_BF16, _BF16_IN_THREE_PASSES)
-            )
-        has_tf32 = target.capability is None or target.capability >= _FIRST_WITH_TF32
-        return cls(sums_narrowly=True, shuffles_ties=True, product_bits=(_TF32, _TF32) if has_tf32 else None)
+            return replace(xla, product_bits=(_BF16, _BF16_IN_THREE_PASSES))
+        has_tf32 = not target.on_cpu and (target.capability is None or target.capability >= _FIRST_WITH_TF32)
+        return replace(xla, product_bits=(_TF32, _TF32)) if has_tf32 else xla
 
     def operand_bits(self, product: Instruction, k: int) -> int | None:
         """To how many bits a dot or a convolution cuts an operand, if it does."""

@@ -9,7 +9,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from explorer import reference
-from explorer.answers.running.arguments import what_is_made_up
+from explorer.answers.running.arguments import complete
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.base.arrays import Value, arrays_of, token
 from explorer.base.dtypes import TOKEN
@@ -25,7 +25,6 @@ from explorer.hlo.shapes import Shape, TupleShape, leaves, nest
 from explorer.hlo.sizes import bind_sizes
 from explorer.reference.evaluator import Evaluator
 from explorer.reference.host_io import ANNOTATION_TARGETS, EXCHANGE_TARGET, HostIO
-from explorer.reference.made_up import complete_arguments
 from explorer.reference.made_up.constants import made_up_constants, with_literals
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.executable import discard
@@ -98,30 +97,29 @@ def check_runnable(module: Module, options: Options) -> None:
     known = {*options.custom_calls, *ANNOTATION_TARGETS, EXCHANGE_TARGET}
     for op in module.entry.instructions:
         if op.opcode == "custom-call" and (target := op["custom_call_target"]) not in known and topk_of(op) is None:
-            raise HloError(
-                f"no function was given for the custom call {target!r}, so the reference cannot run", op.span
-            )
-    check_memory(max(_bytes(op.shape) for op in module.instructions))
+            cause = f"no function was given for the custom call {target!r}, so the reference cannot run"
+            raise HloError(cause, op.span)
+    check_memory(max(static_bytes(op.shape) for op in module.instructions))
 
 
-def bind_module(compilation: Compilation, given: Sequence[Any]) -> BoundModule:
+def bind_module(compilation: Compilation, arguments: Sequence[Any]) -> BoundModule:
     """What is not given is made up, just as for a timed run."""
     module = compilation.module
     if compilation.options.replicas > 1:
         raise HloError("values are examined on one replica only", hint="Leave out replicas=.")
-    missing = [op for op, value in zip_longest(module.entry.parameters, given) if op and value is None]
-    check_memory(sum(_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
-    arguments, literals = complete_arguments(module, given), made_up_constants(module)
-    made_up = what_is_made_up(compilation, given)
-    bound = BoundModule(with_literals(module, literals), conform(module, arguments), compilation.options, made_up)
+    missing = [op for op, value in zip_longest(module.entry.parameters, arguments) if op and value is None]
+    check_memory(sum(static_bytes(op.shape) for op in [*missing, *left_out_constants(module)]))
+    values, made_up = complete(compilation, arguments)
+    whole = with_literals(module, made_up_constants(module))
+    bound = BoundModule(whole, conform(module, values), compilation.options, made_up)
     is_coarser = compilation.record.traits.has_own_arithmetic
     return replace(bound, arithmetic=Arithmetic.of_xla(compilation.targets[0])) if is_coarser else bound
 
 
-def bind_runnable(compilation: Compilation, given: Sequence[Any], part: Module | None = None) -> BoundModule:
+def bind_runnable(compilation: Compilation, arguments: Sequence[Any], part: Module | None = None) -> BoundModule:
     """Refuses first what the reference cannot run. `part` is all that will run, if that is not the whole input."""
     check_runnable(part or compilation.module, compilation.options)
-    return bind_module(compilation, given)
+    return bind_module(compilation, arguments)
 
 
 def run_compiled(compilation: Compilation, target: Target, arguments: Sequence[Value]) -> Value:
@@ -129,5 +127,5 @@ def run_compiled(compilation: Compilation, target: Target, arguments: Sequence[V
     return compilation.executable(target)(*arguments, outfeed=discard, made_up_constants=True)
 
 
-def _bytes(shape: Shape) -> int:
+def static_bytes(shape: Shape) -> int:
     return sum(size for leaf in leaves(shape) if isinstance(size := leaf.bytes, int))

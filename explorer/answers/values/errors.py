@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from explorer.answers.agreement import typical
+from explorer.answers.agreement import typical, unequal
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
-from explorer.answers.values.common import LocatedOp, made_up_note
-from explorer.answers.values.findings import keep
+from explorer.answers.values.findings import LocatedOp, keep
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
 from explorer.base.dtypes import Array
@@ -76,15 +76,9 @@ class Errors(Result):
         losing = [op for op in self.ops if op.lost]
         error = f"has a relative error of {self.result:.1e}" if self.result else "has no error"
         ranking = " These ops lose the most precision:" if losing else " No op loses precision."
-        table = table_of(losing[:_SHOWN])
+        head = f"Against a run in f64, the result {error}.{ranking}"
         more = f"and {len(losing) - _SHOWN:,} more that lose less" * (len(losing) > _SHOWN)
-        return [
-            f"Against a run in f64, the result {error}.{ranking}",
-            table,
-            more,
-            *self.notes,
-            made_up_note(self.made_up),
-        ]
+        return [head, table_of(losing[:_SHOWN]), more, *self.notes, *made_up_notes(self.made_up)]
 
 
 @dataclass(slots=True, eq=False)
@@ -126,12 +120,11 @@ def error_of(got: Array, want: Array) -> float:
     if got.dtype.kind in "biu" or not got.dtype.itemsize or not got.size:
         return 0.0
     got = widen(got)
-    unequal = (got != want) & ((got == got) | (want == want))
-    if not unequal.any():
+    if not (differs := unequal(got, want)).any():
         return 0.0
     sizes = np.abs(want)
     floor = typical(sizes) if sizes.size > 1 else 0.0
-    largest = float(np.max(np.abs(got - want) / np.maximum(sizes, floor), where=unequal, initial=0))
+    largest = float(np.max(np.abs(got - want) / np.maximum(sizes, floor), where=differs, initial=0))
     return largest if largest < 1 else 1.0
 
 

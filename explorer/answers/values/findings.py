@@ -1,16 +1,30 @@
-"""What the runs on a trace's own arguments have found, kept for its view, its report and its saved form."""
+"""What the answers about values find, and how a trace keeps that for its view, its report and its saved form."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from explorer.answers.exploration import Exploration
-from explorer.base.results import Result
+from explorer.base.results import HIDDEN, Result
 
 Topic = Literal["nan", "errors", "departure"]
 _PRIVATE = frozenset(["value", "operands", "got", "reference", "f64", "arrays", "code"])
+
+
+class LocatedOp(Result):
+    name: str
+    """The instruction's name in the input."""
+    computation: Annotated[str, HIDDEN]
+    """The computation that holds it."""
+    source: str
+    """The line of your Python that it comes from, such as "model.py:14", or ""."""
+
+
+def place_in_words(source: str, where: str) -> str:
+    """To follow an op's name, as in "log.1 at model.py:14, in iteration 3 of while.5"."""
+    return ",".join(filter(None, [source and f" at {source}", where and f" in {where}"]))
 
 
 class KeptFindings(dict[str, Any]):

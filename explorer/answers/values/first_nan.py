@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values import non_finite
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.bound_module import bind_runnable, run_compiled
-from explorer.answers.values.common import made_up_note, place_in_words
-from explorer.answers.values.findings import keep
+from explorer.answers.values.findings import keep, place_in_words
 from explorer.answers.values.non_finite import NonFinite, NonFiniteCount, NonFiniteOp, OperandOrigin, OperandRead
 from explorer.answers.values.walk import Progress, silent
 from explorer.base.results import Result, Rows
@@ -46,18 +46,15 @@ class FirstNan(Result):
     def sections(self) -> list[Section]:
         made = [found for found in (self.nan, self.inf) if found]
         shown = [section for found in made for section in _made_by(found)] or ["No op makes a NaN or an Inf."]
-        given = [(x.name, x.shape, f"{x.count:,} {_NAMES[x.kind]}", str(x.element)) for x in self.arguments]
-        in_result = [
-            f"{each.count:,} {_NAMES[kind]}, from {_origin(each.origin)}"
-            for kind, each in self.result.items()
-            if each.origin
-        ]
+        held = [(x.name, x.shape, f"{x.count:,} {_NAMES[x.kind]}", str(x.element)) for x in self.arguments]
+        origins = [(kind, each.count, each.origin) for kind, each in self.result.items() if each.origin]
+        in_result = [f"{count:,} {_NAMES[kind]}, from {_origin(origin)}" for kind, count, origin in origins]
         return [
             *shown,
-            Table(("argument", "shape", "already holds", "the first at"), given),
+            Table(("argument", "shape", "already holds", "the first at"), held),
             f"The result holds {', and '.join(in_result) or 'no NaN and no Inf'}.",
             *self.notes,
-            made_up_note(self.made_up),
+            *made_up_notes(self.made_up),
         ]
 
 

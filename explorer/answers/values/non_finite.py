@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from explorer.answers.values.bound_module import BoundModule
-from explorer.answers.values.common import LocatedOp
+from explorer.answers.values.findings import LocatedOp
 from explorer.answers.values.statistics import shown, statistics
 from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe
@@ -119,13 +119,13 @@ class NonFiniteSearch(Walk):
     def search(self) -> tuple[Rows[NonFiniteOp], dict[NonFinite, NonFiniteCount]]:
         """Runs the module. Gives what its arguments hold already, and what its result holds."""
         parameters = zip(self.bound.module.entry.parameters, self.bound.arguments)
-        arguments = [self._given(op, value, "argument") for op, value in parameters]
+        arguments = [self._marked_at_source(op, value, "argument") for op, value in parameters]
         results = flat(self.run(arguments))
         total = counts(tuple(leaf.array for leaf in results if leaf.origins))
         in_arguments = Rows(origin for leaf in flat(tuple(arguments)) for origin in leaf.origins.values())
         return in_arguments, {kind: NonFiniteCount(total[kind], self._earliest(results, kind)) for kind in _TESTS}
 
-    def _given(self, op: Instruction, value: Any, how: Provenance) -> Any:
+    def _marked_at_source(self, op: Instruction, value: Any, how: Provenance) -> Any:
         def mark(array: Array) -> _Marked:
             return _Marked(array, {kind: self._finding(op, kind, how, array, mask) for kind, mask in _masks(array)})
 
@@ -145,7 +145,7 @@ class NonFiniteSearch(Walk):
     def compute(self, op: Instruction, operands: Sequence[Any]) -> Any:
         value = self.machine.execute(op, each(lambda leaf: leaf.array, tuple(operands)))
         if op.opcode == "constant":
-            return self._given(op, value, "constant")
+            return self._marked_at_source(op, value, "constant")
         if op.opcode == "gather":
             self._note_stray(op, operands[0].array, operands[1].array)
         marked = each(_Marked, value)
@@ -185,9 +185,8 @@ class NonFiniteSearch(Walk):
             return np.asarray(np.isnan(array) if kind == "nan" else ~np.isfinite(array))
 
         def cleaned(leaf: _Marked) -> Array:
-            return (
-                np.where(excuses(leaf.array), np.ones((), leaf.array.dtype), leaf.array) if leaf in odd else leaf.array
-            )
+            array = leaf.array
+            return np.where(excuses(array), np.ones((), array.dtype), array) if leaf in odd else array
 
         odd = [leaf for leaf in flat(tuple(operands)) if "nan" in leaf.origins or kind in leaf.origins]
         if not odd:

@@ -62,18 +62,12 @@ class ReferenceRuns:
     @cached_property
     def _sizes(self) -> list[int]:
         arrays = (leaf for op in self.bound.module.instructions for leaf in leaves(op.shape))
-        return [
-            0,
-            *(
-                evaluate(leaf.size, self.bound.sizes)
-                for leaf in arrays
-                if variables(leaf.size) <= self.bound.sizes.keys()
-            ),
-        ]
+        known = self.bound.sizes
+        return [evaluate(leaf.size, known) for leaf in arrays if variables(leaf.size) <= known.keys()]
 
     def shaken(self, seed: int, sign: int, formula_only: bool = False) -> list[Array]:
         _ = self.reference  # it counts the loops' trips
-        check_memory(_BYTES_AN_ELEMENT * max(self._sizes), "the run in f64")
+        check_memory(_BYTES_AN_ELEMENT * max(self._sizes, default=0), "the run in f64")
         machine = ShakenMachine(self.bound, self._watching.trips, seed, sign, formula_only)
         return arrays_of(pick(reference.run(machine, machine.module, widen(tuple(self.bound.arguments))), self._picked))
 
@@ -136,10 +130,8 @@ def against_another(
     if any(runs.is_costly for runs in sides) and (plain := _plainly_right(results[1], results[0], doubts)):
         return plain | against_another(sides, results, {n: doubts[n] for n in doubts.keys() - plain})
     rulings = {}
-    if (
-        len({frozenset(x.dtype for x in arrays_of(tuple(runs.bound.arguments)) if _is_narrow(x)) for runs in sides})
-        == 1
-    ):
+    narrow = {frozenset(x.dtype for x in arrays_of(tuple(runs.bound.arguments)) if _is_narrow(x)) for runs in sides}
+    if len(narrow) == 1:
         gaps = {n: apart(*(_at(runs.in_f64[n], places) for runs in sides)) for n, places in doubts.items()}
         formulas = _settled({n: _Dispute(doubts[n], gap, gap) for n, gap in gaps.items()}, sides, formula_only=True)
         rulings = {number: ruling for number, ruling in formulas.items() if ruling.wrong.size}

@@ -60,16 +60,10 @@ class ShakenMachine(WideMachine):
         own = self._own[op]
         if op.opcode == "constant" and self._least_bits and self._gain and isinstance(own.shape, ArrayShape):
             return self._constant(np.asarray(super().execute(op, operands)), own.dtype)
-        if (
-            not self._gain
-            or op.opcode not in OPS
-            or not computes(op)
-            or op.opcode in _EXACT
-            or self.keeps_its_type(own)
-        ):
+        if not self._gain or op.opcode not in OPS or not computes(op) or op.opcode in _EXACT:
             return super().execute(op, operands)
         dtypes = [leaf.dtype for leaf in leaves(own.shape)]
-        if not any(dtype.is_float or dtype.is_complex for dtype in dtypes):
+        if self.keeps_its_type(own) or not any(dtype.is_float or dtype.is_complex for dtype in dtypes):
             return super().execute(op, operands)
         category = OPS[op.opcode].category
         if category == "elementwise":
@@ -191,9 +185,8 @@ class ShakenMachine(WideMachine):
 
     def _off_by(self, exact: Array, error: Array, draw: Callable[[Array], Array]) -> Array:
         """`draw` gives numbers between -1 and 1. Infinities and the signs of exact zeros stay."""
-        change = (
-            self._gain * error * (draw(exact.real) + 1j * draw(exact.imag) if np.iscomplexobj(exact) else draw(exact))
-        )
+        drawn = draw(exact.real) + 1j * draw(exact.imag) if np.iscomplexobj(exact) else draw(exact)
+        change = self._gain * error * drawn
         return np.where(np.isfinite(change) & (error > 0), exact + change, exact)
 
 

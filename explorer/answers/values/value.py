@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
-from explorer.answers.values.common import made_up_note, place_in_words
+from explorer.answers.values.findings import place_in_words
 from explorer.answers.values.statistics import Statistics, statistics
 from explorer.answers.values.walk import Progress, Walk, flat, silent
 from explorer.base.arrays import Value, copied
@@ -60,7 +61,7 @@ class OpValue(OpRun):
         head = f"{self.name}{place_in_words(self.source, self.where)}{runs}, in the stage {self.stage}:"
         arrays = arrays_in(self.array)
         elements = _corners(arrays[0]) if len(arrays) == 1 and arrays[0].size else []
-        return [head, *elements, table_of(self.statistics), made_up_note(self.made_up)]
+        return [head, *elements, table_of(self.statistics), *made_up_notes(self.made_up)]
 
 
 def arrays_in(value: Value) -> list[Array]:

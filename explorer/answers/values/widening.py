@@ -10,7 +10,7 @@ from explorer.answers.agreement import as_f64
 from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.walk import each
 from explorer.base.arrays import Value
-from explorer.base.dtypes import C128, F64, Array, DType
+from explorer.base.dtypes import C128, F64, DType
 from explorer.hlo.builder import edited
 from explorer.hlo.ir import Instruction
 from explorer.hlo.order import callees, needs_first
@@ -20,10 +20,7 @@ from explorer.reference.numbers import rounded
 
 
 def widen(value: Value) -> Any:
-    def one(array: Array) -> Array:
-        return array if array.dtype.kind in "biu" or not array.dtype.itemsize else as_f64(array)
-
-    return each(one, value)
+    return each(lambda x: x if x.dtype.kind in "biu" or not x.dtype.itemsize else as_f64(x), value)
 
 
 def _wide(dtype: DType) -> DType:

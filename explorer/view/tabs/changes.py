@@ -22,11 +22,7 @@ _MOST_GROUPS_STORED = 12
 _MOST_INSTRUCTIONS_FOR_CODE = 400
 
 
-class ShownTime(TypedDict):
-    low: float
-    median: float
-    high: float
-    runs: int
+class ShownTime(SideTimes):
     text: str
     range: str
 
@@ -35,8 +31,8 @@ class ShownSide(TypedDict):
     label: str
     kernels: int
     traffic: str
-    work: NotRequired[str]
-    note: NotRequired[str]
+    work: str
+    note: str
     peak: str
     time: ShownTime | None
 
@@ -45,7 +41,7 @@ class ShownKernels(TypedDict):
     names: list[str]
     flops: str
     bytes: str
-    note: NotRequired[str]  # why a figure is unknown, or else what was assumed
+    note: str  # why a figure is unknown, or else what was assumed
     seconds: str | None
 
 
@@ -136,9 +132,8 @@ def _kernels(side: KernelTotals) -> ShownKernels:
 def _time(times: SideTimes | None) -> ShownTime | None:
     if not times:
         return None
-    low, median, high = times.low, times.median, times.high
-    text, between = units.duration(median), f"{units.duration(low)} to {units.duration(high)}"
-    return {"low": low, "median": median, "high": high, "runs": times.runs, "text": text, "range": between}
+    between = f"{units.duration(times.low)} to {units.duration(times.high)}"
+    return ShownTime(**times, text=units.duration(times.median), range=between)
 
 
 def _diff(request: Request, stage: str, group: int | None) -> list[DiffLine | DiffGap | DiffNote]:

@@ -9,14 +9,15 @@ from explorer.answers.passes.diff import stage_before
 from explorer.answers.passes.history import all_changes
 from explorer.answers.passes.lookup import check_kernel, hlo_stages, kernels_with_ir, open_llvm_passes
 from explorer.answers.passes.timeline import PassSummary, hlo_timeline, llvm_timeline, size_of
-from explorer.base import units
 from explorer.base.errors import HloError
+from explorer.base.results import Result
 from explorer.hlo.ir import count_instructions
 from explorer.record.changes.diff_text import DiffMark, Row, diff_rows
 from explorer.record.changes.history import NamedOp
 from explorer.record.llvm_passes import LlvmPasses
 from explorer.record.record import Record
 from explorer.record.stage import Line
+from explorer.view.measured import Duration, duration
 from explorer.view.questions import Question, Request
 
 _WHOLE_LINES = 2000  # a longer diff is sent without its unchanged runs
@@ -27,11 +28,11 @@ _FEW_KERNELS = 4
 _STORED_CHARACTERS = 1_500_000
 
 
-class TimelineStep(TypedDict):
+class TimelineStep(Result):
     name: str
     unit: str  # the loop or function that it ran on, where that needs saying
     result: int | None  # the stage that an HLO pass made, or the place of an LLVM pass; null if it changed nothing
-    took: tuple[float, str] | None  # in seconds, and in words
+    took: Duration | None
     instructions: int | None  # null where the module cannot be read
     growth: int | None
 
@@ -79,10 +80,8 @@ class PackedDiffs(TypedDict):
 
 
 def _step(each: PassSummary, result: int | None, unit: str = "") -> TimelineStep:
-    took = None if each.seconds is None else (each.seconds, units.duration(each.seconds))
-    return TimelineStep(
-        name=each.name, unit=unit, result=result, took=took, instructions=each.instructions, growth=each.growth
-    )
+    took = None if each.seconds is None else duration(each.seconds)
+    return TimelineStep(each.name, unit, result, took, each.instructions, each.growth)
 
 
 def _is_quick(record: Record) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, cast
 
-from explorer.answers import variants
 from explorer.answers.editing.code import EDITED
 from explorer.answers.editing.edit import Language, editable, kernel_code, try_edit
 from explorer.answers.exploration import Exploration
@@ -69,7 +68,7 @@ def _describe(request: Request) -> WhatIfControls:
     try:
         controls = compilation.controls()
     except HloError as refusal:
-        raise _sentence(refusal) from None
+        raise HloError(f"{refusal.cause[0].upper()}{refusal.cause[1:]}. {refusal.hint}") from None
     compiled = [target for target in compilation.targets if target.is_compiled]
     kinds = {"", *("cpu" if target.on_cpu else "gpu" for target in compiled)}
     switches = {switch: value for switch, value in controls.switches.items() if switch.applies_to in kinds}
@@ -109,13 +108,9 @@ def _spelt(name: str, value: object) -> str:
     return repr(",".join(value) if isinstance(value, tuple) else value).replace("'", '"')
 
 
-def _sentence(error: HloError) -> HloError:
-    return HloError(f"{error.cause[0].upper()}{error.cause[1:]}. {error.hint}")
-
-
 def _change(request: Request, targets: list[str], options: Mapping[str, Setting | list[str]]) -> None:
     request.view.progress("Compiling again")
-    made = variants.variant(request.exploration, parse_targets(targets), options)
+    made = request.exploration.variant(parse_targets(targets), options)
     record = made.compilation.record
     if record.problems and not record.kernels and request.record.kernels:  # the view that works is worth more
         raise record.problems[0]

@@ -1162,7 +1162,7 @@ export interface TimelineStep {
   name: string;
   unit: string;
   result: number | null;
-  took: [number, string] | null;
+  took: Duration | null;
   instructions: number | null;
   growth: number | null;
 }

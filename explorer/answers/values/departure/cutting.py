@@ -42,19 +42,16 @@ def flattened(bound: BoundModule) -> BoundModule:
 
 def inside(bound: BoundModule, computation: Computation, argument: Value) -> BoundModule:
     """A loop's body or a branch, on its own."""
-    return replace(
-        bound, module=make_module(bound.module.name, computation, bound.module.attributes), arguments=[argument]
-    )
+    module = make_module(bound.module.name, computation, bound.module.attributes)
+    return replace(bound, module=module, arguments=[argument])
 
 
 def literals(computation: Computation) -> set[Instruction]:
     """Small constants, spread out or not. A cut keeps them, since compilers treat them unlike any other array."""
     found: set[Instruction] = set()
     for op in computation.instructions:
-        if op.opcode == "constant":
-            if sum(array.size for array in flat(op["literal"])) <= _LARGEST_LITERAL:
-                found.add(op)
-        elif op.opcode in _KEEP_A_LITERAL and found.issuperset(op.operands):
+        is_small = op.opcode == "constant" and sum(array.size for array in flat(op["literal"])) <= _LARGEST_LITERAL
+        if is_small or (op.opcode in _KEEP_A_LITERAL and found.issuperset(op.operands)):
             found.add(op)
     return found
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,13 +11,13 @@ from typing import Any
 
 from explorer.answers.agreement import GRAVEST_FIRST, Kind, Verdict, why_says_nothing
 from explorer.answers.exploration import Exploration
+from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.arithmetic import Arithmetic
 from explorer.answers.values.bound_module import BoundModule, bind_runnable, run_compiled
-from explorer.answers.values.common import LocatedOp, made_up_note
 from explorer.answers.values.departure import trials
 from explorer.answers.values.departure.cutting import cut, flattened
 from explorer.answers.values.departure.search import DepartingPiece, DepartureSearch
-from explorer.answers.values.findings import keep
+from explorer.answers.values.findings import LocatedOp, keep
 from explorer.answers.values.referee import ReferenceRuns
 from explorer.answers.values.walk import Progress, silent
 from explorer.base.arrays import Value, arrays_of
@@ -37,6 +36,7 @@ from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Kernel, Record
 from explorer.runtime.array_files import npz_of
 from explorer.runtime.cuda.discovery import why_no_gpu
+from explorer.sources.opened import has_jax
 
 _TARGETS = ("cpu", "sim", "cuda", "xla")
 _ANEW = "The code of this trace cannot run here. Its input was compiled anew, for this machine and with no options."
@@ -104,7 +104,7 @@ class FirstDeparture(Result):
             shown.append(Table(("element", self.target, "reference", "f64"), [row]))
         if self.departure:
             shown.append("departure.text and departure.arrays hold a module that shows it.")
-        return [*shown, *self.notes, made_up_note(self.made_up)]
+        return [*shown, *self.notes, *made_up_notes(self.made_up)]
 
 
 def first_departure(
@@ -144,7 +144,7 @@ def _own_targets(record: Record) -> list[str]:
 def targets_to_check(exploration: Exploration) -> list[str]:
     """Those that can run here, with the trace's own first."""
     compilation = exploration.compilation
-    can_run = {"cuda": not why_no_gpu(compilation.options), "xla": importlib.util.find_spec("jax")}
+    can_run = {"cuda": not why_no_gpu(compilation.options), "xla": has_jax()}
     own = (str(SIM) if Target.recorded(name).capability else name for name in _own_targets(compilation.record))
     return [name for name in dict.fromkeys([*own, *_TARGETS]) if name in _TARGETS and can_run.get(name, True)]
 
@@ -216,9 +216,8 @@ def _search(
         how = "to the last bit" if exact else "within the tolerance"
         return answer("agrees", f"The result of {target} agrees with the reference {how}.")
     search = DepartureSearch(compiler, exact, worst.kind != "departs", progress)
-    departure = (
-        search.find_for(bound, worst.array.output) if worst.kind == "noise" and not exact else search.find(bound)
-    )
+    is_noise = worst.kind == "noise" and not exact
+    departure = search.find_for(bound, worst.array.output) if is_noise else search.find(bound)
     if not departure:
         flat = flattened(bound)
         piece = cut(flat, flat.module.entry.instructions, [flat.module.entry.root])
@@ -287,7 +286,6 @@ def _kernel_of(departure: DepartingPiece, kernels: Sequence[Kernel]) -> str | No
     inner = [op for each in departure.op.called for op in each.instructions] if departure.op.opcode == "while" else []
     for op in [departure.op, *reversed(computed), *reversed(inner)]:
         own, *calls = (lineage.name for lineage in _path(op.lineage))
-        holders = [kernel for kernel in kernels if own in kernel.origins]
-        if holders:
+        if holders := [kernel for kernel in kernels if own in kernel.origins]:
             return max(holders, key=lambda kernel: len(kernel.origins.intersection(calls))).name
     return None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from explorer.answers.values.bound_module import BoundModule
+from explorer.answers.values.bound_module import BoundModule, static_bytes
 from explorer.answers.values.departure.cutting import cut, flattened, inside, literals, values_of
 from explorer.answers.values.departure.trials import CompileModule, Discrepancy, RunModule, differences, text_of
 from explorer.answers.values.referee import ReferenceRuns
@@ -79,13 +79,10 @@ class DepartureSearch:
         """Returning every value changes what is fused, so a suspect must also depart as the only result."""
         spread = {op for op in literals(bound.module.entry) if op.opcode != "convert"}
         shown = [op for op in ops if op not in spread and OPS[op.opcode].category != "structure"]
-        owners = [(op, leaf) for op in shown for leaf in leaves(op.shape)]
-        size = sum(size for _, leaf in owners if isinstance(size := leaf.bytes, int))
+        owners, size = [op for op in shown for _ in leaves(op.shape)], sum(static_bytes(op.shape) for op in shown)
         if not shown or len(shown) > _MOST_OPS_AT_ONCE or size > _MOST_BYTES_AT_ONCE:
             return []
-        suspects = list(
-            dict.fromkeys(owners[each.array.output][0] for each in self._differences(cut(bound, ops, shown)))
-        )
+        suspects = list(dict.fromkeys(owners[each.array.output] for each in self._differences(cut(bound, ops, shown))))
         return next(([op] for op in suspects[:_MOST_SUSPECTS] if self._departs(bound, ops, [op])), [])
 
     def _first_that_lasts(self, bound: BoundModule, ops: list[Instruction]) -> list[Instruction]:
@@ -158,11 +155,8 @@ class DepartureSearch:
             got = (run or self._compile(piece.module))(piece.arguments)
         except HloError as error:
             raise HloError(f"a part of the module could not run on its own: {error.cause}", hint=error.hint) from None
-        return [
-            each
-            for each in differences(ReferenceRuns(piece), got, self._exact)
-            if self._with_noise or each.kind == "departs"
-        ]
+        found = differences(ReferenceRuns(piece), got, self._exact)
+        return [each for each in found if self._with_noise or each.kind == "departs"]
 
 
 def _placed(found: DepartingPiece | None, where: str) -> DepartingPiece | None:

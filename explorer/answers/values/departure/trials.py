@@ -19,6 +19,7 @@ from explorer.base.targets import Target
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.hlo.ir import Module, module_lines
 from explorer.hlo.shapes import leaves
+from explorer.runtime.executable import discard
 from explorer.xla import jaxlib_api
 from explorer.xla.compiling import CompileJob
 from explorer.xla.remote import build_in_worker
@@ -34,7 +35,7 @@ def text_of(module: Module) -> str:
 def compile_with_ours(target: Target, options: Options) -> CompileModule:
     def compile(module: Module) -> RunModule:
         executable = ExplorerCompilation(module, [target], options).executable(target)
-        return lambda arguments: executable(*arguments, outfeed=lambda _: None)
+        return lambda arguments: executable(*arguments, outfeed=discard)
 
     return compile
 

@@ -1,4 +1,4 @@
-// The switches of the compiler. explorer/answers/variants.py describes them.
+// The switches of the compiler. explorer/runtime/controls.py describes them.
 
 import { type Child, fill, h } from "../../common/dom";
 import type { Setting, WhatIfControls } from "../../data/generated";
