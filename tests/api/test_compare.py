@@ -35,6 +35,12 @@ def on_cpu(text, **options):
     return explorer.explore(text, target="cpu", **options)
 
 
+def test_what_xla_compiled_is_compared_whatever_our_verifier_says():
+    trace = explorer.explore(jnp.tanh, np.ones(4, np.float32))
+    trace.module.problems.append(explorer.HloError("an op that only a later XLA knows"))
+    assert explorer.compare(trace, trace).results()["summary"] == "b agrees with a exactly"
+
+
 def test_renaming_is_no_difference():
     found = explorer.compare(on_cpu(TWO_SUMS), on_cpu(RENAMED))
     assert [found.diff(stage) for stage in ("input", "fusion", "llvm", "asm")] == [""] * 4

@@ -126,10 +126,8 @@ class Pair:
     @cached_property
     def times(self) -> ComparedTimes:
         """A side that cannot run stands on the times that were saved with it."""
-        sides = zip(NAMES, self.sides, self._runs)
-        return compare_times(
-            [Contestant(name, x.compilation, run, x.measurements.get("timing")) for name, x, run in sides]
-        )
+        saved = [side.measurements.get("timing") for side in self.sides]
+        return compare_times(list(map(Contestant, NAMES, (side.compilation for side in self.sides), self._runs, saved)))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -145,9 +143,8 @@ class Pair:
             return _not_compared("a and b take different arguments")
         pairs, doubt, gap = pairing.paired_results(*self._programs)
         if pairs is None:
-            return Verdict.of(
-                "departs", f"b differs from a: it returns {counted(len(second), 'array')}, not {len(first)}"
-            )
+            why = f"it returns {counted(len(second), 'array')}, not {len(first)}"
+            return Verdict.of("departs", f"b differs from a: {why}")
         verdict = compare_runs([side.compilation for side in self.sides], [a, b], pairs)
         if why := (doubt or self._why_other_constants() if verdict.agrees is False else gap if verdict.agrees else ""):
             return _not_compared(why)
@@ -170,37 +167,36 @@ class Pair:
         return pairing.shared_parameters(*self._programs) if is_alike else None
 
     def _why_no_run(self, k: int) -> HloError | None:
+        """What XLA has compiled can run, whatever our verifier says."""
         compilation = self.sides[k].compilation
-        return compilation.why_no_run or next(iter(compilation.module.problems), None)
+        problems = [] if self.records[k].traits.is_read_from_dumps else compilation.module.problems
+        return compilation.why_no_run or next(iter(problems), None)
 
     @cached_property
     def _runs(self) -> list[Run | HloError]:
         """Each keeps its own arguments. What one lacks it takes from the other, be that given or made up."""
         (a, b), shared = self.sides, self._shared or {}
-        first = self._run(
-            0,
-            _filled(a, {j: k for k, j in shared.items()}, b.arguments),
-            Partner(b.compilation.module, shared) if shared else None,
-        )
-        given = _filled(b, shared, a.arguments)
+        partner = Partner(b.compilation.module, shared) if shared else None
+        first = self._run(0, _filled(a, {j: k for k, j in shared.items()}, b.arguments), partner)
+        known = _filled(b, shared, a.arguments)
         if self._shared is None or not isinstance(first, Run):
-            return [first, self._run(1, given)]
+            return [first, self._run(1, known)]
         arguments, module = _filled(b, shared, first.arguments), b.compilation.module
         # With a's seed, an argument that only b reads could equal one that only a reads.
         only_its_own = [op for op, argument in zip(module.entry.parameters, arguments) if argument is None]
         for op, value in zip(only_its_own, MadeUpData(module).arguments(only_its_own, SEED + 1)):
             arguments[op["number"]] = value
         second = self._run(1, arguments)
-        made_up = what_is_made_up(b.compilation, given)
+        made_up = what_is_made_up(b.compilation, known)
         return [first, replace(second, made_up=made_up) if isinstance(second, Run) else second]
 
-    def _run(self, k: int, given: Sequence[Any], partner: Partner | None = None) -> Run | HloError:
+    def _run(self, k: int, known: Sequence[Any], partner: Partner | None = None) -> Run | HloError:
         """What is made up suits the `partner` too."""
         compilation, target = self.sides[k].compilation, self.targets[0][k]
         if why := self._why_no_run(k):
             return why
         try:
-            arguments = complete(compilation, given, partner)
+            arguments = complete(compilation, known, partner)
             return first_run(compilation, or_simulator(compilation, Target.recorded(target)), arguments)
         except HloError as error:
             return error
