@@ -21,6 +21,8 @@ MAX_BYTES = 1 << 30
 _LONGEST_PATH = 4096
 _FILE_NAME = re.compile(r"(?!HloModule |\.version )[^={}]*(?:[/\\][^={}/\\]*|\.\w{1,9})")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
+# The folder is read-only, the file is another user's, it is mounted there, or the system has no owners.
+_CANNOT_SWAP = errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL
 _NOT_TEXT = (
     "If it is text, save it as UTF-8. If it is packed, unpack it."
     " If it is a binary proto, dump it with --xla_dump_hlo_as_text."
@@ -122,17 +124,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             try:
                 _swap_in(path.resolve(), data, found)
             except OSError as error:
-                # The folder is read-only, the file is another user's, it is mounted there, or the system has no owners.
-                refusals = (
-                    errno.EACCES,
-                    errno.EPERM,
-                    errno.EROFS,
-                    errno.EBUSY,
-                    errno.ENOTSUP,
-                    errno.ENOSYS,
-                    errno.EINVAL,
-                )
-                if error.errno not in refusals:
+                if error.errno not in _CANNOT_SWAP:
                     raise
                 _write_over(path, data)
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from operator import attrgetter
+
+from explorer.base.graphs import reachable
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -26,13 +29,7 @@ class Lineage:
 
     def ancestors(self) -> list[Lineage]:
         """This lineage and all that it descends from."""
-        found, seen = [self], {self}
-        for node in found:
-            for parent in node.parents:
-                if parent not in seen:
-                    seen.add(parent)
-                    found.append(parent)
-        return found
+        return reachable([self], attrgetter("parents"))
 
     def __repr__(self) -> str:
         return f"Lineage({self.name})"

@@ -33,11 +33,8 @@ def counted(count: Dim, noun: str) -> str:
 def bandwidth(bytes_a_second: float) -> str:
     """Always in GB/s, so that a column of them compares at a glance."""
     giga = bytes_a_second / 1e9
-    return (
-        f"{giga:,.0f} GB/s"
-        if giga >= 99.95
-        else f"{np.format_float_positional(giga, 3, fractional=False, trim='-')} GB/s"
-    )
+    figure = f"{giga:,.0f}" if giga >= 99.95 else np.format_float_positional(giga, 3, fractional=False, trim="-")
+    return f"{figure} GB/s"
 
 
 def duration(seconds: float) -> str:

@@ -30,13 +30,9 @@ def owner(sites: Sequence[StoreSite], position: int) -> dict[str, int] | None:
     for site in sites:
         values = [int(evaluate(counter.value, [position])) for counter in site.counters]
         in_loops = all(0 <= value < evaluate(c.extent, values) for c, value in zip(site.counters, values))
-        if (
-            in_loops
-            and evaluate(site.offset, values) == position
-            and all(evaluate(c, values) > 0 for c in site.conditions)
-        ):
-            found = {
-                "lane" if c.kind == "vector" else c.kind: v for c, v in zip(site.counters, values) if c.kind in PARALLEL
-            }
+        is_there = in_loops and evaluate(site.offset, values) == position
+        if is_there and all(evaluate(condition, values) > 0 for condition in site.conditions):
+            parallel = ((c.kind, value) for c, value in zip(site.counters, values) if c.kind in PARALLEL)
+            found = {"lane" if kind == "vector" else kind: value for kind, value in parallel}
             return found if "block" in found else {"task": 0, **found}
     return None

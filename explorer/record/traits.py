@@ -36,9 +36,8 @@ _XLA = Traits(
     has_own_arithmetic=True,
     is_read_from_dumps=True,
 )
-_BY_NAME = {"explorer": _EXPLORER, "xla": _XLA}
 
 
 def traits_of(compiler: str) -> Traits:
     """By name, since that is all that a saved trace holds."""
-    return _BY_NAME.get(compiler, _EXPLORER)
+    return _XLA if compiler == "xla" else _EXPLORER

@@ -18,6 +18,7 @@ def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], host
     """Run the op on the arrays of its operands, and leave its results in `writes`."""
     operands, like = nest(TupleShape(tuple(x.shape for x in op.operands)), iter(reads)), nest(op.shape, iter(writes))
     assert isinstance(operands, tuple)
+    made: list[Array] = []
     match op.opcode:
         case "custom-call":
             made = arrays_of(host_io.custom_call(op["custom_call_target"], operands, like))
@@ -26,14 +27,12 @@ def serve(op: Instruction, reads: Sequence[Array], writes: Sequence[Array], host
             made = arrays_of(host_io.infeed(like[0]))
         case "outfeed":
             host_io.outfeed(operands[0])
-            made = []
         case "replica-id":
             made = [np.asarray(host_io.replica)]
         case "rng-get-and-update-state":
             made = [host_io.fresh_seed()]
         case _:
             transform(op, reads[0], writes[0])
-            made = []
     for target, array in zip(writes, made):
         if target.nbytes:
             target[...] = array

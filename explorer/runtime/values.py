@@ -10,6 +10,7 @@ import numpy as np
 from explorer.base.arrays import Value, as_array, describe, in_native_order, is_tensor, token
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError
+from explorer.base.units import counted
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import ArrayShape, Shape
 from explorer.system.free_memory import check_memory
@@ -23,8 +24,7 @@ def conform(module: Module, arguments: Sequence[Any], adopt: Adopt | None = None
     parameters = module.entry.parameters
     if len(arguments) != len(parameters):
         wanted = ", ".join(f"{op.name}: {op.shape}" for op in parameters[:12]) + ", …" * (len(parameters) > 12)
-        plural = "" if len(parameters) == 1 else "s"
-        raise HloError(f"{module.name} takes {len(parameters)} argument{plural} ({wanted}), not {len(arguments)}")
+        raise HloError(f"{module.name} takes {counted(len(parameters), 'argument')} ({wanted}), not {len(arguments)}")
     return [_conform(op, op.shape, given, adopt) for op, given in zip(parameters, arguments)]
 
 

@@ -92,7 +92,7 @@ class Worker:
                     if time.monotonic() > deadline:
                         raise TimeoutError
             reply = pickle.load(self._replies)
-        self._heard = os.fstat(self._printed.fileno()).st_size
+        self._heard = self._printed_bytes()
         if isinstance(reply, HloError):
             raise reply
         return reply

@@ -74,10 +74,8 @@ def lowered(
     all_options = jaxlib_api.options_of(stage) | dict(options)
     complete(record, CompileJob(stablehlo, False, target, all_options))
     # What JAX lowered for one platform serves no other.
-    again = Recompiler(
-        partial(lowered, stage, stablehlo, module, source_stages),
-        [*map(Target.recorded, record.targets), *gpu_targets.TARGETS],
-    )
+    targets = [*map(Target.recorded, record.targets), *gpu_targets.TARGETS]
+    again = Recompiler(partial(lowered, stage, stablehlo, module, source_stages), targets)
     return XlaCompilation(_described(record, all_options), runs, options, again)
 
 

@@ -123,12 +123,6 @@ def default_platform() -> str:
     return "cuda" if platform == "gpu" else str(platform)
 
 
-def _compile_options(settings: Mapping[str, Any]) -> Any:
-    options = _find("jax._src.lib", "xla_client.CompileOptions")()
-    options.env_option_overrides = list(settings.items())
-    return options
-
-
 def partitions_of(text: str) -> int:
     """The number of devices that the head of this HLO or StableHLO names."""
     found = _PARTITIONS.search(text)
@@ -137,7 +131,8 @@ def partitions_of(text: str) -> int:
 
 def _partitioning(program: str | bytes, settings: Mapping[str, Any], partitions: int) -> Any:
     """Options to partition it as JAX would: XLA chooses only the shardings that it leaves open."""
-    options = _compile_options(settings)
+    options = _find("jax._src.lib", "xla_client.CompileOptions")()
+    options.env_option_overrides = list(settings.items())
     building = options.executable_build_options
     if partitions == 1:
         if isinstance(program, str):  # its shardings are over one device, and have to go all the same
@@ -239,10 +234,10 @@ def kept_arguments(stage: Any) -> list[int]:
     """Which leaves of the arguments of a Lowered, Compiled or Exported its module has parameters for."""
     if isinstance(stage, jax().export.Exported):
         return list(stage.module_kept_var_idx)
-    is_lowered = isinstance(stage, jax().stages.Lowered)
-    kept = (
-        _of(stage, "_lowering.compile_args")["kept_var_idx"] if is_lowered else _of(stage, "_executable._kept_var_idx")
-    )
+    if isinstance(stage, jax().stages.Lowered):
+        kept = _of(stage, "_lowering.compile_args")["kept_var_idx"]
+    else:
+        kept = _of(stage, "_executable._kept_var_idx")
     hoisted = len(hoisted_constants(stage))
     return sorted(k - hoisted for k in kept if k >= hoisted)
 

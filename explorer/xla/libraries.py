@@ -10,7 +10,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,8 +48,7 @@ def inner_arguments(wrapper: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     echoing, is_nnx = copy.copy(wrapper), is_nnx_jit(wrapper)
     object.__setattr__(echoing, "jitted_fn" if is_nnx else "_cached", _ECHO)
     if is_nnx:
-        handed: Arguments = echoing.lower(*args, **kwargs).lowered
-        return handed
+        return cast(Arguments, echoing.lower(*args, **kwargs).lowered)
     return _through_equinox(lambda args, kwargs: echoing.lower(*args, **kwargs).lowered, args, kwargs)
 
 
@@ -64,8 +63,7 @@ def _through_equinox(prepare: Callable[..., Arguments], args: Sequence[Any], kwa
         return array
 
     given = jax.tree.map(disguised, (tuple(args), dict(kwargs)))
-    handed: Arguments = jax.tree.map(lambda leaf: shapes.get(id(leaf), leaf), prepare(*given))
-    return handed
+    return cast(Arguments, jax.tree.map(lambda leaf: shapes.get(id(leaf), leaf), prepare(*given)))
 
 
 def inner_stage(value: Any) -> Any:

@@ -42,8 +42,7 @@ def build_compiled(compiled: Any, folder: str) -> Built:
 
 
 def _calls_only_xla(module: Module) -> bool:
-    ops = module.instructions
-    targets = {op["custom_call_target"] for op in ops if op.opcode == "custom-call"}
+    targets = {op["custom_call_target"] for op in module.instructions if op.opcode == "custom-call"}
     return all(target.startswith(("lapack_", "xla.sdy.")) for target in targets - _XLAS_OWN)
 
 

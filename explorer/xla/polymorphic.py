@@ -228,9 +228,7 @@ class _Translator:
         """A computation of one tuple, and the tuple's elements. What stays the same can still give a size."""
         b = Builder(name)
         elements = _elements(b, b.parameter(state.shape))
-        self.sizes.same_as.update(
-            {inner: outer for inner, outer, same in zip(elements, state.operands, unchanged) if same}
-        )
+        self.sizes.same_as |= {inner: outer for inner, outer, same in zip(elements, state.operands, unchanged) if same}
         return b, elements
 
     def _while(self, b: Builder, op: Any, operands: list[Instruction], captured: Values) -> list[Instruction]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from explorer.base.symbolic.expr import Binary, Dim, Expr, floor_div, modulo, polynomial, remembered, terms_of
 
@@ -54,34 +54,28 @@ def reshape_index(index: Sequence[Dim], dims: Sequence[Dim], new_dims: Sequence[
 @remembered
 def recombine(value: Dim) -> Dim:
     """Join the digits of a split index again: (i // 8)*8 + i % 8 is i."""
-    while isinstance(value, Expr):
-        joined = next(filter(lambda result: result is not None, _joins(value)), None)
-        if joined is None:
-            break
+    while isinstance(value, Expr) and (joined := next(_joins(value), None)) is not None:
         value = joined
     return value
 
 
-def _joins(value: Expr) -> list[Dim | None]:
+def _joins(value: Expr) -> Iterator[Dim]:
+    """`value` with the term `scale * digit` and the digit above it made one, wherever that digit is there."""
     remainders = [
         (atom, polynomial([(monomial[:k] + monomial[k + 1 :], coefficient)]))
         for monomial, coefficient in value.terms.items()
         for k, atom in enumerate(monomial)
         if isinstance(atom, Binary) and atom.op == "%"
     ]
-    return [_join(value, atom, scale, [other.right for other, _ in remainders]) for atom, scale in remainders]
-
-
-def _join(value: Expr, digit: Binary, scale: Dim, moduli: list[Dim]) -> Dim | None:
-    """`value` with the term `scale * digit` and the digit above it made one, if that digit is there."""
-    for above, modulus in itertools.product(_quotients(digit.left, digit.right), (None, *moduli)):
-        upper = (above if modulus is None else modulo(above, modulus)) * digit.right * scale
-        if isinstance(upper, Expr) and all(value.terms.get(m) == c for m, c in upper.terms.items()):
-            both = digit.left if modulus is None else modulo(digit.left, digit.right * modulus)
-            joined = value - upper + (both - digit.expr) * scale
-            if divisions(joined) < divisions(value):
-                return joined
-    return None
+    moduli = [None, *(digit.right for digit, _ in remainders)]
+    for digit, scale in remainders:
+        for above, modulus in itertools.product(_quotients(digit.left, digit.right), moduli):
+            upper = (above if modulus is None else modulo(above, modulus)) * digit.right * scale
+            if isinstance(upper, Expr) and all(value.terms.get(m) == c for m, c in upper.terms.items()):
+                both = digit.left if modulus is None else modulo(digit.left, digit.right * modulus)
+                joined = value - upper + (both - digit.expr) * scale
+                if divisions(joined) < divisions(value):
+                    yield joined
 
 
 def _quotients(value: Dim, divisor: Dim) -> list[Dim]:

@@ -6,10 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
 from explorer.hlo import metadata
-from explorer.hlo.ir import TABLES, Computation, Instruction, Module
+from explorer.hlo.ir import TABLES, Instruction, Module
 from explorer.hlo.metadata import Frame
+from explorer.hlo.order import callees
 from explorer.hlo.scanner import quote, unquote
 from explorer.record.python.excerpts import excerpts
 from explorer.record.python.files import as_cell, as_library, is_cell, traced_text
@@ -97,13 +99,8 @@ def mark_files(module: Module, python: Sequence[Line]) -> None:
             rows[number] = quote(as_cell(name))
 
 
-def _with_callees(ops: Iterable[Instruction]) -> tuple[Lineage, ...]:
+def _with_callees(ops: Sequence[Instruction]) -> tuple[Lineage, ...]:
     """What a jitted function or a loop's body holds was made under the line that calls it, too."""
-    found = list(ops)
-    seen: set[Computation] = set()
-    for op in found:
-        for callee in op.called:
-            if callee not in seen:
-                seen.add(callee)
-                found += [inner for inner in callee.instructions if inner.opcode != "parameter"]
-    return tuple(dict.fromkeys(op.lineage for op in found))
+    called = reachable((callee for op in ops for callee in op.called), callees)
+    inner = (op for computation in called for op in computation.instructions if op.opcode != "parameter")
+    return tuple(dict.fromkeys(op.lineage for op in (*ops, *inner)))

@@ -158,11 +158,9 @@ class UserLines:
 
 
 def _merged(all_lines: Iterable[Lines]) -> Lines:
-    sources: dict[str, None] = {}
-    places: dict[str, None] = {}
-    for lines in dict.fromkeys(all_lines):
-        sources.update(dict.fromkeys(lines.sources))
-        places.update(dict.fromkeys(lines.places))
+    distinct = dict.fromkeys(all_lines)
+    sources = dict.fromkeys(source for lines in distinct for source in lines.sources)
+    places = dict.fromkeys(place for lines in distinct for place in lines.places)
     return Lines(tuple(sources), tuple(sources | places))
 
 

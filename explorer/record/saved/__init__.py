@@ -180,10 +180,8 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise HloError(f"{path.name} is not JSON, or has been cut off", hint=str(error)) from None
     if not isinstance(whole, dict) or whole.get("format") != FORMAT or type(whole.get("version")) not in (int, float):
         raise HloError(f"{path.name} is not a saved trace", hint='trace.save("x.json") writes one.')
-    if whole["version"] > VERSION:
-        cause = (
-            f"{path.name} has version {whole['version']} of the trace format, and this release reads up to {VERSION}"
-        )
+    if (version := whole["version"]) > VERSION:
+        cause = f"{path.name} has version {version} of the trace format, and this release reads up to {VERSION}"
         raise HloError(cause, hint="Upgrade hlo-explorer to open it.")
     return whole
 
@@ -236,10 +234,10 @@ def _body(
 
 def _record(body: _Body, module: Module, path: Path) -> Record:
     def stage(saved: _Stage) -> Stage:
-        if saved.kind == "python" and (lines := saved.lines.value) and not any(line.place for line in lines):
-            saved.lines.value = list(with_places(lines))
-        if saved.kind == "python":
-            mark_files(module, saved.lines.value or ())
+        if saved.kind == "python" and (lines := saved.lines.value):
+            if not any(line.place for line in lines):
+                lines = saved.lines.value = list(with_places(lines))
+            mark_files(module, lines)
         read = cache(partial(_module, saved, path))
         own = module if saved.name == "input" else None if saved.kind != "hlo" else read if saved.is_lazy else read()
         return Stage(saved.name, saved.kind, saved.target, saved.lines.get, own, saved.rewrites, saved.seconds)
@@ -250,9 +248,8 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
 
     hlo = {saved.name for saved in body.stages if saved.kind == "hlo"}
     soundness.require(hlo >= {"input", *filter(None, (run.stage for run in body.passes))}, "a stage of HLO is missing")
-    for memory in body.memory.values():
-        if memory.value:
-            soundness.check_memory(memory.value)
+    for memory in (part.value for part in body.memory.values() if part.value):
+        soundness.check_memory(memory)
     for passes in (part.value for parts in body.llvm_passes.values() for part in parts.values() if part.value):
         soundness.check_llvm_passes(passes)
     return Record(

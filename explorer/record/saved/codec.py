@@ -21,6 +21,7 @@ from explorer.record.measurements import SweepPoint
 from explorer.record.stage import Line, SourcePlace
 
 _MOST_TERMS = 64
+_LEFT_OFF: list[Any] = [None, False, False, (), None]  # what a line's row may lack, after its text and lineage
 
 
 class Codec:
@@ -38,7 +39,7 @@ class Codec:
         converter.register_unstructure_hook(Lineage, self._number)
         converter.register_structure_hook(Lineage, lambda number, _: self._lineages[number])
         converter.register_unstructure_hook_func(lambda kind: kind is Line, self._line_row)
-        converter.register_structure_hook_func(lambda kind: kind is Line, lambda row, _: self._line(*row))
+        converter.register_structure_hook_func(lambda kind: kind is Line, lambda row, _: self._line(row))
         converter.register_unstructure_hook_func(_holds_dim, _dim_tree)
         converter.register_structure_hook_func(_holds_dim, self._optional_dim)
 
@@ -64,22 +65,13 @@ class Codec:
             row.pop()
         return row
 
-    def _line(
-        self,
-        text: Any,
-        number: Any,
-        kernel: Any = None,
-        noise: Any = 0,
-        inferred: Any = 0,
-        members: Any = (),
-        place: Any = None,
-    ) -> Line:
+    def _line(self, row: list[Any]) -> Line:
+        text, number, kernel, noise, inferred, members, place = row + _LEFT_OFF[len(row) - 2 :]
         lineage = None if number is None else self._lineages[number]
         found = tuple(self._lineages[member] for member in members)
         at = None if place is None else SourcePlace(_text(place[0]), int(place[1]), _text(place[2]))
-        return Line(
-            _text(text), lineage, None if kernel is None else _text(kernel), bool(noise), bool(inferred), found, at
-        )
+        kernel = None if kernel is None else _text(kernel)
+        return Line(_text(text), lineage, kernel, bool(noise), bool(inferred), found, at)
 
     def _optional_dim(self, tree: Any, kind: Any) -> Any:
         return None if tree is None and NoneType in get_args(kind) else self._dim(tree)

@@ -32,9 +32,8 @@ def check_llvm_passes(passes: LlvmPasses) -> None:
 
 def check_measurements(measured: Measurements, sizes: set[str]) -> None:
     """`sizes` are those that the kernels' costs depend on."""
-    require(
-        all(len(pair) == 2 for pair in measured.get("llvm_passes", ())), "an opened kernel needs a target and a name"
-    )
+    opened = measured.get("llvm_passes", ())
+    require(all(len(pair) == 2 for pair in opened), "an opened kernel needs a target and a name")
     _check_finding(measured.get("values"), 0)
     if timing := measured.get("timing"):
         require(timing["seconds"], "the timing has no runs")
@@ -42,9 +41,8 @@ def check_measurements(measured: Measurements, sizes: set[str]) -> None:
         require(sizes <= timing["sizes"].keys() or not timing["kernels"], "the timing lacks a run-time size")
         if peak := timing["peak"]:
             require(peak.keys() <= Peak.__annotations__.keys(), "the peak has an unknown field")
-            require(
-                peak["copies"] and all(len(c) == 2 and min(c) > 0 for c in peak["copies"]), "the peak has no bandwidth"
-            )
+            copies = peak["copies"]
+            require(copies and all(len(copy) == 2 and min(copy) > 0 for copy in copies), "the peak has no bandwidth")
 
 
 def _check_finding(found: Any, depth: int) -> None:

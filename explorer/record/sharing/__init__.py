@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 from explorer.base.errors import HloError, showable
 from explorer.hlo import metadata
@@ -21,15 +21,10 @@ from explorer.record.measurements import Measurements
 from explorer.record.python.files import without_folder
 from explorer.record.python.source import python_stage
 from explorer.record.record import Record
+from explorer.record.sharing import literals
 from explorer.record.sharing.constants import Constants
 from explorer.record.sharing.listings import Listings
-from explorer.record.sharing.literals import (
-    FREE_ATTRIBUTES,
-    without_lists,
-    without_literals,
-    without_payload,
-    without_payloads,
-)
+from explorer.record.sharing.literals import without_literals
 from explorer.record.sharing.modules import stripped
 from explorer.record.sharing.paths import shorten_paths
 from explorer.record.stage import Line, Stage
@@ -49,13 +44,13 @@ def for_sharing(record: Record, **kept: Any) -> Record:
 def shared_message(message: str, paths: bool = False, values: bool = False) -> str:
     """For words that may quote any piece of a module."""
     message = _shared_text(message, paths, values)
-    return message if values else without_lists(message)
+    return message if values else literals.without_lists(message)
 
 
 def _shared_text(text: str, paths: bool, values: bool) -> str:
     text = text if paths else shorten_paths(text)
     text = text if values else without_literals(text)
-    return text if paths and values else without_payloads(text, values)
+    return text if paths and values else literals.without_payloads(text, values)
 
 
 def _with_texts(document: Any, text: Callable[[str], str], values: bool) -> Any:
@@ -125,8 +120,7 @@ class Gate:
         """They were made of the whole module, and may hold a piece of it."""
         if not self._values:
             taken = _with_texts(taken, partial(without_literals, is_code=self._constants.is_code), self._values)
-        shared: Measurements = self.document(taken)
-        return shared.copy()
+        return cast(Measurements, self.document(taken))
 
     def _module(self, module: Module) -> Module:
         if module not in self._modules:
@@ -159,11 +153,11 @@ class Gate:
         else:
             text = self._listings.without_data(line, stage.kind) if self._has_data else line.text
         text = self._shortened(text)
-        return without_payloads(text, self._values) if stage.kind in ("hlo", "mlir", "buffers") else text
+        return literals.without_payloads(text, self._values) if stage.kind in ("hlo", "mlir", "buffers") else text
 
     def _attribute(self, name: str, text: str) -> str:
         text = _shared_text(text, self._paths, self._values)
-        return without_payload(text, self._values) if name in FREE_ATTRIBUTES else text
+        return literals.without_payload(text, self._values) if name in literals.FREE_ATTRIBUTES else text
 
     def _shortened(self, text: str) -> str:
         if self._paths or ("/" not in text and "\\" not in text):

@@ -174,9 +174,8 @@ class _CountingHost:
             if fault.kind == "budget":
                 raise over_budget from None
             if is_guess:
-                raise _Stop(
-                    f"{kernel.name} cannot run on the incomplete data that sampling left ({fault.kind})"
-                ) from None
+                reason = f"{kernel.name} cannot run on the incomplete data that sampling left ({fault.kind})"
+                raise _Stop(reason) from None
             raise
         _, profile = self._device.profiles.popitem()
         for number, counters in profile.lines.items():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from explorer.base.arrays import in_native_order
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 
@@ -82,8 +83,7 @@ def typed_arguments(arguments: Sequence[Argument]) -> list[np.generic]:
 
 
 def bytes_to_send(array: Array) -> Array:
-    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+    return np.ascontiguousarray(array, in_native_order(array.dtype)).reshape(-1).view(np.uint8)
 
 
 def bytes_to_fill(array: Array) -> Array:

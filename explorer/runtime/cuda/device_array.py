@@ -125,9 +125,8 @@ def _from_dlpack(array: Any) -> DeviceArray | None:
         return None
     dtype = np.dtype(element)
     strides = tuple(step * dtype.itemsize for step in tensor.strides[: tensor.ndim]) if tensor.strides else None
-    return DeviceArray(
-        tensor.data + tensor.byte_offset, tuple(tensor.shape[: tensor.ndim]), dtype, strides, None, capsule
-    )
+    address, shape = tensor.data + tensor.byte_offset, tuple(tensor.shape[: tensor.ndim])
+    return DeviceArray(address, shape, dtype, strides, None, capsule)
 
 
 def _tensor_in(capsule: object) -> _DLTensor:

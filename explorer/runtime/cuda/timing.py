@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from explorer.base.dtypes import Array
 from explorer.base.symbolic import evaluate
 from explorer.hlo.shapes import nest
 from explorer.runtime.cuda.device import Device, Event, Kernel, KernelCall
-from explorer.runtime.cuda.program import BufferView, DeviceFunction, DeviceKernel, HostStep
+from explorer.runtime.cuda.program import DeviceFunction, DeviceKernel
 from explorer.runtime.cuda.runner import DeviceCall, DeviceRunner
 from explorer.runtime.cuda.work import DeviceLaunch, Repeat, Work, tally
 from explorer.runtime.executable import Executable
@@ -99,6 +98,7 @@ class _TimingHost:
 
     def __init__(self, call: DeviceCall, stopwatch: Stopwatch) -> None:
         self._call, self._stopwatch, self._device = call, stopwatch, call.runner.device
+        self.read, self.call_back = call.read, call.call_back
         self._seconds: defaultdict[DeviceFunction, list[float]] = defaultdict(list)
         self._launches: Counter[DeviceFunction] = Counter()
         self._events: list[tuple[DeviceFunction, tuple[Event, Event]]] = []
@@ -140,9 +140,3 @@ class _TimingHost:
         self._call.launch(work)
         for launch, times in tally([work]):
             self._launches[launch.function] += times
-
-    def read(self, view: BufferView) -> Array:
-        return self._call.read(view)
-
-    def call_back(self, step: HostStep) -> None:
-        self._call.call_back(step)

@@ -97,8 +97,7 @@ class GuardedWorkspace(Workspace):
 
     def _read(self, address: int, size: int) -> Array:
         array = np.empty(size, np.uint8)
-        if size:
-            self.device.copy_to_host(array, address)
+        self.device.copy_to_host(array, address)
         return array
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from explorer.base.graphs import reachable
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.metadata import fields
 from explorer.hlo.shape_syntax import shape_text
@@ -163,12 +164,8 @@ class DumpedCode:
 
         def number(computation: Computation) -> int:
             """Operands are followed from the root, since the order of the lines is of no account."""
-            places = {computation.root: 0}
-            for op in (order := [computation.root]):
-                for operand in op.operands:
-                    if operand not in places:
-                        places[operand] = len(order)
-                        order.append(operand)
+            order = reachable([computation.root], lambda op: op.operands)
+            places = {op: place for place, op in enumerate(order)}
             form = tuple((describe(op), *map(places.get, op.operands)) for op in order)
             return known.setdefault(form, len(known))
 

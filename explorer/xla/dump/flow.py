@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from explorer.base.graphs import reachable
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import MAX_DEPTH, fields
 
@@ -70,12 +71,8 @@ class Flow:
     def could_be_inlined_as(self, op: Instruction, name: str) -> bool:
         """Whether some chain of calls leads to it whose op_names all occur in `name`, as inlining would put them."""
         if (key := (self.home[op], name)) not in self._scopes:
-            homes, seen = [self.home[op]], {self.home[op]}
-            for home in homes:
-                further = {above for call, above in self._ways_in[home] if call in name} - seen
-                seen |= further
-                homes += further
-            self._scopes[key] = self.module.entry in seen
+            homes = reachable([self.home[op]], lambda home: [up for call, up in self._ways_in[home] if call in name])
+            self._scopes[key] = self.module.entry in homes
         return self._scopes[key]
 
     @cached_property

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from explorer.base.errors import HloError
+from explorer.base.graphs import reachable
 from explorer.xla.dump.files import File, check_size, files_inside
 
 _NAME = re.compile(r"\|%?([\w.\-]+)\|")
@@ -51,11 +52,8 @@ class FusionLog:
 
     def later_names(self, name: str, *, with_copies: bool) -> list[str]:
         """A producer's result is that of what took its place. A consumer also reads in each fusion that copied it."""
-        found = {name: None}
-        for each in (queue := [name]):
-            further = [self._became.get(each, each), *(self._went_into[each] if with_copies else ())]
-            queue += [new for new in dict.fromkeys(further) if new not in found]
-            found.update(dict.fromkeys(further))
+        copies = self._went_into if with_copies else {}
+        found = reachable([name], lambda each: [self._became.get(each, each), *copies.get(each, ())])
         return [each for each in found if each not in self._became]
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from explorer.base.graphs import reachable
 from explorer.base.targets import Target
 from explorer.hlo.costs import is_free
 from explorer.hlo.ir import Computation, Instruction, Module
+from explorer.hlo.order import callees
 from explorer.xla.dump.linking import members
 
 VIEWS = frozenset({"bitcast", "get-tuple-element"})
@@ -48,12 +50,7 @@ def find_kernels(module: Module) -> list[Instruction]:
 
 def inside(op: Instruction) -> list[Computation]:
     """All that it calls, however deep."""
-    found = dict.fromkeys(op.called)
-    for computation in (queue := list(found)):
-        further = [callee for each in computation.instructions for callee in each.called if callee not in found]
-        found.update(dict.fromkeys(further))
-        queue += further
-    return list(found)
+    return reachable(op.called, callees)
 
 
 def library_of(op: Instruction, target: Target) -> str:

@@ -8,13 +8,14 @@ from collections import defaultdict
 
 from explorer.base.targets import Target
 from explorer.hlo.ir import Instruction
-from explorer.record.record import Kernel, LaunchSize, Record
+from explorer.record.record import LaunchSize, Record
 
 _PARTITIONS = re.compile(r"outer_dimension_partitions\W*:\s*\[([^\]]*)\]")
 _ACCESS = re.compile(r"\b(?:load|store)\b[^<\n]*<(\d+) x ")
 _PTX_ACCESS = re.compile(r"\b(?:ld|st)\.global\S*\.v(\d+)\.")
 _PTX_THREADS = re.compile(r"\.(?:reqntid|maxntid)\s+([\d, ]+)")
 _BLOCK_RANGE = re.compile(r"(?:range\(i32 0, (\d+)\) i32 )?@llvm\.nvvm\.read\.ptx\.sreg\.ctaid\.([xyz])\(\)(.*)")
+# XLA logs no reason for a schedule, so these say what each kind of fusion stands for.
 _KINDS = {
     "loop fusion": "every element of the result can be computed alone",
     "input fusion": "a reduction, a transpose or a scatter inside it shapes the loops",
@@ -31,14 +32,13 @@ def read_launches(record: Record, target: str) -> list[LaunchSize]:
     found = []
     for kernel in record.kernels:
         name = kernel.name
-        code, why = llvm.get(name, ""), _why(kernel, target)
+        code, why = llvm.get(name, ""), _KINDS.get(kernel.schedules.get(target, ""), "")
         if name in ptx:
             found.append(_on_gpu(name, ptx[name], code, llvm.get(None, ""), why))
         elif Target.recorded(target).on_cpu and not kernel.library:
             lanes = max(map(int, _ACCESS.findall(code)), default=1) if code else None
-            found.append(
-                LaunchSize(kernel=name, function=name, lanes=lanes, tasks=_tasks(ops[name]), threads=None, reason=why)
-            )
+            tasks = _tasks(ops[name])
+            found.append(LaunchSize(kernel=name, function=name, lanes=lanes, tasks=tasks, threads=None, reason=why))
     return found
 
 
@@ -47,11 +47,6 @@ def _code(record: Record, name: str) -> dict[str | None, str]:
     for line in next((stage.lines for stage in record.stages if stage.name == name), ()):
         lines[line.kernel].append(line.text)
     return {kernel: "\n".join(texts) for kernel, texts in lines.items()}
-
-
-def _why(kernel: Kernel, target: str) -> str:
-    """XLA logs no reason for a schedule, so this is what its kind of fusion stands for."""
-    return _KINDS.get(kernel.schedules.get(target, ""), "")
 
 
 def _tasks(op: Instruction) -> int | None:

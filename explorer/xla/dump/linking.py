@@ -22,13 +22,6 @@ def members(fusion: Instruction) -> list[Instruction]:
     return [op for callee in fusion.called for op in callee.instructions if op.opcode != "parameter"]
 
 
-def join_members(flow: Flow) -> None:
-    """A fusion descends from all that is inside it, its last op first."""
-    for op in flow.ops:
-        if op.opcode == "fusion" and (inside := members(op)):
-            op.lineage = Lineage(op.name, tuple(dict.fromkeys(member.lineage for member in reversed(inside))), "fusion")
-
-
 class Link:
     """Gives `later` lineages that descend from those of `earlier`. The two may be the same."""
 
@@ -40,7 +33,9 @@ class Link:
                 op.lineage = origins[0].lineage
             else:
                 op.lineage = Lineage(op.name, tuple(dict.fromkeys(old.lineage for old in origins)), _RULES[by])
-        join_members(later)
+        for op in later.ops:  # a fusion descends from all that is inside it, its last op first
+            if op.opcode == "fusion" and (inside := members(op)):
+                op.lineage = Lineage(op.name, tuple(dict.fromkeys(each.lineage for each in reversed(inside))), "fusion")
         self.inferred = {op for op, found in self.matches.items() if _is_inferred(op, found)}
 
     @property
@@ -81,9 +76,7 @@ class Link:
         votes: Counter[Instruction] = Counter()
         for member in members(fusion):
             same = later.named.get(member.name)
-            heirs = (
-                [same] if same else [op for op in self._heirs[matches[member].origins] if op.opcode == member.opcode]
-            )
+            heirs = [same] if same else [x for x in self._heirs[matches[member].origins] if x.opcode == member.opcode]
             holders = (later.callers[later.home[op]][0] for op in heirs if later.is_fused(op))
             votes.update(dict.fromkeys(holders, 1))
         best = max(votes, key=lambda op: (votes[op], op.shape == fusion.shape, -len(members(op))), default=None)

@@ -42,10 +42,7 @@ _RESERVED = ("python", "stablehlo", "input", "fusion", "buffers", *(form.name fo
 
 @collector_paused()
 def read_dump(
-    path: str | os.PathLike[str],
-    module: str | int | None = None,
-    *,
-    input_module: Module | None = None,
+    path: str | os.PathLike[str], module: str | int | None = None, *, input_module: Module | None = None
 ) -> Record:
     """The files must stay for as long as the record is used.
 
@@ -148,8 +145,7 @@ class _Reader:
             is_start = name == "pipeline-start"  # it differs where something outside a pipeline made a change
             is_final = is_start and dumped.last and file.is_like(dumped.last)
             if not (file is previous or file.is_like(previous) or is_final):
-                own = names.claim(f"start-of-{pipeline}" if is_start else name)
-                yield self._pass_stage(own, file)
+                yield self._pass_stage(names.claim(f"start-of-{pipeline}" if is_start else name), file)
             previous = file
 
     def _pass_stage(self, name: str, file: File) -> Stage:
@@ -202,8 +198,7 @@ class _Reader:
 
         def find(name: str) -> Lineage | None:
             while name not in known and waiting and (module := waiting.pop().module):
-                for computation in module.computations:
-                    known.update((op.name, op.lineage) for op in computation.instructions)
+                known.update((op.name, op.lineage) for op in module.instructions)
             return known.get(name)
 
         return find

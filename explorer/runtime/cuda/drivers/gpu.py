@@ -15,13 +15,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.base.units import show_bytes
-from explorer.runtime.cuda.device import (
-    Command,
-    KernelCall,
-    bytes_to_fill,
-    bytes_to_send,
-    typed_arguments,
-)
+from explorer.runtime.cuda.device import Command, KernelCall, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.runtime.cuda.drivers.context import Context, Driver, PreparedLaunch, wait_until
 from explorer.runtime.cuda.drivers.libcuda import Libcuda
 from explorer.simulator.program import MAX_BLOCK, MAX_GRID, dimensions
@@ -108,9 +102,8 @@ class GpuDevice:
 
     def copy_to_device(self, address: int, array: Array) -> None:
         if array.size:
-            self._after_the_rest(
-                "copy from the host", partial(self._driver.copy_to_device, address, bytes_to_send(array))
-            )
+            data = bytes_to_send(array)
+            self._after_the_rest("copy from the host", partial(self._driver.copy_to_device, address, data))
 
     def copy_to_host(self, array: Array, address: int) -> None:
         if array.size:

@@ -9,14 +9,7 @@ from typing import NoReturn
 
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
-from explorer.runtime.cuda.device import (
-    Command,
-    Event,
-    KernelCall,
-    bytes_to_fill,
-    bytes_to_send,
-    typed_arguments,
-)
+from explorer.runtime.cuda.device import Command, Event, KernelCall, bytes_to_fill, bytes_to_send, typed_arguments
 from explorer.simulator.arguments import encode_arguments
 from explorer.simulator.kernel import DecodedKernel
 from explorer.simulator.memory import GlobalMemory
