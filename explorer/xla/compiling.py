@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.base.errors import HloError
-from explorer.base.targets import Target
+from explorer.base.targets import CUDA, Target
 from explorer.xla import gpu_targets, jaxlib_api, options
 from explorer.xla.options import XlaOptions
 from explorer.xla.passes import PassTime, pass_times
@@ -61,6 +61,8 @@ def _host_bytes(executable: Any, target: Target) -> int:
 
 def build_text(job: CompileJob, folder: str | None) -> tuple[Loaded | None, list[PassTime]]:
     text, is_hlo, target, given = job
+    if target == CUDA:
+        jaxlib_api.device(target.kind)  # first, since it says why if there is none
     if "lapack_" in text:
         jaxlib_api.start_lapack()
     program = jaxlib_api.hlo_to_stablehlo(jaxlib_api.parse_hlo(text)) if is_hlo else text

@@ -113,9 +113,9 @@ def hlo_to_stablehlo(module: Any) -> Any:
 def device(platform: str) -> Any:
     try:
         return jax().devices(platform)[0]
-    except RuntimeError as error:
+    except (RuntimeError, AssertionError) as error:  # it asserts where JAX_PLATFORMS names only what is not there
         hint = 'Without a GPU, target="cuda:sm_90" compiles for one.' if platform == CUDA.kind else ""
-        raise HloError(f"JAX has no device for {platform}: {error}", hint=hint) from None
+        raise HloError(f"JAX has no device for {platform}: {error}".removesuffix(": "), hint=hint) from None
 
 
 def default_platform() -> str:
