@@ -12,7 +12,7 @@ import numpy as np
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
 from explorer.runtime.runs import KernelTimes
-from explorer.runtime.timer import Budget, Sample, Timer, seconds_of
+from explorer.runtime.timer import MEASUREMENT, Budget, Sample, Timer, seconds_of
 from explorer.system.free_memory import check_memory
 from explorer.xla import jaxlib_api, profiler
 
@@ -48,7 +48,7 @@ class Loaded:
         self._timer.has_run = True
         return [np.array(jaxlib_api.key_data(result)) for result in results]
 
-    def time(self, arrays: Sequence[Array], budget: Budget) -> list[float]:
+    def time(self, arrays: Sequence[Array], budget: Budget = MEASUREMENT) -> list[float]:
         return self._timer.repeat(self._sample(arrays, self.call), budget)
 
     def profile(self, arrays: Sequence[Array], kernels: Collection[str]) -> KernelTimes:
