@@ -57,10 +57,16 @@ def test_a_departure_shows_the_first_element_that_differs():
     found = explorer.explore(FAST_MATH, np.float32([1, np.nan, 3]), target="cpu", fast_math=True).first_departure()
     assert words(found)[:4] == [
         found.summary,
-        "In relu, 1 of 3 elements differ. The first:",
-        "element cpu reference f64",
-        "[1] 0.0 nan nan",
+        "differing first cpu reference f64",
+        "result 0 1 of 3 [1] -0.0 nan nan",
+        "relu, cut out 1 of 3 [1] 0.0 nan",
     ]
+
+
+def test_a_departure_shows_the_f64_of_the_whole_result_and_not_that_of_the_part_cut_out():
+    found = explorer.explore(FAST_MATH, np.float32([1, np.nan, 3]), target="cpu", fast_math=True).first_departure()
+    found.result.f64, found.departure.f64 = "whole", "partial"
+    assert "whole" in repr(found) and "partial" not in repr(found)
 
 
 def test_reads_abridge_long_lists_of_elements():

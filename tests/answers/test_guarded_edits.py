@@ -122,11 +122,12 @@ def test_on_a_gpu_a_write_beside_an_array_is_found():
         from explorer.answers.editing.messages import EditRequest
         from explorer.answers.editing.worker import Trial
         from explorer.base.options import Options
+        from explorer.base.targets import CUDA
 
         module = "x = f32[64] parameter(0)  y = negate(x)"
         text = explorer.explore(module, target="cuda").kernel_code("fusion.1", "ptx")
         text = re.sub(r"(st\\.global\\S* +\\[%\\w+)\\]", r"\\1+16]", text)
-        request = EditRequest(module, "cuda", Options(), "fusion.1", "ptx", text, [np.ones(64, "f4")], 10)
+        request = EditRequest(module, CUDA, Options(), "fusion.1", "ptx", text, [np.ones(64, "f4")], 10)
         with pytest.raises(explorer.HloError, match="wrote past the end of the result y"):
             list(Trial(request).run())
     """

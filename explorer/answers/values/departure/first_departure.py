@@ -28,7 +28,6 @@ from explorer.base.provenance import Lineage
 from explorer.base.results import Result
 from explorer.base.tables import Section, Table
 from explorer.base.targets import CPU, SIM, Target
-from explorer.base.units import counted
 from explorer.compiler.compilation import ExplorerCompilation
 from explorer.compiler.passes.effects import is_random
 from explorer.record.python.source import code_at
@@ -97,14 +96,18 @@ class FirstDeparture(Result):
         op = self.departure if isinstance(self.departure, DepartingOp) else None
         if op and op.source:
             shown.append(f"    {op.source}  {op.code}")
-        if differing := op or self.result:
-            whose = op.name if op else f"result {differing.output}"
-            row = str(differing.element), differing.got, differing.reference, differing.f64
-            shown.append(f"In {whose}, {differing.count:,} of {counted(differing.size, 'element')} differ. The first:")
-            shown.append(Table(("element", self.target, "reference", "f64"), [row]))
+        if self.result:
+            rows = [_row(f"result {self.result.output}", self.result, self.result.f64)]
+            if op:  # its run in f64 starts from inputs that are rounded already, and so judges nothing
+                rows.append(_row(f"{op.name}, cut out", op, ""))
+            shown.append(Table(("", "differing", "first", self.target, "reference", "f64"), rows))
         if self.departure:
             shown.append("departure.text and departure.arrays hold a module that shows it.")
         return [*shown, *self.notes, *made_up_notes(self.made_up)]
+
+
+def _row(title: str, found: trials.ArrayDifference, f64: str) -> list[str]:
+    return [title, f"{found.count:,} of {found.size:,}", str(found.element), found.got, found.reference, f64]
 
 
 def first_departure(

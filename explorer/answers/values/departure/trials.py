@@ -75,7 +75,8 @@ class ArrayDifference(Result):
     reference: str
     """That element as the reference computes it."""
     f64: str
-    """That element in a run in f64."""
+    """That element in a run in f64. For a `departure`, the run is of the cut-out module, whose inputs are already
+    rounded, so only the one in `result` shows which side is nearer."""
 
 
 class Discrepancy(NamedTuple):
