@@ -17,7 +17,7 @@ def test_a_dump_can_hold_a_target_that_a_user_cannot_name(name):
 
 
 def test_a_misspelt_target_gets_the_closest_name():
-    with pytest.raises(HloError, match="Did you mean 'cuda:sm_90'.*cuda:sm_75 to cuda:sm_121"):
+    with pytest.raises(HloError, match=r"Did you mean 'cuda:sm_90'.*cuda:sm_75 to cuda:sm_121"):
         Target.parse("cuda:sm90")
 
 

@@ -13,13 +13,14 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
 from explorer.answers.values.findings import LocatedOp, keep
-from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves, silent
+from explorer.answers.values.walk import Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
 from explorer.base.dtypes import Array
 from explorer.base.results import HIDDEN, Result, Rows, table_of
 from explorer.base.tables import Section
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import leaves
+from explorer.system.progress import Progress
 
 # Below this factor, a result's larger error is only what adding up its operands' errors gives.
 _MAGNIFIES = 4

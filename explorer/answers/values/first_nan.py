@@ -13,10 +13,11 @@ from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.bound_module import bind_runnable, run_compiled
 from explorer.answers.values.findings import keep, place_in_words
 from explorer.answers.values.non_finite import NonFinite, NonFiniteCount, NonFiniteOp, OperandOrigin, OperandRead
-from explorer.answers.values.walk import Progress, silent
+from explorer.answers.values.walk import silent
 from explorer.base.results import Result, Rows
 from explorer.base.tables import Section, Table
 from explorer.record.python.source import code_at
+from explorer.system.progress import Progress
 
 _NAMES = {"nan": "NaN", "inf": "Inf"}
 _FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."

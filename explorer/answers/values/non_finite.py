@@ -12,13 +12,14 @@ import numpy as np
 from explorer.answers.values.bound_module import BoundModule
 from explorer.answers.values.findings import LocatedOp
 from explorer.answers.values.statistics import shown, statistics
-from explorer.answers.values.walk import Progress, Walk, each, flat, only_moves
+from explorer.answers.values.walk import Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe
 from explorer.base.dtypes import Array
 from explorer.base.results import Result, Rows, optional
 from explorer.hlo.ir import Instruction
 from explorer.hlo.ops import OPS
 from explorer.hlo.shapes import ArrayShape
+from explorer.system.progress import Progress
 
 NonFinite = Literal["nan", "inf"]
 Provenance = Literal["made", "argument", "constant"]

@@ -13,7 +13,7 @@ from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
 from explorer.answers.values.findings import place_in_words
 from explorer.answers.values.statistics import Statistics, statistics
-from explorer.answers.values.walk import Progress, Walk, flat, silent
+from explorer.answers.values.walk import Walk, flat, silent
 from explorer.base.arrays import Value, copied
 from explorer.base.dtypes import TOKEN, Array
 from explorer.base.errors import HloError, did_you_mean
@@ -27,6 +27,7 @@ from explorer.hlo.ops import OPS
 from explorer.hlo.order import needs_first
 from explorer.record.record import Record
 from explorer.record.stage import Stage
+from explorer.system.progress import Progress
 
 _EDGE = 3  # the rows and columns that are displayed at each end
 

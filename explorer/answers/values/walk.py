@@ -18,8 +18,7 @@ from explorer.hlo.ops import OPS
 from explorer.record.python.user_lines import UserLines
 from explorer.reference.control import branch_of
 from explorer.reference.evaluator import SEMANTICS
-
-Progress = Callable[[str, float | None], None]
+from explorer.system.progress import Progress
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 

@@ -19,7 +19,7 @@ from explorer.answers.values.departure.cutting import cut, flattened
 from explorer.answers.values.departure.search import DepartingPiece, DepartureSearch
 from explorer.answers.values.findings import LocatedOp, keep
 from explorer.answers.values.referee import ReferenceRuns
-from explorer.answers.values.walk import Progress, silent
+from explorer.answers.values.walk import silent
 from explorer.base.arrays import Value, arrays_of
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
@@ -36,6 +36,7 @@ from explorer.record.record import Kernel, Record
 from explorer.runtime.array_files import npz_of
 from explorer.runtime.cuda.discovery import why_no_gpu
 from explorer.sources.opened import has_jax
+from explorer.system.progress import Progress
 
 _TARGETS = ("cpu", "sim", "cuda", "xla")
 _ANEW = "The code of this trace cannot run here. Its input was compiled anew, for this machine and with no options."

@@ -17,7 +17,7 @@ from explorer.answers.values.bound_module import BoundModule, static_bytes
 from explorer.answers.values.departure.cutting import cut, flattened, inside, literals, values_of
 from explorer.answers.values.departure.trials import CompileModule, Discrepancy, RunModule, differences, text_of
 from explorer.answers.values.referee import ReferenceRuns
-from explorer.answers.values.walk import Progress, silent
+from explorer.answers.values.walk import silent
 from explorer.base.errors import HloError
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.ops import OPS
@@ -25,6 +25,7 @@ from explorer.hlo.order import needs_first
 from explorer.hlo.shapes import leaves
 from explorer.reference.control import branch_of
 from explorer.sources.loading import load
+from explorer.system.progress import Progress
 
 # Up to these, one trial returns the value of every op.
 _MOST_OPS_AT_ONCE, _MOST_BYTES_AT_ONCE = 300, 1 << 27
