@@ -236,7 +236,7 @@ def commands() -> Iterator[str]:
     shared = {action.dest for action in actions["show"]} & {action.dest for action in actions["report"]}
 
     def usage(action: argparse.Action) -> str:
-        value = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
+        value = action.metavar or ("{" + ",".join(action.choices) + "}" if action.choices else action.dest.upper())
         return f"{', '.join(action.option_strings)} {value if action.nargs != 0 else ''}".strip()
 
     def synopsis(name: str, shown: list[argparse.Action]) -> str:
@@ -264,7 +264,10 @@ def commands() -> Iterator[str]:
         ).strip()
         yield from [described(own)] if own else []
     yield "### Answers"
-    yield "Each of these prints what a method of a trace returns. They also take `--inputs`, as `run` does."
+    yield (
+        "Each of these prints what a method of a trace returns. They also take `--inputs`, as `run` does. With `--json`"
+        " an array is given by its `shape` and `first_elements`, and a NaN or an infinity as a string."
+    )
     yield table(["Command", "Method"], answers)
 
 

@@ -32,4 +32,4 @@ def decisions(exploration: Exploration) -> Rows[CompilerChoice]:
             each.topic, each.subject.name, sorted(each.subject.origins), each.target, each.choice, each.reason
         )
         for each in exploration.compilation.record.decisions
-    )
+    ).or_else(exploration.why_nothing("The compiler recorded no choices. Only our own does; for XLA, see unfused()."))

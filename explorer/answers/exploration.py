@@ -80,11 +80,15 @@ class Exploration:
         own = lasting(self.bound(arguments))
         return replace(self, arguments=own, measurements=saved, original=None, variants=[], _switched=None)
 
-    def unfused(self) -> list[Unfused]:
-        """The costliest first."""
-        edges = sorted(self.compilation.record.unfused(), key=lambda edge: -edge.bytes)
+    def unfused(self) -> Sequence[Unfused]:
+        edges = self.compilation.record.unfused()
         self._has_reasons = True
         return edges
+
+    def why_nothing(self, otherwise: str) -> str:
+        """For an answer with no rows, which must not read as an all-clear where nothing was compiled."""
+        problems = self.compilation.record.problems
+        return f"The module did not compile: {problems[0].cause}" if problems else otherwise
 
     def switched(self) -> Exploration:
         """The same input in the other compiler. It is made once, and leads back here."""

@@ -30,7 +30,8 @@ class KernelLaunch(Result):
 def launches(exploration: Exploration) -> Rows[KernelLaunch]:
     """The vector width and the launch size of each kernel on each target. The first call makes all kernels' code."""
     by_target = launches_by_target(exploration.compilation.record)
-    return Rows(KernelLaunch(target, **launch) for target, found in by_target.items() for launch in found)
+    rows = Rows(KernelLaunch(target, **launch) for target, found in by_target.items() for launch in found)
+    return rows.or_else(exploration.why_nothing("No kernel has code of its own."))
 
 
 def launches_by_target(record: Record) -> dict[str, list[LaunchSize]]:

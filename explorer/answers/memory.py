@@ -144,6 +144,8 @@ def sizes_from(module: Module, arguments: Sequence[Any], named: Mapping[str, int
     parameters = module.entry.parameters
     dims = (dim for op in parameters for leaf in leaves(op.shape) for dim in leaf.dims)
     names = sorted({var.name for dim in dims for var in variables(dim)})
+    if not isinstance(named, Mapping):
+        raise HloError(f"sizes must be a dict such as {{'n': 4096}}, not {named!r}")
     for name, value in named.items():
         if name not in names:
             hint = f"It has {', '.join(names)}." if names else "All its shapes are static."

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from explorer.answers.exploration import Exploration
+from explorer.base import units
 from explorer.base.results import HIDDEN, Bytes, Result, Rows
+from explorer.base.tables import Table
+from explorer.hlo.costs import Costs
+from explorer.hlo.shapes import is_static
+from explorer.record.record import Unfused
 
 
 class UnfusedEdge(Result):
@@ -16,16 +22,47 @@ class UnfusedEdge(Result):
     consumer: str
     """The kernel that reads it."""
     bytes: Bytes
-    """What is written and read again because the two are not fused."""
+    """What is written and read again, each time, because the two are not fused."""
+    count: int | None
+    """How often that happens in one run that takes its branch. None in a loop whose length the data decides."""
+    is_estimated: Annotated[bool, HIDDEN]
+    """Whether `bytes` depends on run-time sizes, which are then taken to be 1,024 whatever the arguments are."""
     reason: str
     """Why they are not, in plain words."""
     xla_reason: Annotated[str | None, HIDDEN]
     """The reason as XLA logged it, or None where there is no log."""
 
+    @classmethod
+    def table(cls, rows: Sequence[UnfusedEdge]) -> Table:
+        cells = [(row.producer, row.consumer, row.traffic, row.reason) for row in rows]
+        return Table(("producer", "consumer", "bytes", "reason"), cells)
+
+    @property
+    def traffic(self) -> str:
+        often = "" if self.count == 1 else " a step" if self.count is None else f" × {self.count:,}"
+        return units.size(self.bytes) + often + " if each size is 1,024" * self.is_estimated
+
+    @property
+    def weight(self) -> int:
+        return self.bytes * (1 if self.count is None else self.count)
+
 
 def unfused(exploration: Exploration) -> Rows[UnfusedEdge]:
-    """Each edge between kernels, the costliest first, with the reason why it was not fused."""
-    return Rows(
-        UnfusedEdge(edge.producer.name, edge.consumer.name, edge.bytes, edge.meaning, edge.reason or None)
-        for edge in exploration.unfused()
-    )
+    """Each edge between kernels, the costliest in one run first, with the reason why it was not fused."""
+    rows = Rows(row for _, row in ranked_edges(exploration))
+    return rows.or_else(exploration.why_nothing("No value goes through memory from one kernel to another."))
+
+
+def ranked_edges(exploration: Exploration) -> list[tuple[Unfused, UnfusedEdge]]:
+    edges, fused = exploration.unfused(), exploration.compilation.record.fused
+    if not (edges and fused):
+        return []
+    costs, ops = Costs(fused), {op.lineage: op for op in fused.instructions}
+
+    def row(edge: Unfused) -> UnfusedEdge:
+        op = ops.get(edge.producer)
+        count, is_estimated = (costs.frequency(op).most, not is_static(op.shape)) if op else (None, False)
+        names = edge.producer.name, edge.consumer.name
+        return UnfusedEdge(*names, edge.bytes, count, is_estimated, edge.meaning, edge.reason or None)
+
+    return sorted(((edge, row(edge)) for edge in edges), key=lambda pair: -pair[1].weight)

@@ -86,8 +86,15 @@ R = TypeVar("R", bound=Result)
 class Rows(Displayed, list[R]):
     """A list of results of one class."""
 
+    _why_empty = "(no rows)"
+
+    def or_else(self, why_empty: str) -> Self:
+        """With the sentence that is shown if it is empty."""
+        self._why_empty = why_empty
+        return self
+
     def sections(self) -> list[Section]:
-        return [self[0].table(self) if self else "(no rows)"]
+        return [self[0].table(self) if self else self._why_empty]
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)

@@ -13,10 +13,27 @@ from explorer.answers.table import ANSWERS
 from explorer.api.trace import exploration_of
 from explorer.base.tables import Displayed, as_text
 from explorer.cli.commands import open_trace, warn
-from explorer.cli.inputs import arguments_from, literal
+from explorer.cli.inputs import arguments_from
 from explorer.cli.terminal import say, say_json, working
 
 Function = Callable[..., Any]
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",") if part]
+
+
+def named_numbers(text: str) -> dict[str, int]:
+    return {name.strip(): int(number) for name, number in (part.split("=") for part in text.split(","))}
+
+
+# By a parameter's annotation: what reads it, and how the help shows it. Any other is taken as text.
+_FORMS: dict[str, tuple[Function, str]] = {
+    "int": (int, "N"),
+    "float": (float, "X"),
+    "int | Sequence[int]": (numbers, "I,J"),
+    "Mapping[str, int]": (named_numbers, "NAME=N,NAME=N"),
+}
 
 
 def answer_commands() -> Iterator[tuple[str, str, Function]]:
@@ -31,17 +48,18 @@ def add_answer_flags(parser: ArgumentParser, function: Function) -> None:
     """Its first parameter, and any that it needs, follow the file. The others are flags."""
     parser.set_defaults(job=_answer, function=function)
     for number, parameter in enumerate(_parameters(function)):
-        name, default = parameter.name, parameter.default
-        read = str if str(parameter.annotation).startswith("str") else literal
+        name, default, flag = parameter.name, parameter.default, f"--{parameter.name.replace('_', '-')}"
+        annotation = inspect.formatannotation(parameter.annotation).strip("'")
+        read, form = _FORMS.get(annotation.removesuffix(" | None"), (str, name.upper()))
         purpose = f"as for trace.{function.__name__}()"
         if default is False:
-            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=purpose)
+            parser.add_argument(flag, action="store_true", help=purpose)
         elif default is Parameter.empty:
             parser.add_argument(name, type=read, metavar=name.upper(), help=purpose)
         elif number == 0 and read is str and parameter.kind is not Parameter.KEYWORD_ONLY:
-            parser.add_argument(name, nargs="?", default=default, metavar=name.upper(), help=purpose)
+            parser.add_argument(name, nargs="?", default=default, metavar=form, help=purpose)
         else:
-            parser.add_argument(f"--{name.replace('_', '-')}", type=read, default=default, help=purpose)
+            parser.add_argument(flag, type=read, default=default, metavar=form, help=purpose)
 
 
 def _parameters(function: Function) -> list[Parameter]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from explorer.answers.facts import Facts, scope_of
 from explorer.answers.search import OPCODES
-from explorer.base import units
+from explorer.answers.unfused import ranked_edges
 from explorer.base.results import Result
 from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction
@@ -144,10 +144,10 @@ def unfused_edges(request: Request) -> UnfusedEdges:
     # The node beside such an edge already names its library, and most edges on a CPU are of this kind.
     calls = {kernel.lineage for kernel in request.record.kernels if kernel.library}
     edges = []
-    for edge in request.exploration.unfused():
-        producer, consumer, size = request.number(edge.producer), request.number(edge.consumer), units.size(edge.bytes)
+    for edge, row in ranked_edges(request.exploration):
+        producer, consumer, size = request.number(edge.producer), request.number(edge.consumer), row.traffic
         dot = _edge_label("A library call" if calls & {edge.producer, edge.consumer} else edge.meaning, size)
-        edges.append(UnfusedInfo(producer, consumer, edge.reason, edge.meaning, size, edge.bytes, dot))
+        edges.append(UnfusedInfo(producer, consumer, edge.reason, edge.meaning, size, row.weight, dot))
     return {"edges": edges, "lineages": request.new_lineages()}
 
 

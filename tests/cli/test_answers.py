@@ -47,3 +47,15 @@ def test_inputs_reach_an_answer_and_nan_is_a_string(ask):
 
 def test_a_wrong_name_is_bad_input(ask):
     assert "no instruction named w" in ask("value", "w", "--json", status=2)["error"]
+
+
+def test_flags_are_read_by_their_parameters_types(ask, tmp_path):
+    (tmp_path / "m.hlo").write_text(TEXT.replace("[4]", "[n]"))
+    assert ask("memory", "--sizes", "n=1000", "--json")["peak"] == 8000
+    for wrong in (["memory", "--sizes", "1000"], ["neighbours", "x", "--radius", "far"]):
+        with pytest.raises(SystemExit, match="2"):
+            ask(*wrong)
+
+
+def test_no_nan_on_made_up_data_is_no_all_clear(ask):
+    assert "chosen to avoid them" in ask("first-nan").splitlines()[0]

@@ -42,6 +42,7 @@ def chain(opcodes):
         ("sass", " 0010  FADD R1, R2.reuse, R3 ;\n 0020  FMUL R4, R1, R1 ;", " 0a10  FADD R7, R0, R3 ;\n 0a20  FMUL R2, R7, R7 ;"),
         ("asm", ".LBB0_1:\n vaddps ymm0, ymm1, [rax]\n jne .LBB0_1", ".LBB2_7:\n vaddps ymm5, ymm2, [r10]\n jne .LBB2_7"),
         ("hlo", 'HloModule f, a=1\nFileNames\n1 "a.py"\nStackFrames\n1 {file_location_id=1}', "HloModule g, a=1"),
+        ("hlo", "HloModule f, allow_spmd_sharding_propagation_to_output={true}", "HloModule f, allow_spmd_sharding_propagation_to_output={true,true}"),
         ("mlir", '#loc1 = loc("x")\nfunc.func @f(%arg0: tensor<f32> loc("x")) {\n %0 = stablehlo.abs %arg0 loc(#loc1)', "func.func @g(%a: tensor<f32>) {\n %7 = stablehlo.abs %a"),
         ("loops", "for i in 0..4:\n a: f32x4 = i + 1\n yield a", "for j in 0..4:\n b.1: f32x4 = j + 1\n yield b.1"),
     ],

@@ -180,3 +180,30 @@ def test_xla_gives_the_same_answers():
     assert {row["name"] for row in rows} == {kernel.name for kernel in trace.kernels}
     assert all(row["launches"] == 1 and row["bytes"] for row in rows)
     assert [point["runs"] > 0 for point in trace.sweep(call, n=[8])] == [True]
+
+
+def test_an_edge_in_a_loop_is_ranked_by_all_its_steps():
+    jax = pytest.importorskip("jax")
+
+    def twice(x, w):
+        return jax.numpy.tanh(x @ w) @ w
+
+    def program(x, w, h):
+        return twice(x, w), jax.lax.scan(lambda h, _: (twice(h, w), None), h, None, length=1000)[0]
+
+    shapes = [jax.ShapeDtypeStruct(shape, "float32") for shape in [(64, 32), (32, 32), (16, 32)]]
+    for compiler in ("explorer", "xla"):
+        edges = explorer.explore(program, *shapes, compiler=compiler).unfused()
+        assert (edges[0].bytes, edges[0].count) == (2 * 16 * 32 * 4, 1000) and "4.1 kB × 1,000" in repr(edges)
+        assert (2 * 64 * 32 * 4, 1) in [(edge.bytes, edge.count) for edge in edges]
+
+
+def test_an_edge_of_a_run_time_size_says_what_was_assumed():
+    edges = explorer.explore("x = f32[n] parameter(0)  y = tanh(x)  z = negate(y)", fusion=False).unfused()
+    assert edges[0].is_estimated and "8.19 kB if each size is 1,024" in repr(edges)
+
+
+@pytest.mark.parametrize("name", ["unfused", "launches", "passes", "decisions"])
+def test_no_rows_are_no_all_clear_where_nothing_compiled(name):
+    rows = getattr(explorer.explore("x = f32[4] parameter(0)  y = f32[5] tanh(x)"), name)()
+    assert rows == [] and repr(rows).startswith("The module did not compile: ")

@@ -42,7 +42,8 @@ def passes(
         found = hlo_timeline(exploration.compilation.record)
     else:
         found = llvm_timeline(open_llvm_passes(exploration, target, kernel))
-    return Rows(each for each in found if unchanged or each.stage)
+    rows = Rows(each for each in found if unchanged or each.stage)
+    return rows.or_else(exploration.why_nothing("No pass changed anything."))
 
 
 def hlo_timeline(record: Record) -> Iterator[PassSummary]:

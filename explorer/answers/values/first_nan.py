@@ -19,6 +19,7 @@ from explorer.base.tables import Section, Table
 from explorer.record.python.source import code_at
 from explorer.system.progress import Progress
 
+_NONE_ON_MADE_UP_DATA = "No op makes a NaN or an Inf on made-up data, which is chosen to avoid them. Pass your own."
 _NAMES = {"nan": "NaN", "inf": "Inf"}
 _FLUSHING = "XLA flushes subnormal numbers to zero on this device. Without that, this op makes none."
 _ONLY_XLA = "XLA's result holds {:,} {} that the reference's does not. The search for a departure finds the op."
@@ -46,7 +47,8 @@ class FirstNan(Result):
 
     def sections(self) -> list[Section]:
         made = [found for found in (self.nan, self.inf) if found]
-        shown = [section for found in made for section in _made_by(found)] or ["No op makes a NaN or an Inf."]
+        none = _NONE_ON_MADE_UP_DATA if self.made_up else "No op makes a NaN or an Inf."
+        shown = [section for found in made for section in _made_by(found)] or [none]
         held = [(x.name, x.shape, f"{x.count:,} {_NAMES[x.kind]}", str(x.element)) for x in self.arguments]
         origins = [(kind, each.count, each.origin) for kind, each in self.result.items() if each.origin]
         in_result = [f"{count:,} {_NAMES[kind]}, from {_origin(origin)}" for kind, count, origin in origins]

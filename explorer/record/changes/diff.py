@@ -48,6 +48,7 @@ _CPU_REGISTER = r"\b(?:[re]?(?:[a-d]x|[sd]i|bp)|[a-d]l|[sd]il|bpl|r\d+[dwb]?|[kx
 _LANGUAGES: dict[StageKind, _Language] = {
     "hlo": _language(
         rf", metadata=\{{(?:[^\"{{}}]++|{_STRING}|\{{[^{{}}]*\}})*\}}|/\*.*?\*/|%|(?<=^HloModule) [^,]*"
+        r"|(?:(?<=_parameters=\{true)|(?<=_output=\{true))(?:,true)++(?=\})"  # one flag stands for all
         r"|^(?:File(?:Name|Location)s|FunctionNames|StackFrames)$|^\d+ [\"{].*",
         rf"({_WORD})(?![(=\[])",
         r"^(?:ROOT |ENTRY )?([\w.-]+)(?: =| .*\{$| \{$)",

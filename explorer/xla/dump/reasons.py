@@ -12,7 +12,7 @@ _OF_THE_VALUE = r"producer is not|benefit|bitcast users|root"
 _MEANINGS = {
     r"expensive producer": "The first kernel is costly, and fusing would compute it more than once.",
     r"can ?not be duplicated|not be duplicated|code duplication": (
-        "The value is needed in several places, and fusing would repeat the work or the code for it."
+        "XLA will not copy the first op into a reader: that would repeat work or code, or a reader cannot take it in."
     ),
     r"custom fusions": "One of the two is handed to a library or to Triton whole, and XLA adds nothing to it.",
     r"not loop-fusible|producer is not fusible": "The first op cannot be computed piecemeal in another's loop.",

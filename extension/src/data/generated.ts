@@ -1174,6 +1174,8 @@ export interface UnfusedEdge {
   producer: string;
   consumer: string;
   bytes: number;
+  count: number | null;
+  is_estimated: boolean;
   reason: string;
   xla_reason: string | null;
 }

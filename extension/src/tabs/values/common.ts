@@ -69,7 +69,8 @@ export function pythonLine({ session, python }: Context, { source, lineage }: Om
 /** The button of a long run or, with no kernel, why there is none. */
 export function starter(context: Context, part: Topic, label: string, keywords = () => ({})): Child {
   const { session, state } = context;
-  if (!session.isLive) return h("span", { class: "muted" }, "This was not looked for, and a run needs a kernel.");
+  if (!session.isLive)
+    return h("span", { class: "muted" }, "This was not looked for, and a run needs a live notebook.");
   const click = () => state.busy || context.examine(part, keywords());
   const attributes = { class: "primary", "aria-disabled": state.busy !== null, "data-key": "start", click };
   return h("button", attributes, state.busy === part ? "Running…" : label);

@@ -97,7 +97,7 @@ export async function valuePart(context: Context): Promise<Child[]> {
       },
     );
   if (typeof value === "string") {
-    if (!session.isLive) return [remark(`The value of ${name} was not kept, and a run needs a kernel.`)];
+    if (!session.isLive) return [remark(`The value of ${name} was not kept, and a run needs a live notebook.`)];
     return [state.look.stage && row(stageMenu(state.look.stage)), h("pre", { class: "message" }, value)];
   }
 
