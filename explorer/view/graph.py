@@ -15,7 +15,7 @@ import numpy as np
 from explorer.answers.facts import Facts, scope_of
 from explorer.answers.search import OPCODES
 from explorer.answers.unfused import ranked_edges
-from explorer.base.results import Result
+from explorer.base.results import Result, optional
 from explorer.base.symbolic import Dim
 from explorer.hlo.ir import Computation, Instruction
 from explorer.hlo.queries import branches
@@ -87,8 +87,9 @@ class UnfusedInfo(Result):
     reason: str  # in the compiler's own words
     meaning: str
     bytes: str
-    count: int  # of bytes
+    count: int  # of bytes, each time
     dot: str  # the attributes of its edge
+    times: int | None = optional()  # in one run, if that is known and more than once
 
 
 class UnfusedEdges(TypedDict):
@@ -147,7 +148,8 @@ def unfused_edges(request: Request) -> UnfusedEdges:
     for edge, row in ranked_edges(request.exploration):
         producer, consumer, size = request.number(edge.producer), request.number(edge.consumer), row.traffic
         dot = _edge_label("A library call" if calls & {edge.producer, edge.consumer} else edge.meaning, size)
-        edges.append(UnfusedInfo(producer, consumer, edge.reason, edge.meaning, size, row.weight, dot))
+        times = None if row.count == 1 else row.count
+        edges.append(UnfusedInfo(producer, consumer, edge.reason, edge.meaning, size, edge.bytes, dot, times))
     return {"edges": edges, "lineages": request.new_lineages()}
 
 

@@ -1195,6 +1195,7 @@ export interface UnfusedInfo {
   bytes: string;
   count: number;
   dot: string;
+  times?: number;
 }
 
 /** explorer/view/tabs/values.py */

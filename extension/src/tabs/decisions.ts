@@ -8,9 +8,9 @@ import { nothing, remark, type Tab } from "./tab";
 import { type Row, table } from "./table";
 
 /** What it would take to copy as many bytes, where a run has measured that. */
-function atLeast(count: number, peak: MachinePeak | null | undefined): string {
+function atLeast(count: number, times: number, peak: MachinePeak | null | undefined): string {
   const copy = peak?.copies.findLast(([traffic], index) => traffic <= count || index === 0);
-  return copy ? `: at least ${duration(count / copy[1])}, estimated` : "";
+  return copy ? `: at least ${duration((times * count) / copy[1])}, estimated` : "";
 }
 
 function decisions(session: Session, peak: MachinePeak | null | undefined): Child[] {
@@ -25,7 +25,7 @@ function decisions(session: Session, peak: MachinePeak | null | undefined): Chil
     const none = session.isXla ? "XLA gave no reasons." : "There was nothing to decide.";
     return missing ? [missing] : nothing(session, name ? `No decision was about ${name}.` : none);
   }
-  const rows = edges.map(({ producer, consumer, bytes, count, meaning, reason }): Row => {
+  const rows = edges.map(({ producer, consumer, bytes, count, times = 1, meaning, reason }): Row => {
     const cells = () => [
       "edge",
       h(
@@ -33,7 +33,7 @@ function decisions(session: Session, peak: MachinePeak | null | undefined): Chil
         {},
         "not fused into ",
         h("button", { class: "link", click: () => session.select(consumer) }, lineages.get(consumer).name),
-        h("div", { class: "muted" }, `${bytes} written and read again${atLeast(count, peak)}`),
+        h("div", { class: "muted" }, `${bytes} written and read again${atLeast(count, times, peak)}`),
       ),
       h("div", {}, meaning, reason && h("div", { class: "muted" }, `XLA: ${reason}`)),
     ];
