@@ -137,8 +137,8 @@ def compare(before, after):
     for file in files:
         old, new = (json.loads((folder / file.name).read_text()) for folder in (before, after))
         for key in sorted(old.keys() | new.keys()):
-            sides = [json.dumps(side.get(key), indent=1).splitlines() for side in (old, new)]
-            if sides[0] != sides[1]:
+            if json.dumps(old.get(key)) != json.dumps(new.get(key)):
+                sides = [json.dumps(side.get(key), indent=1).splitlines() for side in (old, new)]
                 differing += 1
                 first = next(n for n, (a, b) in enumerate(itertools.zip_longest(*sides)) if a != b)
                 lines = difflib.unified_diff(*(side[max(0, first - 2) : first + 8] for side in sides), lineterm="")
