@@ -31,7 +31,8 @@ def test_the_first_nan_names_its_op_its_line_and_what_it_read():
 
 def test_no_nan_is_said_with_what_was_made_up():
     shown = words(interpreted(FAST_MATH).first_nan())
-    assert shown == ["No op makes a NaN or an Inf.", "The result holds no NaN and no Inf.", "Made-up data: x."]
+    assert shown[0].startswith("No op makes a NaN or an Inf on made-up data")
+    assert shown[1:] == ["The result holds no NaN and no Inf.", "Made-up data: x."]
 
 
 def test_a_value_shows_the_corners_of_its_array():
