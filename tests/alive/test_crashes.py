@@ -1,6 +1,7 @@
 """Whatever aborts or overflows, the process lives on and the next call works."""
 
 import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -105,6 +106,7 @@ def test_a_crash_of_ptxas_is_named(tmp_path, monkeypatch):
 def test_custom_calls_that_raise_exit_or_never_stop_recursing(target):
     ways = [lambda x: x + 1, lambda x: program(x), lambda x: sys.exit(3), lambda x: 1 // 0]
     program = explorer.compile(CALL, target, custom_calls={"f": lambda x: ways[-1](x)})
+    gc.collect()  # a finaliser of an earlier test's garbage would fail if it ran at the limit of recursion
     for name in ("ZeroDivisionError", "SystemExit", "(RecursionError|too deeply)"):
         with pytest.raises(HloError, match=f"(?s)custom call 'f' raised.*{name}"):
             program(1)
