@@ -53,7 +53,7 @@ class Result(Displayed, dict[str, Any]):
         for column in _columns(type(self)):
             value = self.get(column.key)
             if isinstance(value, list) and value and isinstance(value[0], Result):
-                below += [f"{column.title}:", table_of(value)]
+                below += [f"{column.title}:", value[0].table(value)]
             elif isinstance(value, Result):
                 below += [f"{column.title}:", *value.sections()]
             elif text := column.cell(value):
