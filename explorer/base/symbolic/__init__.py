@@ -16,7 +16,7 @@ from explorer.base.symbolic.expr import (
     variables,
 )
 from explorer.base.symbolic.indexing import Index, delinearise, divisions, linearise, product, recombine, reshape_index
-from explorer.base.symbolic.substitution import estimate, evaluate, substitute
+from explorer.base.symbolic.substitution import estimate, evaluate, substitute, typical_values
 
 __all__ = [
     "Atom",
@@ -41,5 +41,6 @@ __all__ = [
     "recombine",
     "reshape_index",
     "substitute",
+    "typical_values",
     "variables",
 ]

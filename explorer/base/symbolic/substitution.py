@@ -36,7 +36,11 @@ def estimate(size: Dim) -> int:
     """The size, with a typical value for each variable."""
     if isinstance(size, int):
         return size
-    return max(1, evaluate(size, {var: int(min(var.high, _TYPICAL_SIZE)) for var in variables(size)}))
+    return max(1, evaluate(size, typical_values(size)))
+
+
+def typical_values(size: Dim) -> dict[Var, int]:
+    return {var: int(min(var.high, _TYPICAL_SIZE)) for var in variables(size)}
 
 
 def _substitute_atom(atom: Atom, replacements: Mapping[Var, Dim]) -> Dim:

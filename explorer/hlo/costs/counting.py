@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from explorer.base.errors import HloError
-from explorer.base.symbolic import Dim, evaluate, minimum, variables
+from explorer.base.symbolic import Dim, evaluate, minimum, typical_values
 from explorer.hlo.asynchronous import as_synchronous, is_waiting
 from explorer.hlo.costs import arithmetic, custom_calls
 from explorer.hlo.costs.arithmetic import UnknownCount
@@ -25,7 +25,6 @@ _FREE = frozenset(
     | {"after-all", "add-dependency", "opt-barrier", "domain"}
 )
 _IMMEDIATE = 8  # elements of a constant that is part of a kernel's code
-_TYPICAL_SIZE = 1024  # of a run-time size, for choosing between branches
 _KNOWN_TRIPS = re.compile(r'known_trip_count\\?":\s*\{(?:\s*\\?"n\\?":\s*\\?"?([0-9]{1,18})\b|\s*\})')
 # XLA writes forms that the op table lacks, and a module with problems may be wrong in any way.
 _MALFORMED = (*MISREAD, ArithmeticError, RecursionError, HloError)
@@ -209,7 +208,7 @@ class Costs:
         def weight(amount: Dim | None) -> float:
             if amount is None:
                 return float("inf")
-            return evaluate(amount, {size: int(min(size.high, _TYPICAL_SIZE)) for size in variables(amount)})
+            return evaluate(amount, typical_values(amount))
 
         costs = [self.of_computation(branch) for branch in branches(conditional)]
         return max(range(len(costs)), key=lambda k: (weight(costs[k].flops), weight(costs[k].bytes)))
