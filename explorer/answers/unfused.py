@@ -8,9 +8,10 @@ from typing import Annotated
 from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.results import HIDDEN, Bytes, Result, Rows
+from explorer.base.symbolic import typical_values
 from explorer.base.tables import Table
 from explorer.hlo.costs import Costs
-from explorer.hlo.shapes import is_static
+from explorer.hlo.shapes import Shape, leaves
 from explorer.record.record import Unfused
 
 
@@ -25,8 +26,8 @@ class UnfusedEdge(Result):
     """What is written and read again, each time, because the two are not fused."""
     count: int | None
     """How often that happens in one run that takes its branch. None in a loop whose length the data decides."""
-    is_estimated: Annotated[bool, HIDDEN]
-    """Whether `bytes` depends on run-time sizes, which are then taken to be 1,024 whatever the arguments are."""
+    assumed_sizes: Annotated[list[int], HIDDEN]
+    """What run-time sizes were taken to be, whatever the arguments are: 1,024, or their limit. Empty if none."""
     reason: str
     """Why they are not, in plain words."""
     xla_reason: Annotated[str | None, HIDDEN]
@@ -40,7 +41,12 @@ class UnfusedEdge(Result):
     @property
     def traffic(self) -> str:
         often = "" if self.count == 1 else " a step" if self.count is None else f" × {self.count:,}"
-        return units.size(self.bytes) + often + " if each size is 1,024" * self.is_estimated
+        sizes = " or ".join(f"{size:,}" for size in self.assumed_sizes)
+        return units.size(self.bytes) + often + f" if each size is {sizes}" * self.is_estimated
+
+    @property
+    def is_estimated(self) -> bool:
+        return bool(self.assumed_sizes)
 
     @property
     def weight(self) -> int:
@@ -61,8 +67,12 @@ def ranked_edges(exploration: Exploration) -> list[tuple[Unfused, UnfusedEdge]]:
 
     def row(edge: Unfused) -> UnfusedEdge:
         op = ops.get(edge.producer)
-        count, is_estimated = (costs.frequency(op).most, not is_static(op.shape)) if op else (None, False)
+        count, sizes = (costs.frequency(op).most, _assumed_sizes(op.shape)) if op else (None, [])
         names = edge.producer.name, edge.consumer.name
-        return UnfusedEdge(*names, edge.bytes, count, is_estimated, edge.meaning, edge.reason or None)
+        return UnfusedEdge(*names, edge.bytes, count, sizes, edge.meaning, edge.reason or None)
 
     return sorted(((edge, row(edge)) for edge in edges), key=lambda pair: -pair[1].weight)
+
+
+def _assumed_sizes(shape: Shape) -> list[int]:
+    return sorted({size for leaf in leaves(shape) for dim in leaf.dims for size in typical_values(dim).values()})

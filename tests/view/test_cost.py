@@ -201,6 +201,8 @@ def test_an_edge_in_a_loop_is_ranked_by_all_its_steps():
 def test_an_edge_of_a_run_time_size_says_what_was_assumed():
     edges = explorer.explore("x = f32[n] parameter(0)  y = tanh(x)  z = negate(y)", fusion=False).unfused()
     assert edges[0].is_estimated and "8.19 kB if each size is 1,024" in repr(edges)
+    bounded = explorer.explore("x = f32[<=8] parameter(0)  y = tanh(x)  z = negate(y)", fusion=False).unfused()
+    assert bounded[0].assumed_sizes == [8] and "64 B if each size is 8 " in repr(bounded)
 
 
 @pytest.mark.parametrize("name", ["unfused", "launches", "passes", "decisions"])

@@ -1175,7 +1175,7 @@ export interface UnfusedEdge {
   consumer: string;
   bytes: number;
   count: number | null;
-  is_estimated: boolean;
+  assumed_sizes: number[];
   reason: string;
   xla_reason: string | null;
 }
