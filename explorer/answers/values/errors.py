@@ -12,7 +12,7 @@ from explorer.answers.agreement import typical, unequal
 from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
-from explorer.answers.values.findings import LocatedOp, keep
+from explorer.answers.values.kept import LocatedOp, keep
 from explorer.answers.values.walk import Walk, each, flat, only_moves, silent
 from explorer.answers.values.widening import WideMachine, widen
 from explorer.base.arrays import is_whole

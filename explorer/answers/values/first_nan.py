@@ -12,7 +12,7 @@ from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values import non_finite
 from explorer.answers.values.arithmetic import Arithmetic, FlushingMachine
 from explorer.answers.values.bound_module import BoundModule, bind_runnable, run_compiled
-from explorer.answers.values.findings import keep, place_in_words
+from explorer.answers.values.kept import keep, place_in_words
 from explorer.answers.values.non_finite import NonFinite, NonFiniteCount, NonFiniteOp, OperandOrigin, OperandRead
 from explorer.answers.values.walk import silent
 from explorer.base.errors import HloError

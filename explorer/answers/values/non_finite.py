@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from explorer.answers.values.bound_module import BoundModule
-from explorer.answers.values.findings import LocatedOp
+from explorer.answers.values.kept import LocatedOp
 from explorer.answers.values.statistics import shown, statistics
 from explorer.answers.values.walk import Walk, each, flat, only_moves
 from explorer.base.arrays import Value, describe, is_whole

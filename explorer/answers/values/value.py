@@ -11,7 +11,7 @@ import numpy as np
 from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.values.bound_module import BoundModule, bind_runnable
-from explorer.answers.values.findings import place_in_words
+from explorer.answers.values.kept import place_in_words
 from explorer.answers.values.statistics import Statistics, statistics
 from explorer.answers.values.walk import Walk, flat, silent
 from explorer.base.arrays import Value, copied, is_whole

@@ -11,7 +11,7 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import what_is_made_up
 from explorer.answers.values.departure.first_departure import FirstDeparture, find_departure, targets_to_check
 from explorer.answers.values.errors import Errors, find_errors
-from explorer.answers.values.findings import Topic, findings_of
+from explorer.answers.values.kept import Topic, kept_of
 from explorer.answers.values.first_nan import FirstNan, find_first_nan
 from explorer.answers.values.statistics import HeatMap, Statistics, heat_map, statistics
 from explorer.answers.values.value import OpInStage, OpRun, OpValue, arrays_in, value_of, with_lineage
@@ -32,7 +32,7 @@ _MOST_STORED_VALUES = 60
 _LARGEST_DOWNLOAD = 32 << 20
 
 
-class Findings(TypedDict, total=False):
+class ValuesFound(TypedDict, total=False):
     """Each part that names an instruction also has its `lineage`. Elements of arrays are missing unless they are
     asked for in full, and a trace of an earlier release lacks later fields."""
 
@@ -41,7 +41,7 @@ class Findings(TypedDict, total=False):
     departure: FirstDeparture
 
 
-class FindingsSoFar(Findings):
+class ValuesFoundSoFar(ValuesFound):
     isQuick: bool
     madeUp: str
 
@@ -64,7 +64,7 @@ def _is_quick(module: Module) -> bool:
     return isinstance(size, int) and isinstance(work, int) and size <= _FEW_ELEMENTS and work <= _FEW_FLOPS
 
 
-def _linked(request: Request, findings: Mapping[str, Any]) -> Findings:
+def _linked(request: Request, findings: Mapping[str, Any]) -> ValuesFound:
     lineages = {(home.name, op.name): op.lineage for op, home in request.record.module.homes().items()}
 
     def link(found: Any) -> Any:
@@ -77,20 +77,20 @@ def _linked(request: Request, findings: Mapping[str, Any]) -> Findings:
             linked["lineage"] = request.number(lineage)
         return linked
 
-    return cast(Findings, link(findings))
+    return cast(ValuesFound, link(findings))
 
 
-def _findings(request: Request) -> FindingsSoFar:
+def _findings(request: Request) -> ValuesFoundSoFar:
     exploration = request.exploration
     return {
-        **_linked(request, findings_of(exploration)),
+        **_linked(request, kept_of(exploration)),
         "isQuick": _is_quick(request.record.module),
         "madeUp": what_is_made_up(exploration.compilation, exploration.arguments),
     }
 
 
-def _findings_in_full(request: Request) -> Findings:
-    in_full = findings_of(request.exploration).in_full
+def _findings_in_full(request: Request) -> ValuesFound:
+    in_full = kept_of(request.exploration).in_full
     return _linked(request, {topic: found for topic, found in in_full.items() if topic != "errors"})
 
 
@@ -111,7 +111,7 @@ def _last_value(_: Exploration) -> dict[tuple[OpInStage, int, int], OpValue]:
 
 
 def _kept_arrays(request: Request) -> list[Array] | None:
-    found = findings_of(request.exploration).in_full.get("departure")
+    found = kept_of(request.exploration).in_full.get("departure")
     return found.departure.arrays if isinstance(found, FirstDeparture) and found.departure else None
 
 

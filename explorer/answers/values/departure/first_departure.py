@@ -16,7 +16,7 @@ from explorer.answers.values.bound_module import BoundModule, bind_runnable, run
 from explorer.answers.values.departure import trials
 from explorer.answers.values.departure.cutting import cut, flattened, for_any_compiler
 from explorer.answers.values.departure.search import DepartingPiece, DepartureSearch
-from explorer.answers.values.findings import LocatedOp, keep, place_in_words
+from explorer.answers.values.kept import LocatedOp, keep, place_in_words
 from explorer.answers.values.referee import ReferenceRuns
 from explorer.answers.values.replay import MAY_VARY
 from explorer.answers.values.walk import silent

@@ -28,7 +28,7 @@ def place_in_words(source: str, where: str, device: int | None = None) -> str:
     return ",".join(filter(None, [source and f" at {source}", where and f" in {where}", on_device]))
 
 
-class KeptFindings(dict[str, Any]):
+class KeptValues(dict[str, Any]):
     """As a dict, which is all that is saved, they hold no element of an array and no line of Python.
 
     Those that come from a saved trace may lack fields, and are never turned back into results.
@@ -39,15 +39,15 @@ class KeptFindings(dict[str, Any]):
         self.in_full: dict[str, Result] = {}
 
 
-def findings_of(exploration: Exploration) -> KeptFindings:
-    if not isinstance(kept := exploration.measurements.get("values", {}), KeptFindings):
-        kept = exploration.measurements["values"] = KeptFindings(kept)
+def kept_of(exploration: Exploration) -> KeptValues:
+    if not isinstance(kept := exploration.measurements.get("values", {}), KeptValues):
+        kept = exploration.measurements["values"] = KeptValues(kept)
     return kept
 
 
 def keep(exploration: Exploration, arguments: Sequence[Any], topic: Topic, found: Result) -> None:
     """Unless it was found on other `arguments` than the trace's."""
-    kept = findings_of(exploration)
+    kept = kept_of(exploration)
     if not arguments:
         kept[topic], kept.in_full[topic] = _without_private(found), copy.deepcopy(found)
 

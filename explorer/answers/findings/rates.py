@@ -1,0 +1,55 @@
+"""How long a kernel takes when nobody has timed it. docs/reference/findings.md says how near that comes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from explorer.base.targets import TPU, Target
+from explorer.hlo.costs import Costs
+from explorer.hlo.ir import Instruction
+from explorer.hlo.python_callbacks import is_callback
+from explorer.record.measurements import StoredTiming
+from explorer.record.memory import AssumedSizes
+from explorer.record.record import Kernel, Record
+
+_PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot", "custom-call")
+
+
+class Rates(NamedTuple):
+    """Each a second. They are on the fast side, so that a claim in seconds leans low."""
+
+    name: str
+    bytes: float
+    flops: float
+    products: float  # the operations of matrix products
+    comparisons: float  # of a sort
+    launch: float  # seconds
+    callback: float  # seconds, for one call of Python
+    least_seconds: float  # of a saving that is worth telling
+
+    def seconds(self, moved: float, flops: float, products: float) -> float:
+        return max(moved / self.bytes, flops / self.flops + products / self.products)
+
+
+_CPU = Rates("a CPU", 20e9, 20e9, 150e9, 0.2e9, 0.3e-6, 50e-6, 100e-6)
+_GPU = Rates("a GPU", 2e12, 20e12, 300e12, 200e9, 3e-6, 100e-6, 20e-6)
+_TPU = Rates("a TPU", 1.6e12, 5e12, 400e12, 50e9, 1e-6, 100e-6, 20e-6)
+
+
+def rates_for(record: Record, timing: StoredTiming | None) -> Rates:
+    target = Target.recorded(timing["target"] if timing else next(iter(record.targets), "cpu"))
+    return _TPU if target.kind == TPU.kind else _GPU if target.on_gpu or target.kind in ("gpu", "sim") else _CPU
+
+
+def nominal_seconds(
+    kernel: Kernel, op: Instruction | None, costs: Costs | None, rates: Rates, sizes: AssumedSizes
+) -> float:
+    """Of one launch."""
+    flops, moved = (0 if count is None else sizes.of(count) for count in (kernel.flops, kernel.bytes))
+    members = [op, *(op.called[0].instructions if op.opcode == "fusion" else ())] if op else []
+    if op and is_callback(op):
+        return rates.callback + rates.seconds(moved, 0, 0)
+    if any(each.opcode == "sort" for each in members):
+        return rates.launch + flops / rates.comparisons
+    is_product = any(each.opcode in _PRODUCTS for each in members)
+    return rates.launch + rates.seconds(moved, flops * (not is_product), flops * is_product)

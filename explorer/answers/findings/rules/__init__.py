@@ -1,0 +1,13 @@
+"""The table of rules, by the kind of their findings. Where two claim one waste, the earlier is told."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from explorer.answers.findings.claim import Claim
+from explorer.answers.findings.context import RuleContext
+from explorer.answers.findings.rules.large_constant import large_constant
+
+RULES: dict[str, Callable[[RuleContext], Iterable[Claim]]] = {
+    "large-constant": large_constant,
+}
