@@ -75,6 +75,7 @@ nav:
       - GPU targets: reference/gpu.md
       - The PTX simulator: reference/simulator.md
       - How answers are obtained: reference/answers.md
+      - Findings: reference/findings.md
       - The verdict on a result: reference/verdict.md
       - Work and traffic: reference/counts.md
       - Python lines: reference/lines.md

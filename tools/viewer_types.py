@@ -21,7 +21,7 @@ from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, NotRequired,
 import explorer.api.trace  # noqa: F401 - it fills the table of answers
 from explorer.base.arrays import Value
 from explorer.base.dtypes import Array
-from explorer.base.results import Result
+from explorer.base.results import Result, Rows
 from explorer.base.symbolic import Expr
 from explorer.jupyter import editor, messages
 from explorer.view import documents, report, stored
@@ -153,6 +153,8 @@ class Translator:
             return self._generic(origin, [each if each is ... else self.hint(each, module) for each in arguments])
         if hint in _PLAIN:
             return _PLAIN[hint]
+        if inspect.isclass(hint) and issubclass(hint, Rows):
+            return self.hint(hint.__orig_bases__[0], module)
         if typing.is_typeddict(hint) or dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
             return self._declare(hint.__name__, hint, lambda: self._class(hint))
         raise TypeError(f"{hint} in {module} has no form in JSON")

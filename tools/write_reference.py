@@ -31,7 +31,6 @@ from explorer.compiler.plan.support import COMPILED
 from explorer.hlo.costs import Cost
 from explorer.hlo.ir import Module
 from explorer.hlo.ops import OPS
-from explorer.record.programs import ListedProgram, Programs
 from explorer.record.record import Kernel
 from explorer.record.stage import Stage
 from explorer.simulator import Simulation
@@ -60,6 +59,7 @@ DETAILS = {
     "watch.md#the-list-of-programs": "explorer.programs",
     "privacy.md": "trace.save",
     "view.md#search": "trace.find",
+    "findings.md": "trace.findings",
     "answers.md#passes": "trace.passes trace.diff trace.history trace.remarks",
     "answers.md#unfused-edges": "trace.unfused",
     "answers.md#launch-sizes": "trace.launches",
@@ -142,8 +142,8 @@ def in_words(hint: Any) -> str:
         return f"{'list' if origin is Rows else origin.__name__} of {in_words(parts[0])}"
     if isinstance(hint, ForwardRef):  # in a recursive type
         return "the same"
-    if hint is Programs:
-        return in_words(Rows[ListedProgram])
+    if is_list_of_results(hint):
+        return in_words(hint.__orig_bases__[0])
     if origin:
         return in_words(origin)
     if hint in LINKS or is_result(hint):
@@ -154,6 +154,10 @@ def in_words(hint: Any) -> str:
         return "named tuple"
     words = {NoneType: "None", None: "None", Any: "any", Expr: "formula"}
     return words.get(hint) or ("array" if hint.__name__.lower() == "ndarray" else hint.__name__)
+
+
+def is_list_of_results(hint: Any) -> bool:
+    return inspect.isclass(hint) and issubclass(hint, Rows)
 
 
 def is_result(hint: Any) -> bool:
@@ -222,7 +226,7 @@ def results() -> Iterator[str]:
     seen = set()
 
     def within(hint: Any) -> Iterator[type]:
-        for part in (ListedProgram,) if hint is Programs else get_args(hint):
+        for part in get_args(hint.__orig_bases__[0] if is_list_of_results(hint) else hint):
             yield from within(part)
         if is_result(hint) and hint not in seen:
             seen.add(hint)

@@ -33,7 +33,9 @@ class Saving(Result):
             "memory": self.bytes and f"{units.size(self.bytes)} of peak memory",
             "compile time": self.compile_seconds and f"{units.duration(self.compile_seconds)} of compile time",
         }
-        first = f"{figures.pop(self.share_of)} ({self.cell('share')}), {'estimated' if self.is_estimated else 'measured'}"
+        first = (
+            f"{figures.pop(self.share_of)} ({self.cell('share')}), {'estimated' if self.is_estimated else 'measured'}"
+        )
         others = " and ".join(filter(None, figures.values()))
         return f"{first}; also about {others}" if others else first
 

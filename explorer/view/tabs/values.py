@@ -11,8 +11,8 @@ from explorer.answers.exploration import Exploration
 from explorer.answers.running.arguments import what_is_made_up
 from explorer.answers.values.departure.first_departure import FirstDeparture, find_departure, targets_to_check
 from explorer.answers.values.errors import Errors, find_errors
-from explorer.answers.values.kept import Topic, kept_of
 from explorer.answers.values.first_nan import FirstNan, find_first_nan
+from explorer.answers.values.kept import Topic, kept_of
 from explorer.answers.values.statistics import HeatMap, Statistics, heat_map, statistics
 from explorer.answers.values.value import OpInStage, OpRun, OpValue, arrays_in, value_of, with_lineage
 from explorer.base import units

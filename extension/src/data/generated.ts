@@ -95,11 +95,11 @@ export interface Questions {
   };
   findings: {
     keywords: Record<string, never>;
-    answer: Linked<FindingsSoFar>;
+    answer: Linked<ValuesFoundSoFar>;
   };
   findings_in_full: {
     keywords: Record<string, never>;
-    answer: Linked<Findings>;
+    answer: Linked<ValuesFound>;
   };
   departure_arrays: {
     keywords: Record<string, never>;
@@ -491,22 +491,6 @@ export interface ExploreMessage {
   action: "explore";
   name: string;
   text?: string;
-}
-
-/** explorer/view/tabs/values.py */
-export interface Findings {
-  nan?: FirstNan;
-  errors?: Errors;
-  departure?: FirstDeparture;
-}
-
-/** explorer/view/tabs/values.py */
-export interface FindingsSoFar {
-  nan?: FirstNan;
-  errors?: Errors;
-  departure?: FirstDeparture;
-  isQuick: boolean;
-  madeUp: string;
 }
 
 /** explorer/answers/values/departure/first_departure.py */
@@ -1746,6 +1730,22 @@ export interface ValueSlice {
   isComplex: boolean;
   statistics: Statistics;
   map: HeatMap | null;
+}
+
+/** explorer/view/tabs/values.py */
+export interface ValuesFound {
+  nan?: FirstNan;
+  errors?: Errors;
+  departure?: FirstDeparture;
+}
+
+/** explorer/view/tabs/values.py */
+export interface ValuesFoundSoFar {
+  nan?: FirstNan;
+  errors?: Errors;
+  departure?: FirstDeparture;
+  isQuick: boolean;
+  madeUp: string;
 }
 
 /** explorer/answers/running/accesses.py */
