@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 
+from explorer.answers.communication.sending import Sending
 from explorer.answers.exploration import Exploration
 from explorer.answers.memory import memory_on_arguments, sizes_from
 from explorer.answers.running.last_run import last_run
@@ -35,6 +36,8 @@ class Summary(Result):
     """The most memory that is alive at one step, as `memory` gives it."""
     is_peak_estimated: bool
     """Whether the peak is an estimate, because no compiler's plan is at hand."""
+    communication: Bytes | None
+    """The bytes that one device sends to the others in one run, as `collectives` counts them."""
     devices: int
     """If more than 1, the program runs on that many devices, and the figures above are for one of them."""
     seconds: Seconds | None
@@ -46,7 +49,7 @@ class Summary(Result):
     agrees: bool | None
     """Whether that result agrees with the reference. None if it was not checked."""
     unknown: dict[str, str]
-    """The reason for each of `kernels`, `flops`, `bytes`, `peak`, `seconds` and `verdict` that is None."""
+    """The reason for each of `kernels`, `flops`, `bytes`, `peak`, `communication`, `seconds` and `verdict` that is None."""
     notes: list[str]
     """What was assumed."""
     recorded: str | None = None
@@ -62,9 +65,12 @@ class Summary(Result):
             "flops": f"{self.cell('flops')}, counted{each}",
             "bytes": f"{self.cell('bytes')}, counted{each}",
             "peak": f"{self.cell('peak')}, {'estimated' if self.is_peak_estimated else 'as planned'}{each}",
+            "communication": f"{self.cell('communication')} sent, counted{each}",
             "seconds": f"{self.cell('seconds')}, {how}",
             "verdict": str(self.verdict),
         } | {key: f"unknown: {reason}" for key, reason in self.unknown.items()}
+        if self.devices == 1 and self.communication == 0:
+            del figures["communication"]
         figures |= {"recompiled": self.recompiled} if self.recompiled else {}
         return [Table((), [(key.replace("seconds", "time"), text) for key, text in figures.items()]), *self.notes]
 
@@ -76,9 +82,10 @@ def summary(exploration: Exploration, target: str | None = None) -> Summary:
     """
     record = exploration.compilation.record
     devices = device_count(record)
-    found = Summary(None, None, None, None, False, devices, None, None, None, None, {}, [])
+    found = Summary(None, None, None, None, False, None, devices, None, None, None, None, {}, [])
     _add_costs(found, exploration)
     _add_peak(found, exploration, target)
+    _add_communication(found, exploration)
     if timing := recorded_times(exploration.measurements):
         _add_recorded(found, exploration, timing)
     else:
@@ -88,6 +95,13 @@ def summary(exploration: Exploration, target: str | None = None) -> Summary:
     if devices == 1 and (count := partition_count(record.module)) > 1:
         found.notes.append(f"It is written for {count} devices, but these figures are for all of it on one.")
     return found
+
+
+def _add_communication(found: Summary, exploration: Exploration) -> None:
+    why = exploration.compilation.record.lacks_hlo
+    found.communication, why = (None, why) if why else exploration.derived(Sending).total()
+    if why:
+        found.unknown["communication"] = why
 
 
 def device_count(record: Record) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.answers import decisions, launches, memory, search, summary, unfused
+from explorer.answers.communication import listing
 from explorer.answers.compare.pair import compare_tab
 from explorer.answers.editing import edit
 from explorer.answers.elements import reads
@@ -79,6 +80,7 @@ class Trace:
     find = answer(search.find)
     neighbours = answer(search.neighbours)
     memory = answer(memory.memory)
+    collectives = answer(listing.collectives)
     reads = answer(reads.reads)
     value = answer(value.value)
     first_nan = answer(first_nan.first_nan)
