@@ -72,6 +72,7 @@ nav:
       - XLA's dumps: reference/dumps.md
       - Profiles: reference/profiles.md
       - Watched runs: reference/watch.md
+      - Sharding: reference/sharding.md
       - GPU targets: reference/gpu.md
       - The PTX simulator: reference/simulator.md
       - How answers are obtained: reference/answers.md

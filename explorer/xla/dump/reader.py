@@ -17,6 +17,7 @@ from explorer.hlo.builder import Names
 from explorer.hlo.ir import Instruction, Module, is_of_table, module_lines
 from explorer.hlo.parser import Parser
 from explorer.hlo.verifier import verify
+from explorer.record.partitioning import PARTITIONER, PARTITIONERS_PIPELINE
 from explorer.record.record import Record, Unfused, counted_kernel
 from explorer.record.stage import Line, Stage
 from explorer.system.collector import collector_paused
@@ -181,13 +182,14 @@ class _Reader:
     def _pass_stages(self) -> Iterator[Stage]:
         dumped, names = self.dumped, Names()
         names.taken.update(_RESERVED, ["import"])
-        previous = dumped.hlo_files[0]
+        previous, is_in_partitioner = dumped.hlo_files[0], False
         for _, pipeline, name, file in dumped.passes:
             is_start = name == "pipeline-start"  # it differs where something outside a pipeline made a change
             is_final = is_start and dumped.last and file.is_like(dumped.last)
-            if not (file is previous or file.is_like(previous) or is_final):
+            ends_partitioner = is_in_partitioner and name.endswith(PARTITIONER)  # its own passes showed its change
+            if ends_partitioner or not (file is previous or file.is_like(previous) or is_final):
                 yield self._pass_stage(names.claim(f"start-of-{pipeline}" if is_start else name), file)
-            previous = file
+            previous, is_in_partitioner = file, pipeline == PARTITIONERS_PIPELINE
 
     def _pass_stage(self, name: str, file: File) -> Stage:
         @cache
