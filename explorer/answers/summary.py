@@ -49,7 +49,7 @@ class Summary(Result):
     agrees: bool | None
     """Whether that result agrees with the reference. None if it was not checked."""
     unknown: dict[str, str]
-    """The reason for each of `kernels`, `flops`, `bytes`, `peak`, `communication`, `seconds` and `verdict` that is None."""
+    """The reason for each of the figures above, and for a `verdict`, that is None."""
     notes: list[str]
     """What was assumed."""
     recorded: str | None = None

@@ -9,10 +9,10 @@ from explorer.base import units
 from explorer.base.results import HIDDEN, Bytes, Result, Rows, Seconds, Share
 from explorer.base.tables import Section, Table
 
-Role = Literal["weights", "activations", "gradients"]
+ArrayRole = Literal["weights", "activations", "gradients"]
 
 
-class Cause(Result):
+class CollectiveCause(Result):
     """Why the partitioner put a collective in."""
 
     kind: Literal["reshard", "sum", "neighbours"]
@@ -36,13 +36,13 @@ class CollectivePart(Result):
     """What one device puts in."""
     bytes: Bytes | None
     """Its share of the collective's bytes."""
-    role: Role | None
+    role: ArrayRole | None
     """"weights", "activations" or "gradients", or None if that cannot be told."""
     argument: str | None
     """The argument that it is, or is the gradient of, such as `params['w']`."""
     inserted: bool | None
     """As for a collective, and so are `cause` and `source`."""
-    cause: Annotated[Cause | None, HIDDEN]
+    cause: Annotated[CollectiveCause | None, HIDDEN]
     """Why the partitioner sends this array."""
     source: str | None
     """The line that needed this array."""
@@ -65,7 +65,7 @@ class Collective(Result):
     """How often one run comes to it. None in a loop whose length depends on the data."""
     inserted: bool | None
     """True if the partitioner put it in, False if the program asks for it, and None if that cannot be told."""
-    cause: Cause | None
+    cause: CollectiveCause | None
     """Why the partitioner put it in, if that is known. This and `source` are those of its largest part."""
     source: str | None
     """The line of Python that needed it."""

@@ -213,6 +213,10 @@ export interface Questions {
     keywords: { target?: string | null; sizes?: Record<string, number> | null };
     answer: MemoryUse;
   };
+  "trace.collectives": {
+    keywords: { link_speed?: number | null };
+    answer: Collective[];
+  };
   "trace.reads": {
     keywords: { name: string; index?: number | number[]; result?: number };
     answer: Reads;
@@ -283,6 +287,8 @@ export interface ArrayGrid {
   table: number | null;
 }
 
+export type ArrayRole = "weights" | "activations" | "gradients";
+
 /** explorer/view/stored.py */
 export interface Bundle {
   "application/vnd.hlo-explorer+json": Stored;
@@ -292,6 +298,48 @@ export interface Bundle {
 export type Cause = "rounding" | "drift" | "magnifying";
 
 export type Change = "slower" | "faster" | "within the noise" | "same code" | "unknown";
+
+/** explorer/answers/communication/results.py */
+export interface Collective {
+  kind: string;
+  name: string;
+  axes: string[] | null;
+  group_size: number | null;
+  bytes: number | null;
+  count: number | null;
+  inserted: boolean | null;
+  cause: CollectiveCause | null;
+  source: string | null;
+  seconds: number | null;
+  is_estimated: boolean;
+  exposed: number | null;
+  total_bytes: number | null;
+  total_seconds: number | null;
+  sends: string;
+  parts: CollectivePart[];
+  kernels: string[];
+  notes: string[];
+}
+
+/** explorer/answers/communication/results.py */
+export interface CollectiveCause {
+  kind: "reshard" | "sum" | "neighbours";
+  op: string;
+  opcode: string;
+  shardings: string[];
+  summary: string;
+}
+
+/** explorer/answers/communication/results.py */
+export interface CollectivePart {
+  shape: string;
+  bytes: number | null;
+  role: ArrayRole | null;
+  argument: string | null;
+  inserted: boolean | null;
+  cause: CollectiveCause | null;
+  source: string | null;
+}
 
 /** explorer/answers/compare/kernel_times.py */
 export interface ComparedKernelTimes {
@@ -1610,6 +1658,7 @@ export interface Summary {
   bytes: number | string | null;
   peak: number | null;
   is_peak_estimated: boolean;
+  communication: number | null;
   devices: number;
   seconds: number | null;
   target: string | null;
