@@ -13,6 +13,7 @@ from explorer.answers.compare.pair import compare_tab
 from explorer.answers.editing import edit
 from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
+from explorer.answers.findings import review
 from explorer.answers.passes import diff, history, remarks, timeline
 from explorer.answers.running import counters, profile, run, sweep
 from explorer.answers.steps import split
@@ -65,6 +66,7 @@ class Trace:
 
     # The table of answers. Each row is also a question of the viewer, a command and an entry in the reference.
     summary = answer(summary.summary, needs_hlo=False)
+    findings = answer(review.findings, needs_hlo=False)
     run = answer(run.run, command=False)  # the command `run` also writes the results and sets the exit status
     profile = answer(profile.profile, needs_hlo=False)
     steps = answer(split.steps, needs_hlo=False)

@@ -165,6 +165,10 @@ export interface Questions {
     keywords: { target?: string | null };
     answer: Summary;
   };
+  "trace.findings": {
+    keywords: Record<string, never>;
+    answer: Finding[];
+  };
   "trace.profile": {
     keywords: { target?: string | null };
     answer: TimeProfile;
@@ -539,6 +543,18 @@ export interface ExploreMessage {
   action: "explore";
   name: string;
   text?: string;
+}
+
+/** explorer/answers/findings/results.py */
+export interface Finding {
+  kind: string;
+  source: string | null;
+  summary: string;
+  evidence: string[];
+  saving: Saving;
+  remedy: string;
+  what_if: Record<string, unknown> | null;
+  count: number;
 }
 
 /** explorer/answers/values/departure/first_departure.py */
@@ -1272,6 +1288,16 @@ export interface RunnerState {
   opened: number;
   selected: Selected;
   first?: string[];
+}
+
+/** explorer/answers/findings/results.py */
+export interface Saving {
+  seconds: number | null;
+  bytes: number | null;
+  compile_seconds: number | null;
+  share: number;
+  share_of: string;
+  is_estimated: boolean;
 }
 
 /** explorer/jupyter/messages.py */
