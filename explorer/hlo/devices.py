@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import NamedTuple
 
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.order import callees, needs_first
+from explorer.hlo.sharding.annotations import devices_needed, is_marked_manual
 
 ENTERS_SHARD_MAP = frozenset(["xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape"])
 LEAVES_SHARD_MAP = frozenset(["xla.sdy.LocalToGlobalShape", "SPMDShardToFullShape"])
 _BODY_OF_SHARD_MAP = "xla.sdy.manual_computation_body"
 
 _NUMBER = r"[0-9]{1,9}"
-_TILES = re.compile(rf"\bdevices=\[({_NUMBER}(?:,{_NUMBER}){{0,127}})\]")
-_ON_ONE = re.compile(rf"\bmaximal device=({_NUMBER})")
-_MESH = re.compile(r"(?:#sdy\.mesh|\bmesh)<?\[([^]<]*)\]")
-_AXIS_SIZE = re.compile(rf"""["']\s*=\s*({_NUMBER})""")
 
 
 class DeviceGrid(NamedTuple):
@@ -36,15 +32,7 @@ def partition_count(module: Module) -> int:
     """The devices that share its arrays between them."""
     if (stated := _stated(module, "num_partitions")) > 1:
         return stated
-    counts = [1, *_mesh_sizes(module.attributes.get("frontend_attributes", ""))]
-    for op in module.instructions:
-        sharding = str(op.attributes.get("sharding", ""))
-        counts += [math.prod(map(int, tiles.split(","))) for tiles in _TILES.findall(sharding)]
-        counts += [int(device) + 1 for device in _ON_ONE.findall(sharding)]
-        counts += [*_mesh_sizes(sharding), *_mesh_sizes(op.attributes.get("frontend_attributes", ""))]
-        if names_partitions(op):
-            counts.append(_members(op))
-    return max(counts)
+    return max(devices_needed(module), *(_members(op) for op in module.instructions if names_partitions(op)), 1)
 
 
 def replica_count(module: Module) -> int:
@@ -69,8 +57,7 @@ def has_shard_map(module: Module) -> bool:
     """Whether a part of it is written for one device, and the rest for all together. A `pmap` is such a part too."""
     borders = ENTERS_SHARD_MAP | LEAVES_SHARD_MAP
     has_one = any(
-        op.attributes.get("custom_call_target") in borders or "manual" in str(op["sharding"])
-        for op in module.instructions
+        op.attributes.get("custom_call_target") in borders or is_marked_manual(op) for op in module.instructions
     )
     return (has_one or bool(manual_computations(module))) and not is_partitioned(module)
 
@@ -102,10 +89,6 @@ def grid_for(module: Module, devices: int) -> DeviceGrid:
 def _stated(module: Module, attribute: str) -> int:
     text = str(module.attributes.get(attribute, ""))
     return int(text) if re.fullmatch(_NUMBER, text) else 1
-
-
-def _mesh_sizes(text: object) -> list[int]:
-    return [math.prod(map(int, _AXIS_SIZE.findall(axes))) for axes in _MESH.findall(str(text))]
 
 
 def names_partitions(op: Instruction) -> bool:

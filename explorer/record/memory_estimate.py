@@ -11,6 +11,7 @@ from explorer.hlo import layouts
 from explorer.hlo.asynchronous import held_operands
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
+from explorer.hlo.sharding import shardings_of
 from explorer.record.memory import AssumedSizes, Home, LiveBuffer, MemoryStep, MemoryTimeline, over_steps
 
 _MOST_WALKED = 300_000  # calls of calls can multiply. Past this, a call is one step
@@ -62,7 +63,7 @@ def estimate_memory(module: Module, known: Mapping[str, int] | None = None) -> M
         notes.append(f"Arrays in the host's memory{' or in one on the chip' * on_tpu} are left out.")
     if not is_scheduled:
         notes.append("A compiler would fuse many of them away, and choose its own order.")
-        if any("devices=" in str(op.attributes.get("sharding", "")) for op in entry.instructions):
+        if any(each and each.is_cut for op in entry.instructions for each in shardings_of(op, module)):
             notes.append("Sizes are the shapes as written, whatever their sharding.")
     steps = walker.steps or [MemoryStep(entry.root.name, entry.root.lineage)]
     return over_steps(dict(enumerate(steps)), buffers, None, [*notes, *sizes.notes()], is_estimated=True)

@@ -13,6 +13,7 @@ from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.queries import branches, is_annotation
 from explorer.hlo.shapes import TupleShape, leaves
 from explorer.hlo.sharded.transfers import Transfers, depends_on_device, is_border
+from explorer.hlo.sharding.annotations import is_marked_manual
 
 Classes = tuple[int, ...]
 """For each device, the first device that is in the same class."""
@@ -116,7 +117,7 @@ class LikenessAnalysis:
     def _acts_on_each(self, op: Instruction, home: Computation) -> bool:
         """Whether each device runs it itself, even on the same operands."""
         has_effect = op.opcode == "custom-call" and op["custom_call_has_side_effect"] and not is_annotation(op)
-        is_manual = self._is_per_device or home in self._manual or "manual" in str(op["sharding"])
+        is_manual = self._is_per_device or home in self._manual or is_marked_manual(op)
         return is_manual and (has_effect or op.opcode in _DRAWS_OR_FEEDS)
 
     def _partners_in(self, computation: Computation) -> set[tuple[int, int]]:

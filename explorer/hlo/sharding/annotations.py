@@ -16,6 +16,7 @@ from explorer.hlo.sharding.syntax import (
     read_attribute,
     read_manual_axes,
     read_mesh_of_groups,
+    read_meshes,
     read_shardy,
 )
 
@@ -53,7 +54,19 @@ def as_written(op: Instruction, module: Module) -> Shardings:
             is_of_result = key == "sharding" or op.opcode == "custom-call"
             if is_of_result and (found := read_shardy(attributes, key, _frontend_attributes(module))):
                 return found
-    return read_attribute(op.attributes.get("sharding", ""))
+    return read_attribute(text) if (text := op.attributes.get("sharding")) else ()
+
+
+def is_marked_manual(op: Instruction) -> bool:
+    """Shardy marks a whole computation instead."""
+    return any(each and each.is_manual for each in read_attribute(op.attributes.get("sharding", "")))
+
+
+def devices_needed(module: Module) -> int:
+    """By its shardings and its meshes."""
+    defined = read_meshes(_frontend_attributes(module)).values()
+    written = (each for op in module.instructions for each in as_written(op, module) if each)
+    return max((each.count for each in (*defined, *written)), default=1)
 
 
 def meshes_in(module: Module) -> list[Mesh]:
@@ -76,7 +89,7 @@ def _enters_shard_map(op: Instruction) -> bool:
 
 
 def _inside(whole: Sharding, names: list[str]) -> Sharding:
-    manual = tuple(axis for axis, name in zip(whole.mesh.axes, whole.mesh.names) if name in names)
+    manual = whole.mesh.axes_named(names)
     numbers = {axis.number for axis in manual}
     *dims, unreduced = (tuple(x for x in axes if x.number not in numbers) for axes in (*whole.dims, whole.unreduced))
     return replace(whole, dims=tuple(dims), manual=manual, unreduced=unreduced)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Mesh:
     names: tuple[str, ...]
     sizes: tuple[int, ...]
     order: str = ""  # the devices in row-major order, as HLO writes them, if they do not count up
+    made_up_names: tuple[str, ...] = ()  # by XLA or by `pmap`, which the text refers to but the user never wrote
 
     @property
     def count(self) -> int:
@@ -91,6 +92,10 @@ class Mesh:
             return None
         size = math.prod(self.shape[name] for name in crossed)
         return crossed if groups and all(len(set(group)) == size for group in groups) else None
+
+    def axes_named(self, names: Container[str]) -> tuple[Axis, ...]:
+        """By the names that the text has for them."""
+        return tuple(axis for axis, name in zip(self.axes, self.names or self.made_up_names) if name in names)
 
     def is_whole(self, axis: Axis) -> bool:
         return axis.size == self.sizes[axis.number]

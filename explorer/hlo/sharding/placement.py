@@ -38,7 +38,7 @@ class Sharding:
     all_manual: bool = False
     all_unreduced: bool = False
 
-    @property
+    @cached_property
     def count(self) -> int:
         """The devices that it needs at least."""
         return self.mesh.count if self.device is None else self.device + 1
@@ -113,6 +113,8 @@ class Sharding:
         """As the user would write it. None if no mesh is known, or if a `PartitionSpec` cannot say it."""
         if self.is_replicated and not self.open_dims:
             return "P()"
+        if self.is_manual and self.copies(self.count) == 1 and not self.is_cut:  # no axis is left for it to name
+            return None
         if (named := self.on(mesh)) is None:
             return None
         if not all(named.mesh.is_whole(axis) for axes in (*named.dims, named.unreduced) for axis in axes):
@@ -131,7 +133,7 @@ class Sharding:
         """Such as `P("data", None)`. Failing that, the parts of axes in Shardy's notation, or else the tiling."""
         if written := self.partition_spec(mesh):
             return written
-        if named := self.on(mesh):
+        if (self.is_cut or self.unreduced) and (named := self.on(mesh)):
             sums = f", unreduced={{{named._quoted(named.unreduced)}}}" if named.unreduced else ""
             return "[" + ", ".join(f"{{{named._quoted(axes)}}}" for axes in named.dims) + f"]{sums}"
         return str(self)

@@ -24,7 +24,7 @@ Shardings = tuple[Sharding | None, ...]
 
 _T = TypeVar("_T")
 _TOKEN = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|[\w.$]++|<=|\S|\Z)""")
-_MADE_UP_NAME = re.compile(r"_?axis_[0-9]+")
+_MADE_UP_NAME = re.compile(r"_?axis_[0-9]+|_internal_pmap_axis_name")
 _ESCAPED_BYTE = re.compile(rb"\\+([0-9A-F]{2})")
 _MOST_AXES, _DEEPEST = 128, 64
 _CACHED = 4096
@@ -188,7 +188,7 @@ class _Reader:
         return self._accept("device_ids") and self._accept("=")
 
     def xla_mesh(self) -> Mesh:
-        return _without_made_up_names(self._xla_mesh())
+        return without_made_up_names(self._xla_mesh())
 
     def _xla_mesh(self) -> Mesh:
         self._expect("mesh")
@@ -241,7 +241,7 @@ class _Reader:
         cuts = tuple(tuple(filter(None, axes)) for axes in dims)
         _check_disjoint([axis for axes in (*cuts, *others.values()) for axis in axes])
         open_dims = frozenset(k for k, axes in enumerate(dims) if None in axes)
-        mesh = _without_made_up_names(mesh)
+        mesh = without_made_up_names(mesh)
         return Sharding(mesh, cuts, others.get("manual", ()), others.get("unreduced", ()), open_dims)
 
     def _shardy_mesh(self) -> Sharding:
@@ -302,5 +302,6 @@ def _check_disjoint(axes: list[Axis]) -> None:
             raise ValueError
 
 
-def _without_made_up_names(mesh: Mesh) -> Mesh:
-    return replace(mesh, names=()) if all(map(_MADE_UP_NAME.fullmatch, mesh.names)) else mesh
+def without_made_up_names(mesh: Mesh) -> Mesh:
+    is_made_up = all(map(_MADE_UP_NAME.fullmatch, mesh.names))
+    return replace(mesh, names=(), made_up_names=mesh.names) if is_made_up else mesh

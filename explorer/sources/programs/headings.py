@@ -15,7 +15,7 @@ MOST_STACKS = 16
 _ENTRY = re.compile(rb"^[ \t]*+ENTRY\b", re.MULTILINE)
 _FRAME_ID = re.compile(rb"stack_frame_id=([0-9]{1,18})")
 _PARAMETER = re.compile(r"^\s*+(?:ROOT )?\S++ = ([^=\n]*?) parameter\(([0-9]{1,9})\)(.*)", re.MULTILINE)
-_SHARDING = re.compile(r", sharding=(\{[^{}]*+\})")
+_SHARDING = re.compile(r", sharding=(\{(?:[^{}]|\{[^{}]*+\})*+\})")
 _LAYOUT = re.compile(r"\{[^{}]*+\}|/\*[^*]*+\*/")
 
 
