@@ -31,5 +31,7 @@ class Claim:
     compile_seconds: float = 0.0  # a part of `context.compile_seconds`, unless it is of other compilations
     of_compile_seconds: float | None = None  # what that is a part of, if not of `context.compile_seconds`
     is_measured: bool = False  # the saving itself was, and not only the time of the kernels that it is a part of
+    only_on: str = ""  # such as "a GPU or TPU", if `faster` holds there and not on this trace's device
+    recurs: bool = False  # it goes on for as long as the job does, so it is never too small in seconds
     what_if: Mapping[str, object] | None = None  # plain JSON
     cause: Hashable = None  # by default its `source`

@@ -16,7 +16,7 @@ from explorer.record.memory import LiveBuffer, in_use
 
 LEAST_SHARE = 0.05
 LEAST_BYTES = 2**20
-LEAST_COMPILE_SECONDS = 0.25
+LEAST_COMPILE_SECONDS = 0.1
 _LEAST_LEFT = 0.5  # of a claim, once those before it have taken theirs
 _MOST_EVIDENCE = 24
 
@@ -83,10 +83,10 @@ def _saving(context: RuleContext, waste: _Waste) -> Saving | None:
     compiling = sum(claim.compile_seconds for claim in waste.claims)
     shares = {}
     if seconds >= context.time.rates.least_seconds:
-        shares["time"] = seconds / context.time.total
+        shares[f"time on {first.only_on}" if first.only_on else "time"] = seconds / context.time.total
     if freed >= LEAST_BYTES:
         shares["memory"] = freed / context.memory.peak
-    if compiling >= LEAST_COMPILE_SECONDS:
+    if compiling >= LEAST_COMPILE_SECONDS or (compiling and first.recurs):
         shares["compile time"] = compiling / (first.of_compile_seconds or context.compile_seconds)
     if not (shares := {cost: min(share, 1.0) for cost, share in shares.items() if share >= LEAST_SHARE}):
         return None

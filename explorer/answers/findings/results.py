@@ -22,7 +22,8 @@ class Saving(Result):
     share: Share
     """The part of this program's cost that is saved. Of time, peak memory and compile time, it is the largest part."""
     share_of: str
-    """Which of the three that is: "time", "memory" or "compile time"."""
+    """Which that is: "time", "memory" or "compile time". For a waste that costs no time on this device but would on
+    another, it is "time on a GPU or TPU", and `seconds` is None."""
     is_estimated: bool
     """False only if that figure was measured. What follows from a model or from a compiler's plan is an estimate."""
 
