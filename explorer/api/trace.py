@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,18 @@ from explorer.answers.editing import edit
 from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings import review
+from explorer.answers.guard.checking import MARGINS, Margins
+from explorer.answers.guard.results import Check
 from explorer.answers.passes import diff, history, remarks, timeline
 from explorer.answers.running import counters, profile, run, sweep
 from explorer.answers.steps import split
 from explorer.answers.table import answer
 from explorer.answers.values import errors, first_nan, value
 from explorer.answers.values.departure import first_departure
+from explorer.api import guard
 from explorer.base.errors import HloError, showable
 from explorer.base.files import check_output
+from explorer.base.tables import as_text
 from explorer.base.targets import parse_targets
 from explorer.hlo.ir import Module
 from explorer.record.record import Kernel, Record
@@ -98,6 +102,37 @@ class Trace:
         Without `target`, the targets stay. None puts one of XLA's options back to its default.
         """
         return Trace(self._exploration.variant(parse_targets(target), options))
+
+    def assert_no_worse_than(
+        self,
+        baseline: Any,
+        *,
+        kernels: float | None = MARGINS["kernels"],
+        flops: float | None = MARGINS["flops"],
+        bytes: float | None = MARGINS["bytes"],
+        peak: float | None = MARGINS["peak"],
+        communication: float | None = MARGINS["communication"],
+        time: float | None = MARGINS["time"],
+        allow: Collection[str] = (),
+    ) -> Check:
+        """Raises an AssertionError that names the line, if a figure grew past its margin or a finding is new.
+
+        `baseline` is the path of one that `save_baseline` wrote, a trace, or anything that `explore` takes with no
+        arguments. A margin of 0.05 lets a figure grow by 5%, and None leaves it unchecked. Nothing is run unless `time`
+        has a margin. `allow` names the kinds of finding that may be new, or is "all".
+        """
+        __tracebackhide__ = True  # pytest then shows the user's line
+        margins: Margins = {"kernels": kernels, "flops": flops, "bytes": bytes, "peak": peak}
+        margins = {**margins, "communication": communication, "time": time}
+        old = baseline._exploration if isinstance(baseline, Trace) else baseline
+        if not (found := guard.checked_against(self._exploration, old, margins, allow)).passes:
+            raise AssertionError(as_text(found.sections()))
+        return found
+
+    @public_call
+    def save_baseline(self, path: str | os.PathLike[str], *, time: bool = False) -> None:
+        """Writes the few kilobytes of JSON that `assert_no_worse_than` needs. With `time` it also times the program."""
+        guard.save_baseline(self._exploration, Path(os.path.expanduser(path)), time)
 
     def save(
         self, path: str | os.PathLike[str], *, source: bool | None = None, values: bool = False, paths: bool = False

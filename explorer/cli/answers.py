@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
 
+from explorer.answers.kernels import list_of_kernels
 from explorer.answers.table import ANSWERS
 from explorer.api.trace import exploration_of
 from explorer.base.tables import Displayed, as_text, shortened
 from explorer.cli.commands import open_trace, warn
 from explorer.cli.inputs import arguments_from
-from explorer.cli.terminal import say, say_json, working
+from explorer.cli.terminal import complain, say, say_json, with_flags, working
 
 Function = Callable[..., Any]
 _MOST_ROWS = 100
@@ -77,10 +78,23 @@ def _answer(flags: Namespace) -> int:
     warn(trace)
     with working(f"Finding {flags.command}"):
         found = flags.function(exploration, **{p.name: getattr(flags, p.name) for p in _parameters(flags.function)})
-    if flags.json:
+    _print(found, flags.json)
+    return 0
+
+
+def kernels(flags: Namespace) -> int:
+    """No row of the table of answers, since `trace.kernels` is the record's own list."""
+    warn(trace := open_trace(flags.file, flags))
+    _print(list_of_kernels(exploration_of(trace)), flags.json)
+    return 0
+
+
+def _print(found: object, as_json: bool) -> None:
+    if as_json:
+        for note in getattr(found, "notes", ()) if isinstance(found, list) else ():  # a list has no place for them
+            complain(with_flags(note), "dim")
         say_json(found)
     elif isinstance(found, Displayed):
         say(as_text(shortened(found.sections(), _MOST_ROWS, ", which --json has")))
     else:
         say(str(found).rstrip("\n"))
-    return 0

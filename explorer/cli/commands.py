@@ -28,8 +28,11 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _MOST_LINES_AFTER_TIMES = 20  # the diff of a real program would push them off the screen
 
 
-def open_trace(file: str, flags: Namespace, side: str = "", namesake: str = "") -> Trace:
-    """`side` names flags that go before the common ones. `namesake` is the program of a profile to prefer."""
+def open_trace(file: str, flags: Namespace, side: str = "", namesake: str = "", piped: bytes | None = None) -> Trace:
+    """`side` names flags that go before the common ones. `namesake` is the program of a profile to prefer.
+
+    `piped` is the content of a pipe that has been read already.
+    """
     target, compiler = (getattr(flags, name + side) or getattr(flags, name) for name in ("target", "compiler"))
     options = dict([*(flags.set or ()), *(getattr(flags, f"set{side}") or ())])
     own_module, times = getattr(flags, f"module{side}"), getattr(flags, f"times{side}")
@@ -39,7 +42,9 @@ def open_trace(file: str, flags: Namespace, side: str = "", namesake: str = "") 
         raise HloError(f"{min(clash)} is no option of the compiler", hint=hint)
     source: Any = Path(file)
     if file == "-":
-        source, module = load_content(_standard_input(), module, "standard input"), None
+        source, module = load_content(standard_input(), module, "standard input"), None
+    elif piped is not None:
+        source, module = load_content(piped, module, file), None
     is_for_xla = compiler or times or any(name.startswith("xla_") for name in options)
     if getattr(flags, "run", False) and not is_for_xla and is_text(source):
         source, module = load(source, module), None
@@ -58,7 +63,7 @@ def check_output_of(output: Path | None, *inputs: str | Path) -> None:
 
 
 @cache
-def _standard_input() -> bytes:
+def standard_input() -> bytes:
     if sys.stdin is None:
         raise HloError("standard input is closed")
     return read_stream(sys.stdin.buffer, "standard input")

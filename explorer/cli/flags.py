@@ -6,8 +6,8 @@ import argparse
 from importlib import metadata
 from typing import Any
 
-from explorer.cli import commands, doctor, programs, run, watch
-from explorer.cli.answers import add_answer_flags, answer_commands
+from explorer.cli import check, commands, doctor, programs, run, watch
+from explorer.cli.answers import add_answer_flags, answer_commands, kernels
 from explorer.cli.inputs import literal, setting, user_path
 
 _FILE = "HLO or StableHLO text, a dump's folder, a profile or a saved trace; - reads standard input"
@@ -68,12 +68,16 @@ def make_parser() -> argparse.ArgumentParser:
     report.add_argument("--values", action="store_true", help="keep the data of constants, and array values")
 
     diff = command("diff", "compare two compilations", "a", "b", job=commands.diff)
-    _add_compiler_flags(diff, "-b")
-    diff.add_argument("--module-b", type=literal, metavar="MODULE", help="like --module, but for B alone")
-    diff.add_argument("--times-b", type=user_path, metavar="PROFILE", help="B's profile; --times is then A's")
+    _add_second_side(diff, "B", "A")
     diff.add_argument("--stage", default="fusion", help="the stage whose lines are compared (default: fusion)")
     diff.add_argument("--run", action="store_true", help="also compare results, and times taken in alternation")
     diff.add_argument("-o", "--output", type=user_path, metavar="X.html", help="also write the comparison as a report")
+
+    guarding = command("check", "fail if a program is worse than it was, or save its baseline", "new", job=check.check)
+    check.add_check_flags(guarding)
+    _add_second_side(guarding, "OLD", "NEW")
+
+    command("kernels", "list the kernels with their costs and lines, the costliest first", "file", job=kernels)
 
     for name, purpose, function in answer_commands():
         asking = command(name, purpose, "file")
@@ -85,9 +89,18 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_second_side(parser: argparse.ArgumentParser, side: str, first: str) -> None:
+    _add_compiler_flags(parser, side)
+    purpose = f"like --module, but for {side} alone"
+    parser.add_argument(f"--module-{side.lower()}", type=literal, metavar="MODULE", help=purpose)
+    purpose = f"{side}'s profile; --times is then {first}'s"
+    parser.add_argument(f"--times-{side.lower()}", type=user_path, metavar="PROFILE", help=purpose)
+
+
 def _add_compiler_flags(parser: argparse.ArgumentParser, side: str = "") -> None:
     def add(name: str, purpose: str, **details: Any) -> None:
-        parser.add_argument(f"--{name}{side}", help=f"like --{name}, but for B alone" if side else purpose, **details)
+        flag, own = f"--{name}-{side.lower()}".removesuffix("-"), f"like --{name}, but for {side} alone"
+        parser.add_argument(flag, help=own if side else purpose, **details)
 
     add("target", "a target, such as cpu, cuda:sm_90 or sim; may be repeated", action="append", metavar="T")
     add("compiler", "our compiler, which is the default for text, or the real XLA", choices=("explorer", "xla"))

@@ -54,6 +54,7 @@ from explorer.record.stage import Line, Stage, StageKind, hlo_stage
 from explorer.system.collector import collector_paused
 
 FORMAT, VERSION = "hlo-explorer-trace", 3
+BASELINE_FORMAT = "hlo-explorer-baseline"
 _FEW_KERNELS = 4
 _MOST_DIGITS = 80
 _DAMAGE = (cattrs.BaseValidationError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
@@ -216,6 +217,8 @@ def _read_json(path: Path) -> dict[str, Any]:
         whole = json.loads(text, parse_int=_integer, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         raise HloError(f"{path.name} is not JSON, or has been cut off", hint=str(error)) from None
+    if isinstance(whole, dict) and whole.get("format") == BASELINE_FORMAT:
+        raise HloError(f"{path.name} is a baseline, which holds no program", hint="Check a program against it.")
     if not isinstance(whole, dict) or whole.get("format") != FORMAT or type(whole.get("version")) not in (int, float):
         raise HloError(f"{path.name} is not a saved trace", hint='trace.save("x.json") writes one.')
     if (version := whole["version"]) > VERSION:

@@ -1,0 +1,73 @@
+"""Which kernels are there, and what does each cost? The terminal's form of the Kernels tab."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from explorer.answers.exploration import Exploration
+from explorer.answers.running.profile import kernel_figures
+from explorer.answers.summary import device_count
+from explorer.base import units
+from explorer.base.results import Result, Rows, Seconds, SymbolicBytes, SymbolicFlops, table_of
+from explorer.base.symbolic import estimate
+from explorer.base.tables import Section, Table
+from explorer.record.attribution.parts import attribution
+from explorer.record.record import Kernel
+
+
+class ListedKernel(Result):
+    """On one device. `flops` and `bytes` are of one launch, and the totals and `seconds` of one run."""
+
+    name: str
+    kind: str
+    launches: int | None
+    flops: SymbolicFlops | None
+    bytes: SymbolicBytes | None
+    total_flops: SymbolicFlops | None
+    total_bytes: SymbolicBytes | None
+    seconds: Seconds | None  # where the source holds times
+    source: str | None
+    note: str  # why a count is None, or else what was assumed
+
+    @classmethod
+    def table(cls, rows: Sequence[Self]) -> Table:
+        is_timed, is_repeated = any(row.seconds for row in rows), any(row.launches != 1 for row in rows)
+        titles, cells = table_of(rows, "name", *["seconds"] * is_timed, "flops", "bytes", "source")
+        if not is_repeated:
+            return Table(titles, cells)
+        counts = (row.cell("launches") or "unknown" for row in rows)
+        return Table([titles[0], "launches", *titles[1:]], [[x[0], n, *x[1:]] for x, n in zip(cells, counts)])
+
+
+class KernelList(Rows[ListedKernel]):
+    heading = ""
+
+    def sections(self) -> list[Section]:
+        return [self.heading, *super().sections()]
+
+
+def list_of_kernels(exploration: Exploration) -> KernelList:
+    """The slowest first or, with no times, those with the most operations and bytes in a run."""
+    record, timing = exploration.compilation.record, exploration.measurements.get("timing")
+    seconds = {row.name: row.seconds for row in kernel_figures(timing, record)} if timing else {}
+
+    def listed(kernel: Kernel) -> ListedKernel:
+        source = (kernel.listed.source or None) if kernel.listed else attribution(record).source(kernel)
+        kind, (flops, moved, note) = next(iter(kernel.schedules.values()), kernel.library), kernel.total
+        time = seconds.get(kernel.name)
+        return ListedKernel(
+            kernel.name, kind, kernel.launches, kernel.flops, kernel.bytes, flops, moved, time, source, note
+        )
+
+    def cost(row: ListedKernel) -> tuple[float, int]:
+        counts = row.total_flops or row.flops, row.total_bytes or row.bytes
+        return row.seconds or 0, sum(estimate(count) for count in counts if count)
+
+    rows = KernelList(sorted(map(listed, record.kernels), key=cost, reverse=True))
+    if rows:
+        devices = timing["recorded"]["devices"] if timing and "recorded" in timing else device_count(record)
+        rows.heading = f"{units.counted(len(rows), 'kernel')}{f' on each of {devices} devices' * (devices > 1)}."
+        rows.heading += " Work and traffic are counted for one launch"
+        rows.heading += ", and time is measured for all launches of a run." if seconds else "."
+    return rows.or_else(exploration.why_nothing("It has no kernel." if record.fused else "It has no HLO after fusion."))
