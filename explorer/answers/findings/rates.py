@@ -27,11 +27,15 @@ class Rates(NamedTuple):
     callback: float  # seconds, for one call of Python
     least_seconds: float  # of a saving that is worth telling
 
+    @property
+    def is_cpu(self) -> bool:
+        return self.name == _CPU.name
+
     def seconds(self, moved: float, flops: float, products: float) -> float:
         return max(moved / self.bytes, flops / self.flops + products / self.products)
 
 
-_CPU = Rates("a CPU", 20e9, 20e9, 150e9, 0.2e9, 0.3e-6, 50e-6, 100e-6)
+_CPU = Rates("a CPU", 20e9, 20e9, 150e9, 0.12e9, 0.3e-6, 100e-6, 100e-6)
 _GPU = Rates("a GPU", 2e12, 20e12, 300e12, 200e9, 3e-6, 100e-6, 20e-6)
 _TPU = Rates("a TPU", 1.6e12, 5e12, 400e12, 50e9, 1e-6, 100e-6, 20e-6)
 

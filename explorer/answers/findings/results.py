@@ -34,9 +34,11 @@ class Saving(Result):
             "memory": self.bytes and f"{units.size(self.bytes)} of peak memory",
             "compile time": self.compile_seconds and f"{units.duration(self.compile_seconds)} of compile time",
         }
-        first = (
-            f"{figures.pop(self.share_of)} ({self.cell('share')}), {'estimated' if self.is_estimated else 'measured'}"
-        )
+        basis = "estimated" if self.is_estimated else "measured"
+        if self.share_of in figures:
+            first = f"{figures.pop(self.share_of)} ({self.cell('share')}), {basis}"
+        else:
+            first = f"{self.cell('share')} of the {self.share_of}, {basis}, and none on this device"
         others = " and ".join(filter(None, figures.values()))
         return f"{first}; also about {others}" if others else first
 
