@@ -12,6 +12,7 @@ from explorer.hlo.costs import Cost
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.sentences import sentence
+from explorer.record.extent import StageExtent
 from explorer.record.record import Record
 
 _UNSOUND = Cost(None, None, "the module has problems")
@@ -34,6 +35,7 @@ class Facts:
         """For the module of one of the record's stages."""
         self._is_sound = not (record.module.problems or module.problems) or is_scheduled(module)
         self.costs = record.costs_of(module)
+        self.extent = StageExtent(record, module)
         self._work: dict[Hashable, Work] = {}
         self._of_ops: dict[Instruction, Work] = {}
 

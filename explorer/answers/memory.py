@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from explorer.answers.exploration import Exploration
 from explorer.base import units
 from explorer.base.errors import HloError
-from explorer.base.results import Bytes, Result, Rows, table_of
+from explorer.base.results import HIDDEN, Bytes, Result, Rows, optional, table_of
 from explorer.base.symbolic import variables
 from explorer.base.tables import Section
 from explorer.hlo.ir import Module
 from explorer.hlo.shapes import is_static, leaves
 from explorer.hlo.sizes import bind_sizes
 from explorer.record.attribution.parts import NO_LINE, NO_SCOPE, attribution
+from explorer.record.extent import Extent, extent_of
 from explorer.record.memory import Home, LiveBuffer, MemoryTimeline, in_use
 from explorer.record.memory_estimate import estimate_memory
 from explorer.record.python.buffer_lines import makers
@@ -79,10 +80,13 @@ class MemoryUse(Result):
     """Whether the lifetimes are an estimate, because no compiler's plan is at hand."""
     notes: list[str]
     """What was assumed."""
+    devices: Annotated[int | None, HIDDEN] = optional()
+    """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
 
     def sections(self) -> list[Section]:
         basis = "estimated" if self.is_estimated else "as planned"
-        head = f"peak {units.size(self.peak)} ({basis}), at step {self.peak_step}: {self.steps[self.peak_step]}"
+        peak = Extent(self.devices).after(units.size(self.peak))
+        head = f"peak {peak} ({basis}), at step {self.peak_step}: {self.steps[self.peak_step]}"
         largest, rest = self.at_peak[:_SHOWN], self.at_peak[_SHOWN:]
         more = f"and {units.size(sum(b.bytes for b in rest))} in {len(rest):,} more" if rest else ""
         return [head, table_of(largest, "bytes", "name", "shape", "role", "line"), more, *self.notes]
@@ -114,6 +118,7 @@ def memory(exploration: Exploration, target: str | None = None, sizes: Mapping[s
         reserved=found.reserved,
         is_estimated=found.is_estimated,
         notes=list(found.notes),
+        devices=extent_of(record).devices,
     )
 
 

@@ -10,9 +10,10 @@ from typing import Annotated
 from explorer.answers.exploration import Exploration
 from explorer.answers.facts import facts_of, scope_of
 from explorer.base.errors import HloError, did_you_mean
-from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops
+from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicFlops, optional
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, OTHER_NAMES, suggest
+from explorer.record.extent import Extent
 from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Record
 
@@ -56,6 +57,14 @@ class FoundOp(Result):
     searched for, or else the first."""
     runs: Annotated[int | None, HIDDEN]
     """How often one run executes it, or None where the data decides."""
+    devices: Annotated[int | None, HIDDEN] = optional()
+    """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
+
+    @classmethod
+    def caption(cls, rows: Sequence[FoundOp]) -> str:
+        first, *others = sorted({row.devices for row in rows}, key=lambda devices: devices or 0)
+        in_shard_map = [Extent(devices).sentence("Inside a shard_map they") for devices in others]
+        return " ".join([Extent(first).sentence("Shapes and costs"), *in_shard_map])
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self.values()))
@@ -164,7 +173,8 @@ class _Finder:
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
         cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
-        return FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
+        rest = work.sentence, distance, sources, runs, self._facts.extent.of(op).devices
+        return FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, *rest)
 
 
 def _is_at(place: str, field: str, text: str) -> bool:

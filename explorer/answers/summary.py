@@ -14,10 +14,10 @@ from explorer.base.results import Bytes, Result, Seconds, SymbolicBytes, Symboli
 from explorer.base.symbolic import Dim, evaluate, variables
 from explorer.base.tables import Section, Table
 from explorer.compiler.stages.kernels import of_whole_run
-from explorer.hlo.devices import own_grid, partition_count
+from explorer.hlo.devices import partition_count
 from explorer.hlo.verifier import is_cut_off
+from explorer.record.extent import Extent, extent_of
 from explorer.record.measurements import Kind, StoredTiming, recorded_times
-from explorer.record.record import Record
 from explorer.record.recorded_times import where_recorded
 
 _NO_KERNELS = "the trace has no module from after fusion"
@@ -58,7 +58,8 @@ class Summary(Result):
     """Why its function was compiled again, as `explorer.programs` gives it."""
 
     def sections(self) -> list[Section]:
-        each = f", on each of {self.devices} devices" * (self.devices > 1)
+        extent = Extent(self.devices if self.devices > 1 else None)
+        each = extent.after("", ", ")
         how = f"recorded {self.recorded}" if self.recorded else f"measured on {self.target}"
         figures = {
             "kernels": f"{self.cell('kernels')}{each}",
@@ -66,7 +67,7 @@ class Summary(Result):
             "bytes": f"{self.cell('bytes')}, counted{each}",
             "peak": f"{self.cell('peak')}, {'estimated' if self.is_peak_estimated else 'as planned'}{each}",
             "communication": f"{self.cell('communication')} sent, counted{each}",
-            "seconds": f"{self.cell('seconds')}, {how}",
+            "seconds": extent.of_call.after(f"{self.cell('seconds')}, {how}", ", "),
             "verdict": str(self.verdict),
         } | {key: f"unknown: {reason}" for key, reason in self.unknown.items()}
         if self.devices == 1 and self.communication == 0:
@@ -81,7 +82,8 @@ def summary(exploration: Exploration, target: str | None = None) -> Summary:
     Nothing is run. `target` is the one whose memory is meant; by default it is the trace's first.
     """
     record = exploration.compilation.record
-    devices = device_count(record)
+    extent = extent_of(record, recorded_times(exploration.measurements))
+    devices = extent.devices or 1
     found = Summary(None, None, None, None, False, None, devices, None, None, None, None, {}, [])
     _add_costs(found, exploration)
     _add_peak(found, exploration, target)
@@ -92,8 +94,9 @@ def summary(exploration: Exploration, target: str | None = None) -> Summary:
         _add_run(found, exploration)
     if own := record.programs and record.programs.own():
         found.recompiled = own.recompiled
-    if devices == 1 and (count := partition_count(record.module)) > 1:
-        found.notes.append(f"It is written for {count} devices, but these figures are for all of it on one.")
+    if extent.devices == 1:
+        count = partition_count(record.module)
+        found.notes.append(f"It is written for {count:,} devices, but these figures are {extent.words}, on one.")
     return found
 
 
@@ -102,12 +105,6 @@ def _add_communication(found: Summary, exploration: Exploration) -> None:
     found.communication, why = (None, why) if why else exploration.derived(Sending).total()
     if why:
         found.unknown["communication"] = why
-
-
-def device_count(record: Record) -> int:
-    """How many devices each run the record's kernels."""
-    replicas = record.options.get("replicas", "")
-    return max(record.partitions, own_grid(record.module).devices, int(replicas) if replicas.isdecimal() else 1)
 
 
 def _add_costs(found: Summary, exploration: Exploration) -> None:

@@ -7,10 +7,11 @@ from typing import Annotated
 
 from explorer.answers.exploration import Exploration
 from explorer.base import units
-from explorer.base.results import HIDDEN, Bytes, Result, Rows
+from explorer.base.results import HIDDEN, Bytes, Result, Rows, optional
 from explorer.base.symbolic import typical_values
 from explorer.base.tables import Table
 from explorer.hlo.shapes import Shape, leaves
+from explorer.record.extent import Extent, extent_of
 from explorer.record.record import Unfused
 
 
@@ -31,11 +32,17 @@ class UnfusedEdge(Result):
     """Why they are not, in plain words."""
     xla_reason: Annotated[str | None, HIDDEN]
     """The reason as XLA logged it, or None where there is no log."""
+    devices: Annotated[int | None, HIDDEN] = optional()
+    """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
 
     @classmethod
     def table(cls, rows: Sequence[UnfusedEdge]) -> Table:
         cells = [(row.producer, row.consumer, row.traffic, row.reason) for row in rows]
         return Table(("producer", "consumer", "bytes", "reason"), cells)
+
+    @classmethod
+    def caption(cls, rows: Sequence[UnfusedEdge]) -> str:
+        return Extent(rows[0].devices).sentence("The bytes")
 
     @property
     def traffic(self) -> str:
@@ -63,12 +70,13 @@ def ranked_edges(exploration: Exploration) -> list[tuple[Unfused, UnfusedEdge]]:
     if not (edges and fused):
         return []
     costs, ops = exploration.compilation.record.costs_of(fused), {op.lineage: op for op in fused.instructions}
+    devices = extent_of(exploration.compilation.record).devices
 
     def row(edge: Unfused) -> UnfusedEdge:
         op = ops.get(edge.producer)
         count, sizes = (costs.frequency(op).most, _assumed_sizes(op.shape)) if op else (None, [])
         names = edge.producer.name, edge.consumer.name
-        return UnfusedEdge(*names, edge.bytes, count, sizes, edge.meaning, edge.reason or None)
+        return UnfusedEdge(*names, edge.bytes, count, sizes, edge.meaning, edge.reason or None, devices)
 
     return sorted(((edge, row(edge)) for edge in edges), key=lambda pair: -pair[1].weight)
 

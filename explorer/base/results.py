@@ -69,6 +69,11 @@ class Result(Displayed, dict[str, Any]):
         """How a list of these is shown."""
         return table_of(rows)
 
+    @classmethod
+    def caption(cls, rows: Sequence[Self]) -> str:
+        """What stands under that table."""
+        return ""
+
 
 def _stored_as_key(key: str, is_optional: bool) -> property:
     def store(result: Result, value: Any) -> None:
@@ -94,7 +99,9 @@ class Rows(Displayed, list[R]):
         return self
 
     def sections(self) -> list[Section]:
-        return [self[0].table(self) if self else self._why_empty]
+        if not self:
+            return [self._why_empty]
+        return [self[0].table(self), caption] if (caption := self[0].caption(self)) else [self[0].table(self)]
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)

@@ -20,6 +20,7 @@ class Peak(TypedDict):
     disturbed: NotRequired[bool]  # other work took the cores for much of the measurement
     products: NotRequired[dict[str, float]]  # the operations a second of the matrix units, by element type
     origin: NotRequired[str]  # whose figures they are, for the device of a profile
+    shared_by: NotRequired[int]  # the figures are the part of one of so many CPU devices that can run at once
 
 
 class RecordedOp(TypedDict):
@@ -53,6 +54,8 @@ class StoredTiming(TypedDict):
     notes: list[str]
     is_inflated: NotRequired[bool]  # the profiled calls were far slower than the others
     is_unchecked: NotRequired[bool]  # the profile may be of the same program on other shapes
+    under_way: NotRequired[dict[str, list[float]]]
+    """Where `kernels` has a collective's share of overlapping time: its whole duration, and what no compute hid."""
     recorded: NotRequired[RecordedTimes]  # the times come from a profile, and not from a run of ours
 
 
@@ -144,6 +147,12 @@ def bandwidth(peak: Peak, traffic: float) -> float:
     """That of a copy which moves as many bytes, and so may stay in the same cache."""
     sizes, rates = zip(*peak["copies"])
     return float(np.interp(np.log(max(traffic, 1)), np.log(sizes), rates))
+
+
+def part_of(peak: Peak, count: int) -> Peak:
+    """For each of so many devices that share the cores, the caches and the memory."""
+    copies = [[size / count, rate / count] for size, rate in peak["copies"]]
+    return {**peak, "flops": peak["flops"] and peak["flops"] / count, "copies": copies, "shared_by": count}
 
 
 def floors(peak: Peak, flops: float, traffic: float) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from explorer.base import units
 from explorer.base.targets import TPU, Target
 from explorer.record.accelerators import accelerator_of, peak_of
 from explorer.record.measurements import RecordedOp, StoredTiming
+from explorer.record.overlap import kernel_time
 from explorer.record.python.files import title_of
 from explorer.record.record import Record
 from explorer.record.recording import PICOSECONDS, Activity, ProfiledDevice, Recording, symbol_of
@@ -117,7 +118,7 @@ def _tallies(
 ) -> dict[str, _OpEvents]:
     events, count = recording.events, len(recording.activities)
     ours = np.isin(np.arange(count), list(names))[events.activity]
-    activity, own = events.activity[ours], events.own[ours]
+    activity, own = events.activity[ours], kernel_time(recording)[ours]
     # The index -1 stands for no run, and finds the element that is added.
     typical, slow = (np.append(each, False)[events.run[ours]] for each in (is_typical, is_slow))
     totals = np.bincount(activity, own, count)

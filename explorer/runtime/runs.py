@@ -18,6 +18,12 @@ class KernelTimes(NamedTuple):
     whole_run: float = 0  # the seconds of a run while its kernels were timed
     has_overhead: bool = False  # the method adds a cost of its own to each launch
     sizes: Mapping[str, int] = {}  # the run-time sizes that they ran at, by name
+    under_way: Mapping[str, tuple[float, float]] = {}  # as in StoredTiming
+    sharing_cores: int = 1  # how many devices ran side by side on the one processor
+
+    def scaled(self, factor: float) -> KernelTimes:
+        under_way = {name: (a * factor, b * factor) for name, (a, b) in self.under_way.items()}
+        return self._replace(seconds={name: x * factor for name, x in self.seconds.items()}, under_way=under_way)
 
 
 KernelTimer = Callable[[Budget], KernelTimes]

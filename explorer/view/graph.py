@@ -77,6 +77,7 @@ class StageGraph(TypedDict):
     sources: list[Sequence[str]]  # for each of those, the ones that are the op's own line
     opcodes: Sequence[str]  # all that HLO has
     other_names: NotRequired[dict[str, str]]  # of opcodes, as JAX spells them
+    extent: NotRequired[str]  # whether its shapes and costs are those on one device; empty if there is only one
     stage: str
     lineages: list[LineageInfo]
 
@@ -146,6 +147,7 @@ def stage_graph(request: Request, stage: Stage) -> StageGraph:
         "sources": [found.sources for found in places],
         "opcodes": tuple(OPS),
         "other_names": OTHER_NAMES,
+        "extent": facts.extent.words,
         "stage": stage.name,
         "lineages": request.new_lineages(),
     }

@@ -9,6 +9,7 @@ from explorer.answers.attribution.times import SPLIT_IS_ESTIMATED, TimedKernels
 from explorer.base import units
 from explorer.base.provenance import Lineage
 from explorer.hlo.asynchronous import is_waiting
+from explorer.record.extent import extent_of
 from explorer.record.python.user_lines import user_lines
 from explorer.record.recorded_times import where_recorded
 from explorer.view.questions import Request
@@ -60,12 +61,13 @@ def measured(request: Request) -> Measured | None:
         return {number: duration(times[place]) for number, place in numbered.items() if place in times}
 
     where = f"Recorded {where_recorded(timing)}" if "recorded" in timing else f"On {timing['target']}"
+    extent = extent_of(record, timing).sentence("The times")
     found: Measured = {
         "total": duration(sum(timing["kernels"].values())),
         "ops": {request.number(lineage): duration(seconds) for lineage, seconds in ops.items()},
         "lines": by_number(own),
         "inCalls": by_number(in_calls),
-        "notes": [f"{where}. {SPLIT_IS_ESTIMATED}", *timing["notes"]],
+        "notes": [*filter(None, [f"{where}.", extent, SPLIT_IS_ESTIMATED]), *timing["notes"]],
     }
     if "recorded" in timing:
         found["recorded"] = where_recorded(timing)

@@ -9,6 +9,7 @@ from explorer.base import units
 from explorer.base.results import Result
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.ops import OPS
+from explorer.record.extent import extent_of
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Stage, StageKind
 from explorer.view.lineages import LineageInfo
@@ -75,6 +76,7 @@ class Overview(TypedDict):
     lacksHlo: NotRequired[str]  # why there are no stages, and how to get them; empty if there are some
     canSimulate: NotRequired[bool]  # older outputs lack it
     hasTimeline: NotRequired[bool]  # it has a profile's events
+    extent: NotRequired[str]  # whether the kernels' figures are for one device; empty if there is only one
     tab: str | None  # the one that the view opens on; older outputs may have none
     programs: NotRequired[int]  # how many its dump, profile or watched run has
     module: str | None  # the one of them that is shown
@@ -104,6 +106,7 @@ def overview(request: Request) -> Overview:
         "lacksHlo": f"{why.cause}. {why.hint}" if (why := record.why_no_hlo) else "",
         "canSimulate": exploration.compilation.can_simulate and any(stage.kind == "ptx" for stage in record.stages),
         "hasTimeline": bool(exploration.recorded and exploration.recorded.recording.devices),
+        "extent": extent_of(record, exploration.measurements.get("timing")).words,
         "tab": exploration.tab or ("Time" if record.lacks_hlo else "Summary"),
         "programs": record.programs.count if record.programs else 0,
         "module": record.programs.module if record.programs else None,

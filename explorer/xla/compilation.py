@@ -80,10 +80,9 @@ class XlaCompilation(Compilation):
         )
         if (devices := self.record.partitions) == 1:
             return times
-        return times._replace(  # the profile has the launches of them all
-            seconds={name: total / devices for name, total in times.seconds.items()},
+        return times.scaled(1 / devices)._replace(  # the profile has the launches of them all
             launches={name: max(round((total or 0) / devices), 1) for name, total in times.launches.items()},
-            method=f"{times.method} The kernels' times are for one device: the mean of {devices}.",
+            sharing_cores=1 if self.device_name() else devices,
         )
 
     def controls(self) -> Controls:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.base import units
 from explorer.base.errors import HloError
+from explorer.record.overlap import divide_time, ranks_of
 from explorer.record.recording import PICOSECONDS, Activity, symbol_of
 from explorer.runtime.runs import KernelTimes
 
@@ -22,6 +24,15 @@ RUN = "hlo-explorer run"
 """The annotation around each profiled run."""
 
 _UNMATCHED = ""
+
+
+class _Typical(NamedTuple):
+    """One kernel in a run on one device."""
+
+    name: str
+    seconds: float
+    launches: int
+    under_way: tuple[float, float] | None  # as in KernelTimes
 
 
 def kernel_times(xspace: bytes, kernels: Collection[str], counted: int = 0, on_cpu: bool = True) -> KernelTimes:
@@ -37,17 +48,24 @@ def kernel_times(xspace: bytes, kernels: Collection[str], counted: int = 0, on_c
     host = assembling.host_work(profile)
     seconds: dict[str, float] = defaultdict(float)
     launches: Counter[str] = Counter()
-    for work in (work for work in host.devices if on_cpu or work.device.target != "cpu"):
-        for name, time, count in _in_a_typical_run(work, host.found.activities, runs, kernels, counted):
+    under_way: dict[str, tuple[float, float]] = {}
+    devices = [work for work in host.devices if on_cpu or work.device.target != "cpu"]
+    divides = on_cpu and len(devices) > 1
+    for work in devices:
+        for name, time, count, own in _in_a_typical_run(work, host.found.activities, runs, kernels, counted, divides):
             seconds[name] += time
             launches[name] += count
+            if own:
+                whole, exposed = under_way.get(name, (0, 0))
+                under_way[name] = whole + own[0], exposed + own[1]
     method = "Kernels were timed by XLA's profiler."
     if unmatched := seconds.pop(_UNMATCHED, 0):
         method += f" It did not name the op of {units.duration(unmatched)} of the GPU's work, which is left out."
     if kernels and not seconds:
         raise HloError("XLA's profiler recorded none of them" + ("" if on_cpu else " on the device"))
     whole_run = statistics.fmean(runs.duration[_typical(runs.duration, counted)].tolist()) / PICOSECONDS
-    return KernelTimes(dict(seconds), {name: launches[name] for name in seconds}, method, whole_run, has_overhead=True)
+    counts = {name: launches[name] for name in seconds}
+    return KernelTimes(dict(seconds), counts, method, whole_run, has_overhead=True, under_way=under_way)
 
 
 def _typical(durations: Ints, counted: int) -> Ints:
@@ -57,9 +75,9 @@ def _typical(durations: Ints, counted: int) -> Ints:
 
 
 def _in_a_typical_run(
-    work: DeviceWork, activities: list[Activity], runs: Track, kernels: Collection[str], counted: int
-) -> Iterator[tuple[str, float, int]]:
-    """Each kernel's seconds and launches. A library's call is one launch, however many kernels it has."""
+    work: DeviceWork, activities: list[Activity], runs: Track, kernels: Collection[str], counted: int, divides: bool
+) -> Iterator[_Typical]:
+    """A library's call is one launch, however many kernels it has. `divides`: kernels that overlap share the time."""
     names = _names(activities, kernels, work.device.target)
     is_counted = np.array([name is not None for name in names])[work.activity]
     if work.device.target == "tpu":  # its clock can be off from the host's by more than a run lasts
@@ -69,15 +87,21 @@ def _in_a_typical_run(
     else:
         typical = _typical(runs.duration, counted)
         is_counted &= np.isin(np.searchsorted(runs.start, work.start, "right") - 1, typical)
-    times = np.bincount(work.activity[is_counted], work.duration[is_counted])
-    seconds: dict[str, float] = defaultdict(float)
+    activity, duration = work.activity[is_counted], work.duration[is_counted]
+    divided = divide_time(work.start[is_counted], duration, ranks_of(activities)[activity]) if divides else None
+    share, exposed = divided or (duration, duration)
+    times = np.stack([np.bincount(activity, each) for each in (share, duration, exposed)], axis=1)
+    seconds: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(3))
+    communicating = {name for name, each in zip(names, activities) if divides and each.kind == "communication"}
     parts: dict[str, Counter[str]] = defaultdict(Counter)
-    for k, count in enumerate(np.bincount(work.activity[is_counted]).tolist()):
+    for k, count in enumerate(np.bincount(activity).tolist()):
         if count and (name := names[k]) is not None:
-            seconds[name] += float(times[k]) / PICOSECONDS / len(typical)
+            seconds[name] += times[k] / PICOSECONDS / len(typical)
             parts[name][activities[k].kernel] += count
-    for name, time in seconds.items():
-        yield name, time, max(1, round(min(parts[name].values()) / len(typical)))
+    for name, figures in seconds.items():
+        time, whole, unhidden = figures.tolist()
+        launches = max(1, round(min(parts[name].values()) / len(typical)))
+        yield _Typical(name, time, launches, (whole, unhidden) if name in communicating else None)
 
 
 def _names(activities: list[Activity], kernels: Collection[str], target: str) -> list[str | None]:

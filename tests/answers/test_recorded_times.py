@@ -68,7 +68,7 @@ def test_a_product_is_held_against_the_peak_of_its_own_type(trace):
         assert found[name].share_of_peak == pytest.approx(PRODUCT / peak / found[name].seconds)
     assert found["tanh_fusion"].share_of_peak == pytest.approx(2 * ARRAY / A100["memory_bandwidth"] / 10e-6)
     assert found["tanh_fusion"].bound == "memory" and not trace.profile().peak.measured
-    assert (found["all-reduce-start"].bound, found["all-reduce-start"].note) == (None, "it communicates")
+    assert (found["all-reduce-start"].bound, found["all-reduce-start"].note) == ("communication", "it communicates")
 
 
 def test_a_kernel_that_beats_the_peak_has_no_share(tmp_path):
@@ -96,7 +96,8 @@ def test_a_tpu_counts_a_loop_once_and_puts_a_wait_on_the_line_of_its_start(tmp_p
     assert sum(row.seconds for row in found.values()) == pytest.approx(profile.median) == 155e-6
     assert (microseconds(found)["while.1"], found["while.1"].source) == (4, "model.py:6")
     assert microseconds(profile.by_line)["model.py:9"] == 51
-    assert not any(found[name].bound for name in ("while.1", "all-reduce-start", "all-reduce-done", "exact"))
+    bounds = [found[name].bound for name in ("while.1", "exact", "all-reduce-start", "all-reduce-done")]
+    assert bounds == [None, None, "communication", "communication"]
     assert found["usual"].arithmetic == "bf16" and "several passes" in found["exact"].note
     assert "The program runs on 2 devices, and the profile holds 1 of them." in profile.notes
 
@@ -154,7 +155,8 @@ def test_a_collective_that_xla_runs_here_is_not_called_memory_bound():
     summed = jax.pmap(lambda x: jax.lax.psum(x * 2, "devices"), "devices", devices=jax.devices()[:2])
     profile = explorer.explore(summed, np.ones((2, 256), np.float32)).profile()
     (collective,) = (row for row in profile.kernels if row.flops is not None and "psum" in row.name)
-    assert (collective.bound, collective.launches, collective.total_seconds) == (None, 1, 2 * collective.seconds)
+    assert collective.bound == "communication"
+    assert (collective.launches, collective.total_seconds) == (1, 2 * collective.seconds)
 
 
 def with_cut_runs(path, is_cut):

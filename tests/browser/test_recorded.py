@@ -29,7 +29,7 @@ def test_a_report_shows_the_recorded_times_at_once(page, visit, tmp_path):
     expect(sheet.locator(".timed tbody tr").first).to_contain_text(re.compile("exact.*200 µs.*55%compute"))
     expect(sheet.locator("figcaption")).to_contain_text(re.compile("312 TFLOP/s in bf16, 156 TFLOP/s in tf32.*maker's"))
     sheet.get_by_role("button", name="all-reduce-start").click()
-    expect(sheet.locator("tr.lit [title='Not known: it communicates']")).to_be_visible()
+    expect(sheet.locator("tr.lit .of-peak")).to_have_text("communication")
     expect(page.locator(".status")).to_contain_text("Recorded: 60 µs")
 
 

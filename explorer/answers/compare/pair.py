@@ -14,7 +14,7 @@ from explorer.answers.compare.kernel_times import ComparedKernelTimes, compare_k
 from explorer.answers.compare.matching import match_kernels
 from explorer.answers.compare.recorded.profiles import ProfilePair
 from explorer.answers.compare.recorded.side import RecordedSide
-from explorer.answers.compare.results import ComparedMemory, KernelGroup, KernelTotals, PeakMemory
+from explorer.answers.compare.results import ComparedMemory, KernelGroup, KernelTotals, PeakMemory, extents_in_words
 from explorer.answers.compare.sameness import Sameness
 from explorer.answers.compare.times import ComparedTimes, Contestant, compare_times
 from explorer.answers.exploration import Exploration
@@ -31,6 +31,7 @@ from explorer.base.units import counted
 from explorer.hlo.queries import left_out_constants
 from explorer.record.changes.diff import hidden_constants
 from explorer.record.changes.diff_text import Row, diff_rows
+from explorer.record.extent import Extent, extent_of
 from explorer.record.measurements import recorded_times
 from explorer.record.record import Kernel
 from explorer.record.stage import Line, Stage
@@ -68,6 +69,15 @@ class Pair:
         first, second = map(_traits, self.sides)
         differing = [key for key in first | second if key == "name" or first.get(key) != second.get(key)]
         return [" · ".join(traits[key] for key in differing if key in traits) for traits in (first, second)]
+
+    @cached_property
+    def extents(self) -> list[Extent]:
+        return [extent_of(record, recorded_times(x.measurements)) for record, x in zip(self.records, self.sides)]
+
+    @property
+    def extent_note(self) -> str:
+        words = extents_in_words(self.extents[0], self.extents[1], "The kernels, their figures and the peak")
+        return words + " A call's time is for the whole program." * any((x.devices or 1) > 1 for x in self.extents)
 
     @cached_property
     def kernels(self) -> list[tuple[list[Kernel], list[Kernel]]]:
@@ -143,7 +153,7 @@ class Pair:
     def kernel_groups(self) -> Rows[KernelGroup]:
         """With the times that were taken of both together or, until then, with each side's own profile."""
         times = [side.measurements.get("timing", {}).get("kernels", {}) for side in self.sides]
-        groups = Rows(KernelGroup(*map(KernelTotals.of, group, times)) for group in self.kernels)
+        groups = Rows(KernelGroup(*map(KernelTotals.of, group, times, self.extents)) for group in self.kernels)
         for row in self.kernel_times.groups if self.kernel_times else ():
             for name, totals in groups[row.group].items() if row.group is not None else ():
                 totals.seconds = row[name] if totals.names else None
@@ -153,7 +163,7 @@ class Pair:
         if why := self.why_no_hlo:
             raise why
         found = map(find_memory, self.records, self.targets[0])
-        return ComparedMemory(*(PeakMemory(each.peak, each.is_estimated) for each in found))
+        return ComparedMemory(*(PeakMemory(x.peak, x.is_estimated, own.devices) for x, own in zip(found, self.extents)))
 
     def summary(self, stage: str, with_elements: bool) -> str:
         peaks = ["", ""] if self.why_no_hlo else [f", {units.size(x.peak)} at the peak" for x in self.memory().values()]
@@ -161,6 +171,8 @@ class Pair:
             f"{name}: {label}: {counted(len(record.kernels), 'kernel')}{peak}"
             for name, label, record, peak in zip(NAMES, self.labels, self.records, peaks)
         ]
+        if self.extent_note:
+            lines.append(self.extent_note)
         if stage in self.stages and (note := self.not_compared(stage)):
             lines.append(note)
         if self.has_run:
@@ -217,6 +229,7 @@ class Pair:
             same = Sameness(self.records, list(self.stages.values()), [side.target for side in self._contestants])
             self.times = race.calls
             self.kernel_times = compare_kernel_times(self._contestants, race, self.kernels, same.holds)
+            self.kernel_times.notes += filter(None, [extents_in_words(self.extents[0], self.extents[1], "The kernels")])
         return self.kernel_times
 
     @property
@@ -330,7 +343,7 @@ def _not_compared(why: str) -> Verdict:
 def _traits(side: Exploration) -> dict[str, str]:
     record, timing = side.compilation.record, recorded_times(side.measurements)
     made = record.circumstances
-    devices = max(record.partitions, timing["recorded"]["devices"] if timing else 1)
+    devices = extent_of(record, timing).devices or 1
     return {
         "name": record.module.name,
         "compiler": f"{record.compiler} {made.versions.get(record.traits.package, '')}".strip(),

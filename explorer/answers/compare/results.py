@@ -6,9 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from explorer.base import units
-from explorer.base.results import Bytes, Result, Seconds
+from explorer.base.results import HIDDEN, Bytes, Result, Seconds, optional
 from explorer.base.tables import Section, Table
+from explorer.record.extent import Extent
 from explorer.record.record import Kernel, in_one_run
+
+
+def extents_in_words(a: Extent, b: Extent, subject: str) -> str:
+    """Empty if both are programs of one device."""
+    if a == b:
+        return a.sentence(subject)
+    first, second = (Extent(each.devices or 1).words for each in (a, b))
+    return f"{subject} of a are {first}, and those of b {second}." if first != second else Extent(1).sentence(subject)
 
 
 class KernelTotals(Result):
@@ -24,13 +33,15 @@ class KernelTotals(Result):
     """Why a count is None, or else what was assumed."""
     seconds: Seconds | None
     """Their measured time, if that side has been profiled."""
+    devices: Annotated[int | None, HIDDEN] = optional()
+    """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
 
     @classmethod
-    def of(cls, kernels: Sequence[Kernel], times: Mapping[str, float]) -> KernelTotals:
+    def of(cls, kernels: Sequence[Kernel], times: Mapping[str, float], extent: Extent) -> KernelTotals:
         *amounts, note = in_one_run(kernels)
         flops, moved = (amount if isinstance(amount, int | None) else str(amount) for amount in amounts)
         seconds = sum(times.get(kernel.name, 0) for kernel in kernels) if times and kernels else None
-        return cls([kernel.name for kernel in kernels], flops, moved, note, seconds)
+        return cls([kernel.name for kernel in kernels], flops, moved, note, seconds, extent.devices)
 
 
 class KernelGroup(Result):
@@ -48,6 +59,10 @@ class KernelGroup(Result):
         titles = [title for side in "ab" for title in (side, "flops", "bytes", "time")[: len(keys)]]
         cells = [[side.cell(key) * bool(side.names) for side in row.values() for key in keys] for row in rows]
         return Table(titles, cells)
+
+    @classmethod
+    def caption(cls, rows: Sequence[KernelGroup]) -> str:
+        return extents_in_words(Extent(rows[0].a.devices), Extent(rows[0].b.devices), "The figures")
 
 
 def by_change(groups: Sequence[KernelGroup]) -> list[int]:
@@ -71,6 +86,8 @@ class PeakMemory(Result):
     """The most bytes that are alive at one step."""
     is_estimated: bool
     """Whether that is an estimate, because no compiler has planned this side's buffers."""
+    devices: Annotated[int | None, HIDDEN] = optional()
+    """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
 
     def __str__(self) -> str:
         return units.size(self.peak) + " (estimated)" * self.is_estimated
@@ -85,7 +102,7 @@ class ComparedMemory(Result):
     """That of the second."""
 
     def sections(self) -> list[Section]:
-        return [Table(("side", "peak"), [(name, str(side)) for name, side in self.items()])]
+        return [Table(("side", "peak"), [(name, Extent(side.devices).after(str(side))) for name, side in self.items()])]
 
 
 class ComparedResults(Result):

@@ -14,8 +14,14 @@ from explorer.answers.running.arguments import made_up_notes
 from explorer.answers.running.execution import check_gives_times, run_and_time, target_to_run
 from explorer.answers.running.kinds import KindTimes, kinds_tell_more, times_by_kind
 from explorer.answers.running.last_run import keep_profile
-from explorer.answers.running.roofline import COMMUNICATES, CONTROLS, Limit, limit_on_accelerator, why_no_limit
-from explorer.answers.summary import device_count
+from explorer.answers.running.roofline import (
+    COMMUNICATES,
+    CONTROLS,
+    Limit,
+    communicates,
+    limit_on_accelerator,
+    why_no_limit,
+)
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.results import Bytes, KeyedRows, Result, Rows, Seconds, Share, optional, table_of
@@ -25,7 +31,8 @@ from explorer.base.targets import TPU, Target
 from explorer.compiler.cpu.peak import cpu_peak
 from explorer.compiler.llvm.native import host_machine
 from explorer.hlo.ir import Instruction
-from explorer.record.measurements import Peak, RecordedOp, StoredTiming, floors, recorded_times
+from explorer.record.extent import Extent, device_count, extent_of
+from explorer.record.measurements import Peak, RecordedOp, StoredTiming, floors, part_of, recorded_times
 from explorer.record.record import Kernel, Record
 from explorer.record.recorded_times import where_recorded
 from explorer.runtime.compilation import Compilation
@@ -36,6 +43,7 @@ _MOST_FOR_ALIKE = 1.15  # the ratio of two times
 _MOST_INFLATION = 2
 _MOST_KINDS, _KERNELS_AFTER_KINDS = 15, 5
 _INFLATED = "the profiled calls were far slower than the others"
+_DIVIDED = " Kernels that overlap on a device divide the time, and a collective has only what compute leaves."
 _AS_TOLD = "With no HLO, work and traffic are XLA's own estimates or come from an op's text, and have no share of peak."
 _ABOVE_THE_PEAK = {
     "memory": "faster than memory, so a cache may hold its data",
@@ -62,8 +70,8 @@ class KernelProfile(Result):
     share_of_peak: Share | None = None
     """The least time that the machine's peak allows for that work and traffic, divided by the time taken. None
     for a collective or a wait, and where a recorded time would give more than 100%."""
-    bound: Literal["compute", "memory"] | None = None
-    """Whether work or traffic sets that least time."""
+    bound: Literal["compute", "memory", "communication"] | None = None
+    """Whether work or traffic sets that least time. It is "communication" for a collective, or a wait for one."""
     note: str = ""
     """Why a figure is None, or else empty."""
     source: str | None = None
@@ -78,7 +86,8 @@ class KernelProfile(Result):
         if all(row.seconds == row.total_seconds for row in rows):
             return table_of(rows, *(key for key in keys if key != "total_seconds"))
         # With the total there is less room, and a row seldom has both a bound and a note.
-        remarked = [replace(row, bound=None, note=", ".join(filter(None, [row.bound, row.note]))) for row in rows]
+        remarks = ((row.bound, row.note.replace(COMMUNICATES, "") if row.bound else row.note) for row in rows)
+        remarked = [replace(row, bound=None, note=", ".join(filter(None, own))) for row, own in zip(rows, remarks)]
         is_once = all(row.launches == 1 for row in rows)
         titles, cells = table_of(remarked, *(key for key in keys if key != "launches" or not is_once))
         noted = "bound or note" if any(row.bound for row in rows) else "note"
@@ -103,6 +112,8 @@ class MachinePeak(Result):
     """For a profile's device, the operations per second of its matrix units by element type, without sparsity."""
     origin: str | None = optional()
     """For a profile's device, whose figures these are: the profile's or the maker's."""
+    shared_by: int | None = optional()
+    """How many CPU devices can run at once on the one processor. The figures are the part of one of them."""
 
 
 class TimeProfile(Result):
@@ -134,7 +145,7 @@ class TimeProfile(Result):
     by_phase: PhaseTimes
     """The total of either."""
     devices: int
-    """How many devices ran the kernels."""
+    """How many devices ran the kernels. The kernels' times are those on each, and `median` is the whole program's."""
     recorded: str | None
     """For a profile's times, where they were recorded, such as "on TPU v6 Lite, over 100 runs on 4 devices". None for
     a run here."""
@@ -154,14 +165,15 @@ class TimeProfile(Result):
             head += f" {self.recorded}."
         else:
             runs = f"the median of {count:,} measured runs" if count > 1 else "one measured run"
-            head = f"{time} on {self.target} ({self.machine}), {runs}."
+            whole = Extent(1 if self.devices > 1 else None).after(time)
+            head = f"{whole} on {self.target} ({self.machine}), {runs}."
         words = [self.method, *self.notes]
         if self.peak and self.peak.disturbed:
             words.append("Other work disturbed the measurement of the peak.")
         if self.peak and self.peak.origin and any(kernel.bound for kernel in self.kernels):
             words.append(f"The peak is not measured: it follows {self.peak.origin}.")
         if self.devices > 1 and not self.recorded:
-            words.append(f"A kernel's time is that on one device, and its total is summed over {self.devices}.")
+            words.append(f"A kernel's figures are those {Extent(self.devices).words}, and its total is their sum.")
         if not self.leads_with_kinds():
             return [head, *self._slowest_kernels(MOST_ROWS), " ".join(words)]
         kinds = list(self.by_kind.items())
@@ -210,18 +222,31 @@ def take_profile(compilation: Compilation, run: Run) -> StoredTiming:
             f"The kernels' times add up to {total / run.median:.0f} times the run. XLA's profiler adds a cost to each "
             "launch, and other work on the machine may have slowed it. So no share of the peak is given."
         )
-    return StoredTiming(
+    if times.sharing_cores > 1 and total > run.median:  # they do not overlap, so the profiled calls were slower
+        times = times.scaled(run.median / total)
+        notes.append(
+            f"The kernels took {units.duration(total)} in the profiled calls. Their times are scaled down to the "
+            "median call, and so are estimates."
+        )
+    peak = _peak_of(run)
+    if peak and (at_once := min(times.sharing_cores, thread_count())) > 1:
+        peak = part_of(peak, at_once)
+        notes.append(f"The devices share one processor, so each is held against 1/{at_once} of its peak.")
+    timing = StoredTiming(
         target=str(run.target),
         machine=machine_of(run),
         seconds=run.seconds,
         kernels=dict(times.seconds),
         launches=dict(times.launches),
         sizes=dict(times.sizes),
-        peak=_peak_of(run),
-        method=times.method,
+        peak=peak,
+        method=times.method + _DIVIDED * bool(times.under_way),
         notes=notes,
         is_inflated=is_inflated,
     )
+    if times.under_way:
+        timing["under_way"] = {name: list(seconds) for name, seconds in times.under_way.items()}
+    return timing
 
 
 def why_totals_differ(timing: StoredTiming) -> str:
@@ -266,6 +291,9 @@ def _peak_of(run: Run) -> Peak | None:
 def profile_of(timing: StoredTiming, record: Record) -> TimeProfile:
     peak, seconds = timing["peak"], list(timing["seconds"])
     by_line, by_scope = split_times(timing, record)
+    notes = [*timing["notes"], *[_AS_TOLD] * any(k.bytes is not None for k in record.kernels if record.lacks_hlo)]
+    if (extent := extent_of(record, timing)).devices == 1:
+        notes.append(f"{extent.sentence('The figures')} It ran on one device.")
     return TimeProfile(
         timing["target"],
         timing["machine"],
@@ -274,7 +302,7 @@ def profile_of(timing: StoredTiming, record: Record) -> TimeProfile:
         kernel_figures(timing, record),
         MachinePeak(peak["copies"][-1][1], **copy.deepcopy(peak)) if peak else None,
         timing["method"],
-        [*timing["notes"], *[_AS_TOLD] * any(k.bytes is not None for k in record.kernels if record.lacks_hlo)],
+        notes,
         by_line,
         by_scope,
         total_of(by_line.values()),
@@ -294,6 +322,8 @@ def kernel_figures(timing: StoredTiming, record: Record) -> Rows[KernelProfile]:
             row = _recorded_figures(name, kernel, op, timing["recorded"]["ops"][name], timing)
         else:
             row = _figures(name, kernel, op, timing, devices)
+        if COMMUNICATES in row.note or (op and communicates(op)):
+            row.bound = "communication"
         row.source = timed.source(name)
         rows.append(row)
     return rows

@@ -18,6 +18,7 @@ from explorer.xla.dump.kernels import inside
 COMMUNICATES, WAITS = "it communicates", "it only waits"
 STARTS, CONTROLS = "it only starts", "without the ops inside it"
 
+_ASYNCHRONOUS = re.compile(r"-(start|done)$")
 _PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
 _LIBRARY_PRODUCT = re.compile(r"__cublas\$(gemm|lt)|__cudnn\$(conv|fmha)")
 _ALGORITHM = re.compile(r"\b(?:alg_)?dot_(?:any_)?(f8|bf16|f16|tf32|f32|f64)\w*?(_x[0-9])?\b")
@@ -33,11 +34,18 @@ class Limit(NamedTuple):
     arithmetic: str | None = None  # the element type of its products
 
 
+def communicates(op: Instruction) -> bool:
+    """Whether it is a collective, holds one, or waits for one."""
+    while is_waiting(op) and op.opcode.startswith("async") and op.operands:
+        op = op.operands[0]
+    return any(_ASYNCHRONOUS.sub("", each.opcode) in (*COLLECTIVES, "send", "recv") for each in _with_members(op))
+
+
 def why_no_limit(op: Instruction) -> str:
     """Empty for an op whose time depends only on its own work and traffic."""
     if is_waiting(op):
         return WAITS
-    if any(each.opcode.removesuffix("-start") in (*COLLECTIVES, "send", "recv") for each in _with_members(op)):
+    if communicates(op):
         return COMMUNICATES
     return STARTS if op.opcode.endswith("-start") else ""
 

@@ -16,7 +16,7 @@ _FREE = re.compile(
     r"Sharding|SPMD(FullToShard|ShardToFull)Shape|xla\.sdy\.(FuncResultSharding|GlobalToLocalShape|LocalToGlobalShape)"
     r"|annotate_device_placement|(Allocate|Create)Buffer|Pin|Unpin|ConcatBitcast|AssumeGatherIndicesInBound"
 )
-_COPYING = ("MoveToHost", "MoveToDevice", "PadToStatic", "SliceToDynamic")
+_COPYING = ("MoveToHost", "MoveToDevice", "PadToStatic", "SliceToDynamic", "explorer.exchange")
 _WITH_WORKSPACE = ("__cublas", "__cudnn", "__cub$", "xla.gpu.ext.cub", "__onednn", "__cusolver")
 _CONTRACTED = re.compile(r'lhs_contracting_dimensions\\?":\s*\[([^\]]*)\]')
 # For a TPU it is part of the JSON. For Mosaic GPU it is JSON in a string of MLIR, which writes a quote as \22.

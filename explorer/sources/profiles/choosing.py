@@ -11,6 +11,7 @@ import numpy as np
 
 from explorer.base.errors import HloError
 from explorer.base.targets import UNKNOWN, Target
+from explorer.record.overlap import kernel_time
 from explorer.record.programs import total_time
 from explorer.record.recording import PICOSECONDS, ProfiledDevice, Recording
 
@@ -33,7 +34,7 @@ class RankedPrograms:
     def __init__(self, recording: Recording) -> None:
         self.recording, count = recording, len(recording.programs)
         owners = np.array([count if each.program is None else each.program for each in recording.activities], np.int64)
-        totals = np.bincount(owners[recording.events.activity], recording.events.own, count + 1)
+        totals = np.bincount(owners[recording.events.activity], kernel_time(recording), count + 1)
         runs = np.bincount([x.program for x in recording.runs], [x.duration for x in recording.runs], count)
         self.seconds: list[float] = (np.where(totals[:count], totals[:count], runs) / PICOSECONDS).tolist()
         """Of their kernels, in all runs and on all devices. For one whose kernels were not recorded, of its runs."""

@@ -81,6 +81,7 @@ class ShownComparison(TypedDict):
     counters: NotRequired[ShownCounters | None]
     kernelTimes: NotRequired[ComparedKernelTimes | None]
     isRecorded: NotRequired[bool]  # the times are those of two profiles
+    extents: NotRequired[str]  # whether each side's figures are for one device
     ops: NotRequired[LineOps]  # of the lines of `kernelTimes`
 
 
@@ -153,6 +154,7 @@ def _summary(
         "counters": _counters(pair.counters) if pair.counters else None,
         "kernelTimes": pair.kernel_times,
         "isRecorded": is_recorded,
+        "extents": pair.extent_note,
         "ops": line_ops(request, (pair.kernel_times and pair.kernel_times.by_line) or ()),
     }
 

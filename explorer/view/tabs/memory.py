@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, TypedDict
 
 from explorer.answers.memory import memory_on_arguments
-from explorer.answers.summary import device_count
+from explorer.record.extent import device_count
 from explorer.record.memory import Home
 from explorer.record.python.buffer_lines import makers
 from explorer.view.questions import Question, Request

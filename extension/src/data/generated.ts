@@ -595,6 +595,7 @@ export interface FoundOp {
   distance: number;
   sources: string[];
   runs: number | null;
+  devices?: number | null;
 }
 
 /** explorer/view/graph.py */
@@ -731,7 +732,7 @@ export interface KernelProfile {
   flops: number | null;
   bytes: number | null;
   share_of_peak: number | null;
-  bound: "compute" | "memory" | null;
+  bound: "compute" | "memory" | "communication" | null;
   note?: string;
   source?: string | null;
   arithmetic?: string;
@@ -822,6 +823,7 @@ export interface LineageInfo {
   opcode?: string;
   shape?: string;
   flops?: string;
+  extent?: string;
   lines?: string[];
   source?: string;
   says?: string;
@@ -881,6 +883,7 @@ export interface MachinePeak {
   disturbed?: boolean;
   products?: Record<string, number>;
   origin?: string;
+  shared_by?: number;
 }
 
 /** explorer/view/measured.py */
@@ -918,6 +921,7 @@ export interface MemoryUse {
   reserved: number | null;
   is_estimated: boolean;
   notes: string[];
+  devices?: number | null;
 }
 
 export type Message = RunMessage | SimulateMessage | SelectMessage | ReadMessage | OpenMessage | ExploreMessage | ResendMessage;
@@ -1061,6 +1065,7 @@ export interface Overview {
   lacksHlo?: string;
   canSimulate?: boolean;
   hasTimeline?: boolean;
+  extent?: string;
   tab: string | null;
   programs?: number;
   module: string | null;
@@ -1345,6 +1350,7 @@ export interface ShownComparison {
   counters?: ShownCounters | null;
   kernelTimes?: ComparedKernelTimes | null;
   isRecorded?: boolean;
+  extents?: string;
   ops?: Record<string, number[]>;
 }
 
@@ -1561,6 +1567,7 @@ export interface StageGraph {
   sources?: string[][];
   opcodes?: string[];
   other_names?: Record<string, string>;
+  extent?: string;
   stage: string;
   lineages: LineageInfo[];
 }
@@ -1771,6 +1778,7 @@ export interface UnfusedEdge {
   assumed_sizes: number[];
   reason: string;
   xla_reason: string | null;
+  devices?: number | null;
 }
 
 /** explorer/view/graph.py */

@@ -137,6 +137,7 @@ export class Times implements Heat {
   constructor(
     readonly measured: Measured,
     private readonly kernels: Set<number>,
+    private readonly extent = "",
   ) {
     this.label = measured.recorded ? "Recorded" : "Measured";
     const longest = (all: Duration[]) => all.reduce((most, [seconds]) => Math.max(most, seconds), 0);
@@ -172,7 +173,8 @@ export class Times implements Heat {
 
   /** The words that follow a time. */
   how(isKernel: boolean): string {
-    return isKernel ? "" : this.areShares ? " as its estimated share" : " in the kernels that hold it";
+    const basis = isKernel ? "" : this.areShares ? " as its estimated share" : " in the kernels that hold it";
+    return (this.extent && ` ${this.extent}`) + basis;
   }
 
   share([seconds]: Duration): string {

@@ -112,6 +112,11 @@ export class Session {
     return this.host.runner !== undefined && Boolean(this.overview.canSimulate);
   }
 
+  /** A figure of the kernels, followed by whether it is for one device or for the whole program. */
+  withExtent(figure: string, joint = " "): string {
+    return this.overview.extent ? figure + joint + this.overview.extent : figure;
+  }
+
   isKernel(lineage: number | null): boolean {
     return lineage !== null && this.kernelLineages.has(lineage);
   }
@@ -233,7 +238,7 @@ export class Session {
   async fetchMeasured(): Promise<void> {
     const measured = await readDocument(this.host, "measured").catch(() => null);
     if (!measured) return;
-    this.times = new Times(measured, this.kernelLineages);
+    this.times = new Times(measured, this.kernelLineages, this.overview.extent);
     this.showHeat("time");
   }
 

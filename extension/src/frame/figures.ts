@@ -20,6 +20,8 @@ interface Figure {
 
 const muted = (text: string) => h("span", { class: "muted" }, text);
 
+const ofCall = ({ overview }: Session) => (overview.extent ? " of the whole program" : "");
+
 /** The verdict at its shortest. */
 export function verdictMark({ verdict, words }: LastRun): HTMLElement {
   return h("span", { class: `run-verdict ${verdict}`, role: "img", "aria-label": words, title: words }, MARKS[verdict]);
@@ -30,9 +32,12 @@ export function headline({ median }: LastRun): string {
 }
 
 /** It has no verdict, since a profile holds no result. */
-function recordedFigure({ median, where }: RecordedRuns): Figure {
+function recordedFigure({ median, where }: RecordedRuns, session: Session): Figure {
   if (median === null) return { parts: [muted("no run recorded")], title: `Recorded ${where}` };
-  return { parts: [h("b", {}, duration(median)), muted(" recorded")], title: `The median run, recorded ${where}` };
+  return {
+    parts: [h("b", {}, duration(median)), muted(" recorded")],
+    title: `The median run${ofCall(session)}, recorded ${where}`,
+  };
 }
 
 function runFigure(session: Session, panes: Panes): Figure | undefined {
@@ -54,17 +59,17 @@ function runFigure(session: Session, panes: Panes): Figure | undefined {
       doing ? muted("checking…") : verdictMark(last),
       data && muted(` ${data}`),
     ],
-    title: [`${headline(last)}: ${last.method}`, !doing && `The result: ${last.words}`, madeUp]
+    title: [`${headline(last)}${ofCall(session)}: ${last.method}`, !doing && `The result: ${last.words}`, madeUp]
       .filter(Boolean)
       .join("\n"),
   };
 }
 
-function peakFigure({ bytes, isEstimated, isPerDevice }: ShownPeak, target: string): Figure {
+function peakFigure({ bytes, isEstimated, isPerDevice }: ShownPeak, target: string, session: Session): Figure {
   const basis = isEstimated ? "estimated" : "as the compiler planned it";
   return {
     parts: [muted("peak "), isEstimated && "≈ ", size(bytes), isPerDevice && muted("/device")],
-    title: `The most memory in use at once on ${target}, with arguments and results, ${basis}. It is not measured.`,
+    title: `${session.withExtent(`The most memory in use at once on ${target}`, ", ")}, with arguments and results, ${basis}. It is not measured.`,
   };
 }
 
@@ -114,7 +119,7 @@ export class Figures {
     runsOf(session).follow(panes.target);
     const hasNotBegun = !waiting.hidden && runsOf(session).isAsked;
     const { recorded } = runsOf(session).shown;
-    show(this.recorded, recorded && recordedFigure(recorded));
+    show(this.recorded, recorded && recordedFigure(recorded, session));
     show(this.time, !hasNotBegun && runFigure(session, panes));
     if (panes.target !== this.peakTarget) this.showPeak(panes.target);
   }
@@ -128,7 +133,7 @@ export class Figures {
     await session.firstScreen;
     const isWanted = () => target === this.peakTarget && !session.open.aborted;
     const peak = isWanted() && (await session.ask("peak", { target }).catch(() => null));
-    if (isWanted()) show(this.peak, peak && peakFigure(peak, target));
+    if (isWanted()) show(this.peak, peak && peakFigure(peak, target, session));
   }
 }
 

@@ -35,11 +35,14 @@ function notFused(session: Session, selection: Selection): Child {
   const edge = session.unfused.find(({ producer, consumer }) => selection.has(producer) || selection.has(consumer));
   if (!edge) return undefined;
   const { bytes, meaning, reason } = edge;
-  return labelled("Not fused", `${ends(session, edge)}, ${bytes}. ${meaning}${reason && ` XLA: ${reason}`}`);
+  return labelled(
+    "Not fused",
+    `${ends(session, edge)}, ${session.withExtent(bytes)}. ${meaning}${reason && ` XLA: ${reason}`}`,
+  );
 }
 
 function ofEdge(session: Session, edge: UnfusedInfo): Child[] {
-  const cost = h("span", {}, `${edge.bytes} written and read again`);
+  const cost = h("span", {}, session.withExtent(`${edge.bytes} written and read again`));
   return [
     h("div", { class: "facts" }, h("b", {}, ends(session, edge)), cost),
     labelled("Not fused", edge.meaning),
@@ -49,7 +52,7 @@ function ofEdge(session: Session, edge: UnfusedInfo): Child[] {
 
 function ofInstruction(session: Session, selection: Selection, id: number): [facts: Child[], sentence: string] {
   const { lineages, overview } = session;
-  const { opcode, shape, flops, source, rule, says } = lineages.get(id);
+  const { opcode, shape, flops, source, rule, says, extent } = lineages.get(id);
   const kernels = session.selectedKernels().filter(({ lineage }) => lineage !== id);
   const origins = [...selection.ancestors].map((id) => lineages.get(id)).filter(({ parents }) => !parents.length);
   const made = rule && `Made by ${rule.replaceAll("_", " ")} from ${some(origins.map((origin) => origin.name))}.`;
@@ -61,7 +64,7 @@ function ofInstruction(session: Session, selection: Selection, id: number): [fac
     shape && h("code", { class: "token-type long", title: shape }, shape),
     place && h("span", { class: "muted long", title: place }, place),
     kernels.length > 0 && h("span", { class: "long" }, `in ${some(kernels.map((kernel) => kernel.name))}`),
-    flops && h("span", { title: "Counted from the shapes, not measured" }, flops),
+    flops && h("span", { title: "Counted from the shapes, not measured" }, extent ? `${flops} ${extent}` : flops),
   ];
   const sentences = isWhole
     ? [`Python lines inside it: ${places}`]

@@ -41,6 +41,7 @@ export class Colours {
   constructor(
     private readonly session: Session,
     private readonly isFused: boolean,
+    private readonly extent: string | undefined,
     changed: () => void,
   ) {
     this.followHeat();
@@ -78,9 +79,10 @@ export class Colours {
       index < nodes.length || (by === "time" && this.isFused && item.opcode === "fusion");
     const most = Math.max(0, ...amounts.map(([item, amount], index) => (isPeer(item, index) && amount) || 0));
     const [title, meaning] = LEGENDS[by === "time" && session.times?.measured.recorded ? "recorded" : by];
-    const name = by === "time" && !this.isFused ? `${title} by kernel` : title;
+    const what = by === "time" && !this.isFused ? `${title} by kernel` : title;
+    const name = [what, by === "time" ? session.overview.extent : this.extent].filter(Boolean).join(", ");
     fill(this.legend, ...(most ? scale("0", inUnits(most, by), name) : [`${name}: none for these nodes`]));
-    this.legend.title = meaning;
+    this.legend.title = `${name}. ${meaning}`;
     const figure = (item: Item, amount: number) => ({
       text: by === "time" ? inUnits(amount, by) : `${counted(item, by)}${item.isPerStep ? " a step" : ""}`,
       level: Math.min(amount / most, 1),

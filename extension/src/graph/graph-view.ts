@@ -67,9 +67,9 @@ export class GraphView implements Content, Gestures {
     private readonly isFused: boolean,
   ) {
     this.forest = new Forest(graph, isFused);
-    this.colours = new Colours(session, isFused, () => this.mark());
+    this.colours = new Colours(session, isFused, graph.extent, () => this.mark());
     this.search = new Search(session, graph, this);
-    this.tip = new Tip(graph, this.colours);
+    this.tip = new Tip(session, graph, this.colours);
     this.tree = this.forest.tree(0);
     this.open = firstOpen(this.tree, this.byKernel);
     for (const [index, { name }] of graph.computations.entries()) {

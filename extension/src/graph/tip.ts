@@ -3,6 +3,7 @@
 import { type Child, fill, h, plural } from "../common/dom";
 import { placeIn } from "../common/source-lines";
 import type { StageGraph, UnfusedInfo } from "../data/generated";
+import type { Session } from "../data/session";
 import { type Colours, counted } from "./colour";
 import type { Item } from "./tree";
 
@@ -13,6 +14,7 @@ export class Tip {
   readonly element = h("div", { class: "tip", role: "tooltip" });
 
   constructor(
+    private readonly session: Session,
     private readonly graph: StageGraph,
     private readonly colours: Colours,
   ) {}
@@ -20,7 +22,7 @@ export class Tip {
   /** Below the element if there is room, and otherwise above it. */
   show(beside?: Element, about?: Item[] | UnfusedInfo): void {
     const { element } = this;
-    fill(element, ...(!about ? [] : Array.isArray(about) ? this.ofItems(about) : ofEdge(about)));
+    fill(element, ...(!about ? [] : Array.isArray(about) ? this.ofItems(about) : ofEdge(this.session, about)));
     if (!beside || !element.parentElement) return;
     const [frame, box] = [element.parentElement, beside].map((part) => part.getBoundingClientRect());
     element.style.left = "0";
@@ -41,10 +43,11 @@ export class Tip {
     const figures = [counted(item, "flops"), counted(item, "bytes")].filter(Boolean).join(", ");
     const times = item.times > 1 ? `, for the ${item.times.toLocaleString("en")} times that it can run` : "";
     const step = item.isPerStep ? ", in one step of the loop or the op around it" : "";
+    const extent = this.graph.extent && ((op && this.session.lineages.get(op[1]).extent) || this.graph.extent);
     const note = kind?.[8];
     const facts = [
       op && [this.graph.scopes[op[4]].join("/"), placeIn(this.graph, op[5])].filter(Boolean).join(" · "),
-      figures && `Estimated: ${figures}${times}${step}`,
+      figures && `Estimated: ${figures}${extent ? ` ${extent}` : ""}${times}${step}`,
       note && `${note[0].toUpperCase()}${note.slice(1)}`,
       time && this.colours.timeInWords(item, time),
       item.isGroup && "Double-click to fold or unfold it",
@@ -65,7 +68,7 @@ function summary(scope: Item): string {
   return `${plural(leaves.length, "op")}: ${commonest.join(", ")}${opcodes.length > MOST_NAMES ? ", …" : "."}`;
 }
 
-function ofEdge({ meaning, reason, bytes }: UnfusedInfo): Child[] {
-  const notes = [reason && `XLA: ${reason}`, `${bytes} written and read again`];
+function ofEdge(session: Session, { meaning, reason, bytes }: UnfusedInfo): Child[] {
+  const notes = [reason && `XLA: ${reason}`, session.withExtent(`${bytes} written and read again`)];
   return [h("div", {}, meaning), ...notes.map((note) => note && h("div", { class: "muted" }, note))];
 }

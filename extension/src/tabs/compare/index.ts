@@ -69,7 +69,7 @@ function spread({ low, median, high, text, range, runs }: ShownTime, longest: nu
   );
 }
 
-function sides({ sides, isRecorded }: ShownComparison): Child[] {
+function sides({ sides, isRecorded, extents }: ShownComparison): Child[] {
   const longest = Math.max(...sides.map(({ time }) => time?.high ?? 0));
   const counts = ["Kernels", "Work", "Traffic", "Peak memory"];
   const heads = ["", "", ...counts, ...(longest ? [isRecorded ? "Recorded time" : "Measured time"] : [])];
@@ -81,6 +81,7 @@ function sides({ sides, isRecorded }: ShownComparison): Child[] {
   });
   const head = h("thead", {}, h("tr", {}, ...heads.map((text) => h("th", {}, text))));
   const notes = [...new Set(sides.map(({ note }) => note))].flatMap((note) => (note ? `* ${note}.` : []));
+  if (extents) notes.unshift(extents);
   return [h("table", { class: "sides" }, head, h("tbody", {}, ...rows)), notes.length > 0 && remark(notes.join(" "))];
 }
 

@@ -24,9 +24,9 @@ function aboutResources({ resources }: Session, source: string): string {
   return typeof resources === "object" ? source : (resources ?? "");
 }
 
-function countedNote(rows: Row[]): string {
+function countedNote(session: Session, rows: Row[]): string {
   const reasons = rows.length > 1 ? "Select a kernel for the reasons behind it. " : "";
-  return `${reasons}Work and traffic are for one launch, counted from the shapes.`;
+  return `${reasons}Work and traffic are ${session.withExtent("for one launch", ", ")}, counted from the shapes.`;
 }
 
 function xlaKernels(session: Session, launches?: Launches): Child[] {
@@ -75,7 +75,7 @@ function xlaKernels(session: Session, launches?: Launches): Child[] {
     "kernels xla",
     heads,
     rows,
-    `${countedNote(rows)} Widths are read from XLA's code. ${aboutResources(session, source)} ${timing}`,
+    `${countedNote(session, rows)} Widths are read from XLA's code. ${aboutResources(session, source)} ${timing}`,
   );
 }
 
@@ -97,7 +97,7 @@ function kernels(session: Session, launches?: Launches): Child[] {
   }
   const heads = ["Kernel", "Work", "Traffic", "Schedule"];
   const source = aboutResources(session, "Registers are from ptxas, and occupancy is calculated.");
-  return [offer, ...table(session, "kernels", heads, rows, `${countedNote(rows)} ${source}`)];
+  return [offer, ...table(session, "kernels", heads, rows, `${countedNote(session, rows)} ${source}`)];
 }
 
 /** A string says why they are not here. */

@@ -97,7 +97,7 @@ class View {
       "div",
       { class: "memory-bar" },
       h("strong", { class: "memory-peak" }, `Peak ${size(lifetimes.totals[peakStep])}`),
-      h("span", { class: "muted" }, isEstimated ? "estimated" : "as planned"),
+      h("span", { class: "muted" }, this.sheet.session.withExtent(isEstimated ? "estimated" : "as planned", ", ")),
       targets,
       h("span", { class: "controls" }, chart.zoomOut, chart.zoomIn),
     );

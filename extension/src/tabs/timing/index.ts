@@ -138,7 +138,7 @@ function profileSection(
   const ran = kernels.length - others;
   const own = ran < names.size ? `the ${ran} of ${plural(names.size, "kernel")} that ran` : plural(ran, "kernel");
   const counted = own + (others ? ` and ${plural(others, "other step")}` : "");
-  const facts = `${inKernels} in ${counted}, ${recorded ? `recorded ${recorded}` : `measured on ${target} (${machine})`}`;
+  const facts = `${session.withExtent(`${inKernels} in ${counted}`)}, ${recorded ? `recorded ${recorded}` : `measured on ${target} (${machine})`}`;
   const head = h(
     "div",
     { class: "timing-head" },

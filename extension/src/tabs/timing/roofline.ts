@@ -54,14 +54,18 @@ function roofs(
   ];
 }
 
-function key({ bandwidth, copies, measured, origin }: MachinePeak, tops: Top[]): Child[] {
+function key({ bandwidth, copies, measured, origin, shared_by }: MachinePeak, tops: Top[]): Child[] {
   const entry = (kind: string, text: string) => h("span", {}, h("i", { class: kind }), text);
   const named = tops.map(([type, rate]) => `${flopRate(rate)} in ${type}`).join(", ");
   return [
     entry("roof", `memory ${byteRate(bandwidth)}`),
     copies[0][1] > bandwidth && entry("roof cache", `cache ${byteRate(copies[0][1])}`),
     h("span", {}, named ? `top ${named}` : "top not known"),
-    h("span", {}, measured ? "(measured)" : `(${origin ?? "calculated"})`),
+    h(
+      "span",
+      {},
+      measured ? `(measured${shared_by ? `, 1/${shared_by} for each device` : ""})` : `(${origin ?? "calculated"})`,
+    ),
   ];
 }
 
@@ -76,16 +80,19 @@ function mark(plot: Plot, { kernel, seconds, intensity, rate }: Point, total: nu
   return point;
 }
 
-const isCounted = ({ flops, bytes, seconds }: KernelProfile) => Boolean(flops && bytes && seconds);
+/** A collective's time is set by the links and the other devices, so it has no point. */
+function pointOf(kernel: KernelProfile): Point[] {
+  const { flops, bytes, seconds, bound } = kernel;
+  if (!flops || !bytes || !seconds || bound === "communication") return [];
+  return [{ kernel, seconds, intensity: flops / bytes, rate: flops / seconds }];
+}
 
 /** A profile with no HLO has no counts, and its table takes the room. */
-export const hasRoofline = ({ kernels, recorded }: TimeProfile) => !recorded || kernels.some(isCounted);
+export const hasRoofline = ({ kernels, recorded }: TimeProfile) =>
+  !recorded || kernels.some((kernel) => pointOf(kernel).length);
 
 export function roofline({ kernels, peak }: TimeProfile, link: Link): HTMLElement {
-  const all = kernels.flatMap((kernel): Point[] => {
-    const { flops, bytes, seconds } = kernel;
-    return flops && bytes && seconds ? [{ kernel, seconds, intensity: flops / bytes, rate: flops / seconds }] : [];
-  });
+  const all = kernels.flatMap(pointOf);
   const points = all.filter(({ kernel }, index) => index < MOST_POINTS || link.isLit(kernel));
   if (!points.length) {
     return h("figure", { class: "muted" }, "There is no roofline, since no kernel has arithmetic that was counted.");
@@ -106,7 +113,12 @@ export function roofline({ kernels, peak }: TimeProfile, link: Link): HTMLElemen
   const lit = points.filter(({ kernel }) => link.isLit(kernel));
   const named = lit[0] ?? points[0];
   const { name } = named.kernel;
-  const left = kernels.length - points.length;
+  const collectives = kernels.filter(({ bound }) => bound === "communication").length;
+  const left = kernels.length - points.length - collectives;
+  const undrawn = [
+    collectives > 0 && plural(collectives, "collective"),
+    left > 0 && `${plural(left, "kernel")} with no counted arithmetic or little time`,
+  ].filter(Boolean);
   return h(
     "figure",
     {},
@@ -126,7 +138,7 @@ export function roofline({ kernels, peak }: TimeProfile, link: Link): HTMLElemen
       "figcaption",
       {},
       ...(peak ? key(peak, tops) : []),
-      left > 0 && h("span", {}, `Not drawn: ${plural(left, "kernel")} with no counted arithmetic or little time.`),
+      undrawn.length > 0 && h("span", {}, `Not drawn: ${undrawn.join(", and ")}.`),
     ),
   );
 }

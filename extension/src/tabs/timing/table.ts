@@ -71,8 +71,8 @@ function timeColumn(profile: TimeProfile): Column {
 
 function columns(profile: TimeProfile, link: Link, lines: LineLinks): Column[] {
   const { kernels, recorded, median } = profile;
-  const rate = (amount: number | null, { seconds }: KernelProfile) =>
-    amount === null || !seconds ? null : amount / seconds;
+  const rate = (amount: number | null, { seconds, bound }: KernelProfile) =>
+    amount === null || !seconds || bound === "communication" ? null : amount / seconds;
   const total = counted(
     totalHead(profile),
     "Recorded, in all runs and on all devices",
@@ -108,14 +108,14 @@ function columns(profile: TimeProfile, link: Link, lines: LineLinks): Column[] {
     {
       head: "Of peak",
       meaning: "The least time that its work or its traffic needs at the peak, over the time that it took",
-      value: ({ share_of_peak }) => share_of_peak,
+      value: ({ share_of_peak, bound }) => share_of_peak ?? (bound === "communication" ? 0 : null),
       cell: ({ share_of_peak: share, bound, note, arithmetic }) =>
-        share === null
+        share === null && bound !== "communication"
           ? unknown(note)
           : h(
               "span",
               { class: "of-peak", title: arithmetic && `Its products are in ${arithmetic}` },
-              percent(share),
+              share !== null && percent(share),
               h("span", { class: "muted" }, bound),
             ),
     },
