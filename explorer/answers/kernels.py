@@ -7,12 +7,12 @@ from typing import Self
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.running.profile import kernel_figures
-from explorer.answers.summary import device_count
 from explorer.base import units
 from explorer.base.results import Result, Rows, Seconds, SymbolicBytes, SymbolicFlops, table_of
 from explorer.base.symbolic import estimate
 from explorer.base.tables import Section, Table
 from explorer.record.attribution.parts import attribution
+from explorer.record.extent import device_count
 from explorer.record.record import Kernel
 
 
