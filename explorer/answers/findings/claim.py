@@ -27,7 +27,7 @@ class Claim:
     evidence: Sequence[Work]  # the most telling first
     faster: Mapping[Work, float] = field(default_factory=dict)  # the part of each one's time that goes, from 0 to 1
     instead: float = 0.0  # the seconds that what takes their place costs in one run
-    smaller: Mapping[LiveBuffer, int] = field(default_factory=dict)  # the bytes that go, for all of a buffer's life
+    smaller: Mapping[LiveBuffer, int] = field(default_factory=dict)  # the bytes that go, from its first to last step
     compile_seconds: float = 0.0  # a part of `context.compile_seconds`, unless it is of other compilations
     of_compile_seconds: float | None = None  # what that is a part of, if not of `context.compile_seconds`
     is_measured: bool = False  # the saving itself was, and not only the time of the kernels that it is a part of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -108,8 +109,9 @@ def _fall_of_peak(context: RuleContext, smaller: Mapping[LiveBuffer, int]) -> in
     memory = context.memory
     if sum(size for b, size in smaller.items() if b.first <= memory.peak_step <= b.last) < LEAST_SHARE * memory.peak:
         return 0
-    after = (replace(b, bytes=b.bytes - smaller[b]) if b in smaller else b for b in memory.buffers)
-    return memory.peak - max(in_use(after, len(memory.steps)))
+    steps = len(memory.steps)
+    gone = in_use((replace(buffer, bytes=size) for buffer, size in smaller.items()), steps)
+    return memory.peak - max(map(operator.sub, in_use(memory.buffers, steps), gone))
 
 
 def _finding(waste: _Waste, saving: Saving) -> LinkedFinding:
