@@ -119,6 +119,8 @@ class Module:
     # HLO does not show them. Where JAX told us: their names, by their positions among the function's arrays.
     weak_arguments: Mapping[int, str] | None = None
     callbacks: Sequence[Callable[..., Any]] = ()  # the Python that it calls, which only a function's own module has
+    meshes: Sequence[Mapping[str, int]] = ()  # the sizes of their axes, where JAX told us. The text may name none
+    device_ids: Sequence[int] = ()  # JAX's id of each partition's device, where it told us
 
     @property
     def instructions(self) -> list[Instruction]:

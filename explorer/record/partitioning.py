@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from explorer.hlo.sharding import Mesh, meshes_in
+from explorer.hlo.devices import partition_count
+from explorer.hlo.sharding import Mesh, Sharding, meshes_in
+from explorer.hlo.sharding.syntax import without_made_up_names
 from explorer.record.record import Record
 from explorer.record.stage import Stage
 
@@ -32,10 +34,22 @@ def partitioning_of(record: Record) -> Partitioning | None:
 def meshes_of(record: Record) -> list[Mesh]:
     """All that have the user's names, the commonest first. Most programs have one."""
     if record not in _MESHES:
-        fused = record.fused
-        _MESHES[record] = meshes_in(record.module) or (meshes_in(fused) if fused else [])
+        module, fused = record.module, record.fused
+        told = (without_made_up_names(Mesh(tuple(each), tuple(each.values()))) for each in module.meshes)
+        _MESHES[record] = (
+            meshes_in(module)
+            or [mesh for mesh in told if mesh.names and min(mesh.sizes) > 0 and mesh.count == partition_count(module)]
+            or (meshes_in(fused) if fused and fused is not module else [])
+        )
     return _MESHES[record]
 
 
 def mesh_of(record: Record) -> Mesh | None:
     return next(iter(meshes_of(record)), None)
+
+
+def mesh_for(sharding: Sharding, record: Record) -> Mesh | None:
+    """Its own, or else the first of the record's over which a `PartitionSpec` says it."""
+    if sharding.mesh.names:
+        return sharding.mesh
+    return next((mesh for mesh in meshes_of(record) if sharding.partition_spec(mesh)), mesh_of(record))

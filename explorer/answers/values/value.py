@@ -112,7 +112,7 @@ def value(
     the instruction. `iteration` counts the times that it runs, from 0, and -1 is the last. `device` picks the
     device, from 0, for an op that runs on each, as in a `shard_map`.
     """
-    found = value_of(exploration, _named(exploration.compilation.record, name, stage), arguments, iteration, device)
+    found = value_of(exploration, op_named(exploration.compilation.record, name, stage), arguments, iteration, device)
     found.array = copied(found.array)
     found.statistics = Rows(map(statistics, arrays_in(found.array)))
     return found
@@ -208,7 +208,7 @@ def _enters(op: Instruction, computations: set[Computation]) -> bool:
     return op.opcode in OPS and OPS[op.opcode].category == "control" and not computations.isdisjoint(op.called)
 
 
-def _named(record: Record, name: str, stage: str | None) -> OpInStage:
+def op_named(record: Record, name: str, stage: str | None) -> OpInStage:
     within, _, name = str(name).replace("%", "").rpartition("/")
     names = []
     for everything in _searched(record, stage):
