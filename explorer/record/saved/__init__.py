@@ -114,6 +114,8 @@ class _Body:
     programs: list[ListedProgram] = field(default_factory=list)
     module: str = ""  # which of those it is
     recompiled_without_values: dict[str, str | None] = field(default_factory=dict)  # for when it is shared in turn
+    meshes: list[dict[str, int]] = field(default_factory=list)
+    device_ids: list[int] = field(default_factory=list)
 
 
 class SavedTrace(NamedTuple):
@@ -276,6 +278,8 @@ def _body(
         list(record.programs.rows()) if record.programs else [],
         record.programs.module if record.programs else "",
         {str(label): why for label, why in record.programs.without_values.items()} if record.programs else {},
+        list(map(dict, record.module.meshes)),
+        list(record.module.device_ids),
     )
 
 
@@ -293,6 +297,7 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
         unopened = f"The saved trace has LLVM's passes only for kernels that had been opened, and {kernel} had not."
         return body.llvm_passes[target].get(kernel, _OnRequest(missing=unopened)).get()
 
+    module.meshes, module.device_ids = body.meshes, body.device_ids
     module.cell_numbers, rows = body.cell_numbers, Programs(body.programs)
     causes: dict[str | int, str | None] = dict(body.recompiled_without_values.items())
     hlo = {saved.name for saved in body.stages if saved.kind == "hlo"}
