@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
@@ -16,11 +16,11 @@ from explorer.hlo.devices import (
     manual_computations,
     partition_count,
 )
-from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import op_name
 from explorer.hlo.queries import is_annotation
 from explorer.hlo.replica_groups import COLLECTIVES
-from explorer.hlo.shapes import ArrayShape, leaves
+from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.hlo.sharding import REPLICATED, Sharding, shardings_of
 from explorer.record.partitioning import mesh_of, partitioning_of
 from explorer.record.record import Record
@@ -60,7 +60,8 @@ class OpShardings:
         self._record = record
         self._is_partitioned = cache(is_partitioned)
         self._manual, self._parts = cache(manual_computations), cache(_PartitionedModule)
-        self._homes = cache(Module.homes)
+        self._homes, self._calls = cache(Module.homes), cache(_calls_by_callee)
+        self._found: dict[Instruction, Found] = {}
 
     def of(self, op: Instruction, module: Module, leaf: int = 0) -> Placed | None:
         found = self.find(op, module)
@@ -73,6 +74,12 @@ class OpShardings:
         return {op.lineage: placed for op, module in ops if (placed := self.of(op, module))}
 
     def find(self, op: Instruction, module: Module) -> Found:
+        if op not in self._found:
+            self._found[op] = _NOT_FOUND  # a function's result may be its own argument in another call
+            self._found[op] = self._find(op, module)
+        return self._found[op]
+
+    def _find(self, op: Instruction, module: Module) -> Found:
         if self.devices == 1:
             return _ONE_DEVICE
         if self._is_partitioned(module):
@@ -87,9 +94,21 @@ class OpShardings:
         if not self._before:
             return own or _NO_PROPAGATION
         found = [self._propagated(each) for each in self._counterparts(op) if _is_same_op(op, each)]
-        if not found and op.opcode == "call" and op.called:  # it was inlined
-            return self.find(op.called[0].root, module)
-        return self._agreed(found) or own or _NOT_FOUND
+        return self._agreed(found or self._handed_on(op, module)) or own or _NOT_FOUND
+
+    def _handed_on(self, op: Instruction, module: Module) -> list[tuple[Placed, ...]]:
+        """For what inlining took away: that of the value which it stood for."""
+        if op.opcode == "get-tuple-element" and op.operands and isinstance(shape := op.operands[0].shape, TupleShape):
+            start = sum(len(leaves(each)) for each in shape.elements[: op["index"]])
+            whole = self.find(op.operands[0], module)
+            return [] if isinstance(whole, str) else [whole[start : start + len(leaves(op.shape))]]
+        if op.opcode == "tuple":
+            parts = [self.find(each, module) for each in op.operands]
+            return [] if str in map(type, parts) else [tuple(x for part in parts for x in part if isinstance(x, Placed))]
+        calls = self._calls(module).get(self._homes(module)[op], []) if op.opcode == "parameter" else []
+        sources = [each.root for each in op.called] if op.opcode == "call" else [x.operands[op["number"]] for x in calls]
+        found = [self.find(each, module) for each in sources]
+        return [] if str in map(type, found) else [each for each in found if not isinstance(each, str)]
 
     @cached_property
     def devices(self) -> int:
@@ -106,6 +125,15 @@ class OpShardings:
             for name in op.lineage.origins:
                 found[name].append(op)
         return found
+
+    @cached_property
+    def _twins(self) -> dict[str, list[Instruction]]:
+        """By their metadata, one op for each opcode, shape and sharding."""
+        found: dict[str, dict[Hashable, Instruction]] = defaultdict(dict)
+        for op in self._before.instructions if self._before else ():
+            if op.metadata:
+                found[op.metadata].setdefault((_kind(op), op.shape, op["sharding"]), op)
+        return {metadata: list(ops.values()) for metadata, ops in found.items()}
 
     def _counterparts(self, op: Instruction) -> list[Instruction]:
         """The ops before the partitioner that came from the same ops of the input."""
@@ -135,7 +163,9 @@ class OpShardings:
         if not self._before:
             return _NO_PROPAGATION
         parts, maker = self._parts(module), _maker(op)
-        alike = [self._propagated(each) for each in self._counterparts(maker) if _could_end(maker, each)]
+        # The links may confuse ops that share their metadata, as a model's layers do, so all of those have a say.
+        twins = (each for known in self._counterparts(maker) for each in self._twins.get(known.metadata, [known]))
+        alike = [self._propagated(each) for each in twins if _could_end(maker, each)]
         found = [each for each in alike if [x.local for x in each] == arrays]
         if maker in parts.unfinished and not (found and all(x.sharding.is_manual for each in found for x in each)):
             return _UNFINISHED
@@ -171,6 +201,14 @@ class _PartitionedModule:
                 each = self._inputs[each][0]
             if each.metadata == op.metadata:
                 yield each
+
+
+def _calls_by_callee(module: Module) -> dict[Computation, list[Instruction]]:
+    found = defaultdict(list)
+    for op in module.instructions:
+        if op.opcode == "call" and op.called and len(op.operands) == len(op.called[0].parameters):
+            found[op.called[0]].append(op)
+    return found
 
 
 def _placed(shardings: Sequence[Sharding | None], op: Instruction, basis: Basis) -> tuple[Placed, ...]:

@@ -11,9 +11,11 @@ from collections import Counter, defaultdict
 from functools import cached_property
 
 from explorer.base.provenance import Lineage
+from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Instruction, Module
 from explorer.xla.dump.flow import Flow
 from explorer.xla.dump.matching import Match, match
+from explorer.xla.dump.retracing import retrace
 
 _RULES = {"name": "XLA", "metadata": "XLA", "structure": "XLA, it seems,"}
 
@@ -49,9 +51,14 @@ class Link:
         """Links a module that lies between the two, and tells which of its links are inferred."""
         flow, inferred = Flow(module), set()
         matches = match(self.earlier, flow)
+        is_sharded = partition_count(module) > 1 and not any(op.opcode == "fusion" for op in flow.ops)
+        retraced = retrace(self.earlier, flow) if is_sharded else {}
         for op, found in matches.items():
             same = self.later.named.get(op.name)
-            if same and same.opcode == op.opcode and same.shape == op.shape:
+            same = same if same and same.opcode == op.opcode and same.shape == op.shape else None
+            if (old := retraced.get(op)) and not (same and same.lineage.origins == old.lineage.origins):
+                op.lineage, is_inferred = old.lineage, False
+            elif same:
                 op.lineage, is_inferred = same.lineage, same in self.inferred
             elif op.opcode == "fusion":
                 op.lineage, is_inferred = self._successor(op, matches) or found.origins[0].lineage, True
