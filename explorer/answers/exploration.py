@@ -17,9 +17,10 @@ from explorer.runtime.compilation import Compilation, CompilerSettings
 from explorer.sources import readers
 from explorer.sources.arguments import bind, lasting
 from explorer.sources.keywords import Keywords
-from explorer.sources.opened import Opened
+from explorer.sources.opened import ChangeableMesh, Opened
 from explorer.sources.timed import read_with_times
 from explorer.xla.dump.unfused import EdgesWithoutReasons
+from explorer.xla.meshes.sizes import MeshSizes, with_changes
 from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
 from explorer.xla.signatures import StagedFunction
 
@@ -39,6 +40,7 @@ class Exploration:
     tab: str | None = None  # the one that the view opens on
     measurements: Measurements = field(default_factory=Measurements)  # saved with a trace
     recorded: RecordedProgram | None = None  # the profile that it was opened from, or given as `times`
+    changeable_mesh: ChangeableMesh | None = None
     simulated: Simulated | None = field(default=None, init=False)
     module_name: str | None = None  # its name in `record.programs`, if it was chosen by that
     whole: Exploration | None = None  # the one of which this is a first look, with the input alone
@@ -59,6 +61,28 @@ class Exploration:
     @property
     def static_numbers(self) -> tuple[float, ...]:
         return self.function.static_numbers if self.function else ()
+
+    @property
+    def mesh(self) -> MeshSizes | None:
+        """The sizes that `variant` can change."""
+        try:
+            return self.mesh_to_change().sizes
+        except HloError:
+            return None
+
+    def mesh_to_change(self) -> ChangeableMesh:
+        """Raises HloError if there is none, saying why."""
+        try:
+            can_partition = self.compilation.controls().can_partition
+        except HloError:
+            hint = "Explore the function itself. An AbstractMesh and ShapeDtypeStructs need no devices and no data."
+            raise HloError("this trace holds no program to compile for another mesh", hint=hint) from None
+        if self.changeable_mesh is None:
+            hint = "Explore a JAX function, a Traced or a Lowered whose shardings are all on one mesh."
+            raise HloError("this trace has no mesh that could be changed", hint=hint)
+        if not can_partition:
+            raise HloError("this compiler does not partition, so a mesh changes nothing", hint='Give compiler="xla".')
+        return self.changeable_mesh
 
     def check_has_hlo(self) -> None:
         if why := self.compilation.why_no_hlo:
@@ -81,7 +105,9 @@ class Exploration:
 
     def with_compilation(self, compilation: Compilation) -> Exploration:
         """Another compilation of the same input, on the same arguments."""
-        return Exploration(compilation, self.arguments, self.other, self.choose, self.function)
+        made = Exploration(compilation, self.arguments, self.other, self.choose, self.function)
+        made.changeable_mesh = self.changeable_mesh
+        return made
 
     def with_arguments(self, arguments: Sequence[Any]) -> Exploration:
         """The same compilation on a user's other arguments, with nothing that was found on its own."""
@@ -114,16 +140,35 @@ class Exploration:
         return self._switched
 
     def variant(self, targets: Sequence[Target], changes: CompilerSettings) -> Exploration:
-        """The same input through the same compiler, with other options or targets. With no targets, they stay."""
-        original = self.original or self
+        """The same input through the same compiler, with other options or targets. With no targets, they stay.
+
+        Among the changes, "mesh" has new sizes for axes of the mesh.
+        """
+        original, changes = self.original or self, dict(changes)
+        mesh = self._sizes
+        if (wanted := changes.pop("mesh", None)) is not None:
+            mesh = with_changes(self.mesh_to_change().sizes, wanted)
         targets, settings = list(targets or self.compilation.targets), self.compilation.settings_with(changes)
         for known in (original, *original.variants):
-            if known.compilation.targets == targets and known.compilation.settings == settings:
+            if (known.compilation.targets, known.compilation.settings, known._sizes) == (targets, settings, mesh):
                 return known
-        made = original.with_compilation(self.compilation.recompile(targets, settings))
+        if alike := next((known for known in (self, original) if known._sizes == mesh), None):
+            made = alike.with_compilation(alike.compilation.recompile(targets, settings))
+        else:
+            assert mesh
+            made = _of_opened(self.mesh_to_change().reopen(mesh, self._one_of(targets), settings))
         made.original = original
         original.variants[:] = [*original.variants[1 - _MOST_VARIANTS :], made]
         return made
+
+    @property
+    def _sizes(self) -> MeshSizes | None:
+        return self.changeable_mesh.sizes if self.changeable_mesh else None
+
+    def _one_of(self, targets: Sequence[Target]) -> Target:
+        if len(targets) > 1:
+            raise HloError(f"a mesh is for one target, not for {' and '.join(map(str, targets))}")
+        return targets[0]
 
     def chosen(self, module: str) -> Exploration:
         """Another module of the same source."""
@@ -151,4 +196,5 @@ def _of_opened(opened: Opened) -> Exploration:
         opened.function,
         measurements=opened.measurements,
         recorded=opened.recorded,
+        changeable_mesh=opened.mesh,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +96,15 @@ class Trace:
     edit = answer(edit.edit, command=False)
 
     @public_call
-    def what_if(self, *, target: str | Sequence[str] | None = None, **options: Any) -> Trace:
+    def what_if(
+        self, *, target: str | Sequence[str] | None = None, mesh: Mapping[str, int] | None = None, **options: Any
+    ) -> Trace:
         """A new trace of the same input through the same compiler, with these options on top of this trace's own.
 
-        Without `target`, the targets stay. None puts one of XLA's options back to its default.
+        Without `target`, the targets stay. None puts one of XLA's options back to its default. `mesh` gives axes of
+        the program's mesh other sizes, as in `{"data": 64, "model": 8}`; the devices need not exist.
         """
-        return Trace(self._exploration.variant(parse_targets(target), options))
+        return Trace(self._exploration.variant(parse_targets(target), options | {"mesh": mesh}))
 
     def assert_no_worse_than(
         self,

@@ -25,3 +25,4 @@ class Controls(NamedTuple):
     disabled: Collection[str]
     target_menus: Mapping[str, Sequence[str | None]]  # by label; a compilation has one target from each
     gpu_at_hand: str | None = None  # which of the architectures in the menus the compiler can run on
+    can_partition: bool = False  # and so take another mesh

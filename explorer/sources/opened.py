@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,16 @@ from explorer.runtime.cuda.discovery import default_gpu, why_no_gpu
 from explorer.sources.arguments import for_text, lasting
 from explorer.sources.keywords import Keywords
 from explorer.xla import jaxlib_api
+from explorer.xla.meshes.sizes import MeshSizes
 from explorer.xla.options import XlaOptions
 from explorer.xla.signatures import StagedFunction
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeableMesh:
+    sizes: MeshSizes
+    reopen: Callable[[MeshSizes, Target, XlaOptions], Opened]  # the same program for other sizes, compiled by XLA
+    notes: Sequence[str] = ()  # on what may not have followed a change
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,8 @@ class Opened:
     """The profile that the times among its measurements are from."""
     choose: Callable[[str], Opened] | None = None
     """Opens one of the record's `programs`, by its `module`."""
+    mesh: ChangeableMesh | None = None
+    """If JAX lowered the program for one mesh."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +61,16 @@ class Compilable:
 
     def open(self, arguments: Sequence[Any], keywords: Keywords, with_xla: bool) -> Opened:
         kept = lasting(for_text(self.module, arguments))
-        by_explorer = partial(_by_explorer, self.module, keywords, self.source_stages, self.is_for_gpu)
         if with_xla:
-            return Opened(self.by_xla(keywords.xla_target, keywords.xla_options), kept, by_explorer)
+            return replace(self.with_xla(keywords.xla_target, keywords.xla_options, keywords), arguments=kept)
         can_switch = not self.needs_jax or jaxlib_api.is_installed()
-        return Opened(by_explorer(), kept, partial(self.by_xla, None, {}) if can_switch else None)
+        return Opened(self._by_explorer(keywords), kept, partial(self.by_xla, None, {}) if can_switch else None)
 
+    def with_xla(self, target: Target | None, options: XlaOptions, keywords: Keywords) -> Opened:
+        """`keywords` are for a switch to our compiler."""
+        return Opened(self.by_xla(target, options), other=partial(self._by_explorer, keywords))
 
-def _by_explorer(module: Module, keywords: Keywords, source_stages: Sequence[Stage], is_for_gpu: bool) -> Compilation:
-    is_gpu_first = is_for_gpu and not why_no_gpu(keywords.options)
-    targets = keywords.targets or ((default_gpu(), CPU) if is_gpu_first else (CPU, default_gpu()))
-    return ExplorerCompilation(module, targets, keywords.options, source_stages)
+    def _by_explorer(self, keywords: Keywords) -> Compilation:
+        is_gpu_first = self.is_for_gpu and not why_no_gpu(keywords.options)
+        targets = keywords.targets or ((default_gpu(), CPU) if is_gpu_first else (CPU, default_gpu()))
+        return ExplorerCompilation(self.module, targets, keywords.options, self.source_stages)

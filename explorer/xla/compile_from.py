@@ -28,9 +28,7 @@ from explorer.xla.passes import xla_passes
 from explorer.xla.running import XlaProgram
 from explorer.xla.second_compile import complete, with_cheap_reasons, with_constants
 from explorer.xla.signatures import ONE_PART
-from explorer.xla.sites import AbsentGpu, Site
-
-_MOST_DEVICES = 4096  # XLA starts a thread for each
+from explorer.xla.sites import AbsentGpu, Site, check_device_count
 
 
 def text(module: Module, target: Target | None, options: XlaOptions) -> XlaCompilation:
@@ -70,6 +68,7 @@ def lowered(
     options: XlaOptions,
 ) -> XlaCompilation:
     platform, count = jaxlib_api.target_of(stage), jaxlib_api.partitions_of(stablehlo)
+    check_device_count(count)
     if target and not target.architecture and target != platform:
         hint = "Leave the target out, or give the function itself, with arguments that are on no other device."
         raise HloError(f"JAX lowered this for {platform}, not for {target}", hint=hint)
@@ -190,8 +189,7 @@ def _notes_on(site: Site) -> list[str]:
 
 
 def _check_devices(module: Module) -> None:
-    if (count := devices.partition_count(module)) > _MOST_DEVICES:
-        raise HloError(f"this is sharded over {count:,} devices, and the limit is {_MOST_DEVICES:,}")
+    check_device_count(devices.partition_count(module))
     if devices.is_partitioned(module):
         hint = "Give the module from before XLA's partitioner. With no keywords, explore opens this one as it is."
         raise HloError("XLA has partitioned this module already, and cannot compile it again", hint=hint)

@@ -36,4 +36,4 @@ def controls_for(options: XlaOptions, runs: Iterable[PassRun], targets: Sequence
     passes = {name: "" if name in _OPTIONAL_PASSES or name in disabled else needed for name in names}
     switches = {switch: options.get(switch.option) for switch in _SWITCHES}
     menus, gpu = {"Target": list(map(str, targets))}, jax_gpu()
-    return Controls(switches, _PASS_OPTION, passes, disabled, menus, str(gpu) if gpu else None)
+    return Controls(switches, _PASS_OPTION, passes, disabled, menus, str(gpu) if gpu else None, can_partition=True)

@@ -9,11 +9,14 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from explorer.base.errors import HloError
 from explorer.base.targets import Target
 from explorer.xla import jaxlib_api, libraries
+from explorer.xla.meshes.usage import MeshUsage, mesh_usage
 from explorer.xla.pallas.estimates import TracedKernel, traced_kernels
 from explorer.xla.plain_functions import trace_plain
 from explorer.xla.signatures import Flat, Returned, StagedFunction, for_jax, is_array, jit_flat, results_of, stage_flat
@@ -24,12 +27,19 @@ class TracingError(HloError):
     pass
 
 
+class _Lowering(NamedTuple):
+    lowered: Any
+    kernels: Sequence[TracedKernel] = ()
+    mesh_usage: MeshUsage | None = None
+
+
 Rearrange = Callable[[Sequence[Any]], FunctionCall]
 """Makes the call that is traced from the user's positional arguments."""
 
 STAGES = ("Traced", "Lowered", "Compiled", "Exported")
 _CLOSED_OVER = "NNX cannot change a model that the function closes over. Give the model as an argument."
 _CALLS_BACK = "JAX lowers a callback, such as jax.debug.print, only for a device that it has. Take the callback out."
+_NO_CONTEXT = "requires a non-empty mesh in context", "not under a mesh context", "context mesh cannot be empty"
 _IN_TRAINING = (
     "Explore a function that gives the model what it needs, such as"
     " lambda v, x, key: model.apply(v, x, mutable=['batch_stats'], rngs={'dropout': key})."
@@ -63,12 +73,28 @@ def is_program(call: FunctionCall) -> bool:
 
 def on_copies(call: FunctionCall) -> FunctionCall:
     """A call that can be made at no cost to the user's models and arrays."""
-    jax, call = jaxlib_api.jax(), _opened(call)
+    return with_leaves(_opened(call), lambda leaf: leaf.copy() if isinstance(leaf, jaxlib_api.jax().Array) else leaf)
+
+
+def on_shapes(call: FunctionCall) -> FunctionCall:
+    """A call that is traced to the same module, and whose arguments hold none of the user's arrays."""
+    jax = jaxlib_api.jax()
+
+    def shape_of(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array | np.ndarray) or isinstance(leaf, jax.core.Tracer):
+            return leaf
+        kind, sharding = jax.typeof(leaf), getattr(leaf, "sharding", None)
+        sharding = sharding if isinstance(sharding, jax.sharding.NamedSharding) else None
+        return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)
+
+    args, kwargs = for_jax((tuple(call.args), dict(call.kwargs)))
+    return with_leaves(_with_weights(FunctionCall(call.function, args, kwargs))(args), shape_of)
+
+
+def with_leaves(call: FunctionCall, change: Callable[[Any], Any]) -> FunctionCall:
+    """With new models and containers for its arguments."""
     leaves, structure = libraries.flatten((tuple(call.args), dict(call.kwargs)))
-
-    def copied(tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, jax.Array) else leaf, tree)
-
+    copied = functools.partial(jaxlib_api.jax().tree.map, change)
     graph, states = libraries.split(list(filter(libraries.is_nnx_object, leaves)))
     objects = iter(libraries.merge(graph, copied(states)))
     copies = [next(objects) if libraries.is_nnx_object(leaf) else copied(leaf) for leaf in leaves]
@@ -80,25 +106,25 @@ def lower(call: FunctionCall, target: Target | None) -> StagedFunction:
     with _lowering(getattr(call.function, "__name__", type(call.function).__name__), target) as platforms:
         rearrange = _with_weights(FunctionCall(call.function, *for_jax((tuple(call.args), dict(call.kwargs)))))
         inner = rearrange(args := for_jax(tuple(call.args)))
-        lowered, flatten, returned, kernels = _lower(inner, platforms)
+        (lowered, kernels, usage), flatten, returned = _lower_in_context(inner, platforms)
         staged = StagedFunction(
             lowered, lambda args: flatten(rearrange(for_jax(tuple(args)))), results_of(lowered, returned)
         )
-        return replace(staged, kernels=kernels).with_arguments(args, flatten(inner))
+        return replace(staged, kernels=kernels, mesh_usage=usage).with_arguments(args, flatten(inner))
 
 
 def staged(source: Any, target: Target | None) -> StagedFunction:
     """For a Traced, Lowered, Compiled or Exported."""
-    stage = libraries.inner_stage(source)
-    kernels = traced_kernels(stage) if is_stage(stage, "Traced") else []
+    stage, kernels, usage = _Lowering(libraries.inner_stage(source))
     if is_stage(stage, "Traced"):
         with _lowering(stage.fun_name, target) as platforms:
-            stage = _lowered(stage, platforms)
+            stage, kernels, usage = _lowered(stage, platforms)
 
     def flatten(args: Sequence[Any]) -> Flat:
         return stage_flat(stage, libraries.stage_arguments(source, for_jax(tuple(args))))
 
-    return StagedFunction(stage, flatten, results_of(stage, Returned(libraries.returned_part(source))), kernels=kernels)
+    results = results_of(stage, Returned(libraries.returned_part(source)))
+    return StagedFunction(stage, flatten, results, kernels=kernels, mesh_usage=usage)
 
 
 @contextlib.contextmanager
@@ -125,17 +151,13 @@ def _where(error: BaseException) -> str:
     return f"In {own[-1].name}, line {own[-1].lineno}: {own[-1].line}" if own else ""
 
 
-def _is_jit(function: Any) -> bool:
-    return type(function).__module__.startswith("jax") and isinstance(function, jaxlib_api.jax().stages.Wrapped)
-
-
 def _is_pmap(function: Any) -> bool:
     return jaxlib_api.is_pmap(function) or libraries.is_filter_pmap(function)
 
 
 def _is_jitted(function: Any) -> bool:
     """Whether it has a lowering of its own."""
-    kinds = _is_jit, _is_pmap, libraries.is_nnx_jit, libraries.is_filter_jit
+    kinds = jaxlib_api.is_jit, _is_pmap, libraries.is_nnx_jit, libraries.is_filter_jit
     return any(is_kind(function) for is_kind in kinds)
 
 
@@ -200,10 +222,40 @@ def _named(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
     return function
 
 
+def _lower_in_context(
+    call: FunctionCall, platforms: tuple[str, ...] | None
+) -> tuple[_Lowering, Callable[[FunctionCall], Flat], Returned]:
+    """A bare PartitionSpec needs `jax.set_mesh`, which takes no AbstractMesh. So the one at hand is set for it."""
+    try:
+        return _lower(call, platforms)
+    except (RuntimeError, ValueError) as error:
+        if not any(words in str(error) for words in _NO_CONTEXT):
+            raise
+        meshes = [jaxlib_api.context_mesh(), *_meshes_of(call)]
+        abstract = [mesh for mesh in meshes if isinstance(mesh, jaxlib_api.jax().sharding.AbstractMesh) and mesh.size]
+        if not abstract:
+            raise
+    with jaxlib_api.as_set_mesh(abstract[0]):
+        return _lower(call, platforms)
+
+
+def devices_named(source: Any) -> int:
+    """How many a call is likely to be for, as far as that shows before it is traced."""
+    with contextlib.suppress(Exception):  # tracing says what is wrong with the arguments
+        if isinstance(source, FunctionCall):
+            return max(1, *(int(mesh.size) for mesh in [jaxlib_api.context_mesh(), *_meshes_of(source)]))
+    return 1
+
+
+def _meshes_of(call: FunctionCall) -> list[Any]:
+    leaves = jaxlib_api.jax().tree.leaves((tuple(call.args), dict(call.kwargs)))
+    return [mesh for leaf in leaves if (mesh := getattr(getattr(leaf, "sharding", None), "mesh", None)) is not None]
+
+
 def _lower(
     call: FunctionCall, platforms: tuple[str, ...] | None
-) -> tuple[Any, Callable[[FunctionCall], Flat], Returned, list[TracedKernel]]:
-    """The Lowered, the way from a call like this one to its leaves, how its result is laid out, and its kernels."""
+) -> tuple[_Lowering, Callable[[FunctionCall], Flat], Returned]:
+    """Also gives the way from a call like this one to its leaves, and how its result is laid out."""
     function, args, kwargs = call.function, call.args, call.kwargs
     if _is_pmap(function) and not platforms:  # a pmap lowers only for the devices at hand
         own = function.lower(*args, **kwargs)
@@ -212,31 +264,31 @@ def _lower(
         def flat(call: FunctionCall) -> Flat:
             return stage_flat(lowered, libraries.stage_arguments(own, call.args), call.kwargs)
 
-        return lowered, flat, Returned(None), []
+        return _Lowering(lowered), flat, Returned(None)
     returned = Returned(libraries.returned_part(function))
     flatten: Callable[[FunctionCall], Flat] = _jitted_flat
     with libraries.models_kept_whole():
-        if _is_jit(function) or libraries.is_nnx_jit(function):
+        if jaxlib_api.is_jit(function) or libraries.is_nnx_jit(function):
             traced = libraries.inner_stage(function.trace(*args, **kwargs))
         elif libraries.is_filter_jit(function):
             args, kwargs = libraries.inner_arguments(function, args, kwargs)
             traced = libraries.inner_jit(function).trace(*args, **kwargs)
         else:
             traced, flatten, returned = trace_plain(call)
-    return _lowered(traced, platforms), flatten, returned, traced_kernels(traced)
+    return _lowered(traced, platforms), flatten, returned
 
 
-def _lowered(traced: Any, platforms: tuple[str, ...] | None) -> Any:
-    try:
-        return traced.lower(lowering_platforms=platforms)
-    except ValueError as error:
-        if platforms or "AbstractMesh" not in str(error):
-            raise
-        return traced.lower(lowering_platforms=(jaxlib_api.default_target().kind,))  # such a mesh names no devices
+def _lowered(traced: Any, platforms: tuple[str, ...] | None) -> _Lowering:
+    usage, kernels = mesh_usage(traced), traced_kernels(traced)
+    if usage.abstract is not None:  # such a mesh names no devices, though it may name their kind
+        kind = usage.abstract.abstract_device
+        traced = jaxlib_api.on_abstract_mesh(traced, usage.abstract)
+        platforms = platforms or (kind.platform if kind else jaxlib_api.default_target().kind,)
+    return _Lowering(traced.lower(lowering_platforms=platforms), kernels, usage)
 
 
 def _jitted_flat(call: FunctionCall) -> Flat:
-    if _is_jit(call.function):
+    if jaxlib_api.is_jit(call.function):
         return jit_flat(call.function, call.args, call.kwargs)
     inner = libraries.inner_arguments(call.function, call.args, call.kwargs)
     return jit_flat(libraries.inner_jit(call.function), *inner)

@@ -20,6 +20,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explorer.base.errors import HloError
+from explorer.base.graphs import reachable
 from explorer.base.targets import CPU, CUDA, Target
 from explorer.system.forking import new_lock
 
@@ -40,7 +41,8 @@ _USUAL_SETTINGS = {
     "jax_memory_fitting_level": "O2",
     "jax_disable_most_optimizations": False,
 }
-_cache_lock = new_lock()
+_cache_lock, _context_lock = new_lock(), new_lock()
+_fresh_numbers = itertools.count()
 _NOT_INSTALLED = "this needs jax, which is not installed"
 _INSTALL = "Install it with: pip install 'hlo-explorer[jax]'"
 
@@ -374,6 +376,86 @@ def is_lowered(value: object) -> bool:
 def has_devices(lowered: Any) -> bool:
     """One for an AbstractMesh has none."""
     return _of(lowered, "_lowering._device_list") is not None
+
+
+def is_jit(function: object) -> bool:
+    return type(function).__module__.startswith("jax") and isinstance(function, jax().stages.Wrapped)
+
+
+def equations_of(traced: Any) -> Iterator[Any]:
+    """Those of its jaxpr, and of all within that."""
+
+    def inner(jaxpr: Any) -> Iterator[Any]:
+        for equation in jaxpr.eqns:
+            for value in equation.params.values():
+                yield from (each for each in (value if isinstance(value, tuple) else (value,)) if hasattr(each, "eqns"))
+
+    return (equation for jaxpr in reachable([traced.jaxpr], inner) for equation in jaxpr.eqns)
+
+
+def placements_of(traced: Any) -> list[Any]:
+    """The context's mesh, and the shardings of a Traced's arguments, results and constants. Some are unspecified."""
+    given = _of(traced, "_params")
+    arrays = [*_of(traced, "_meta_tys_flat"), *traced.jaxpr.consts, *traced.jaxpr.out_avals]
+    own = (getattr(array, "sharding", None) for array in arrays)
+    return [given["ctx_mesh"], *given["in_shardings"], *given["out_shardings"], *own]
+
+
+def on_abstract_mesh(traced: Any, mesh: Any) -> Any:
+    """A Traced for all the devices of its mesh. JAX counts only those of the arguments and results, and refuses an
+    argument that is on a real device.
+    """
+
+    def unplaced(array: Any) -> Any:
+        is_placed = array.sharding is not None and _of(array.sharding, "_is_concrete")
+        return array.replace(sharding=None, format=None, committed=False) if is_placed else array
+
+    changed = copy.copy(traced)
+    changed._meta_tys_flat, changed._lojax = list(map(unplaced, _of(traced, "_meta_tys_flat"))), None
+    if traced._params["ctx_mesh"].empty:
+        changed._params = {**traced._params, "ctx_mesh": mesh}
+    return changed
+
+
+def without_devices(lowered: Any, stablehlo: str) -> Any:
+    """A Lowered with this text in place of its own, as if it had been lowered for an AbstractMesh."""
+    changed = copy.copy(lowered)
+    changed._lowering = copy.copy(_of(lowered, "_lowering"))
+    with parsed_stablehlo(stablehlo) as module:
+        changed._lowering._hlo, changed._lowering._device_list = module, None
+    return changed
+
+
+def context_mesh() -> Any:
+    """That of `jax.set_mesh`, `use_abstract_mesh` or `with mesh`, which is empty if there is none."""
+    abstract = jax().sharding.get_abstract_mesh()
+    return _find("jax._src.mesh", "thread_resources").env.physical_mesh if abstract.empty else abstract
+
+
+@contextlib.contextmanager
+def tracing_afresh(mesh: Any) -> Iterator[None]:
+    """With this AbstractMesh in place of the context's, and apart from all that JAX has in its caches or will have."""
+    patterns = _find("jax._src.config", "hlo_source_file_canonicalization_regex")  # it is in the key of each cache
+    never_matching = "|".join(filter(None, [patterns.value, f"(?!){next(_fresh_numbers)}"]))
+    with jax().set_mesh(None), patterns(never_matching), jax().sharding.use_abstract_mesh(mesh.abstract_mesh):
+        yield
+
+
+@contextlib.contextmanager
+def as_set_mesh(mesh: Any) -> Iterator[None]:
+    """What `jax.set_mesh` is for real devices. `use_abstract_mesh` alone is ignored by a jit if its axes are Auto."""
+    pjit, thread = _find("jax._src.pjit"), threading.get_ident()
+    with _context_lock, jax().sharding.use_abstract_mesh(mesh):
+        own = _find("jax._src.pjit", "get_ctx_mesh")
+
+        def of_context(*args: Any) -> Any:
+            return mesh if (found := own(*args)).empty and threading.get_ident() == thread else found
+
+        pjit.get_ctx_mesh = of_context
+        try:
+            yield
+        finally:
+            pjit.get_ctx_mesh = own
 
 
 def entry_points(compiled: Any) -> EntryPoints:

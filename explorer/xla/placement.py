@@ -24,7 +24,7 @@ from explorer.xla import compiling, gpu_targets, jaxlib_api, remote
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.options import XlaOptions
 from explorer.xla.running import Loaded, XlaProgram
-from explorer.xla.sites import HOST, AbsentGpu, AtHand, Site
+from explorer.xla.sites import HOST, AbsentGpu, AtHand, Site, check_device_count
 
 _XLAS_OWN = ANNOTATION_TARGETS | {"TopK", "ApproxTopK"}
 _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
@@ -57,15 +57,16 @@ def _jax_gpus(target: Target) -> int:
     return (jaxlib_api.nvidia_gpus() if jaxlib_api.has_started() else remote.gpus_of_worker()).count(target)
 
 
-def prepare(source: Any, target: Target | None) -> None:
+def prepare(source: Any, target: Target | None, devices: int) -> None:
     """Before JAX traces or lowers `source`. A worker that will be needed starts meanwhile."""
+    check_device_count(devices)
     with contextlib.suppress(HloError):  # tracing says why JAX cannot start
         if target is None:
             target = jaxlib_api.target_of(source) if jaxlib_api.is_lowered(source) else jaxlib_api.default_target()
         elif target.architecture:
             jaxlib_api.default_target()  # JAX is about to start anyway, and then knows its GPUs
     if target and site_for(target) == HOST:
-        remote.start_worker()
+        remote.start_worker(devices)
 
 
 def build_job(job: CompileJob, folder: str, constants: Sequence[Array] = ()) -> Built:

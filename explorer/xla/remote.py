@@ -32,6 +32,7 @@ _DOING = {
     "print": "read this bytecode",
     "gpus": "opened the GPU",
 }
+_MOST_FOR_MESHES = 4  # workers with several devices. A sweep may ask for dozens, and each takes 200 MB or more
 _numbers = itertools.count()
 _lock = new_lock()
 
@@ -75,6 +76,9 @@ def _worker(site: Site = HOST, isa: str = "", devices: int = 1, on_one_core: boo
     key = site, isa, devices, on_one_core
     if key not in _workers or not _workers[key].process.is_alive:
         _workers[key] = _Worker((site.target if isinstance(site, AtHand) else CPU).kind, isa, devices)
+    _workers[key] = _workers.pop(key)  # the last is the one that was last used
+    for old in [each for each in _workers if each[2] > 1][:-_MOST_FOR_MESHES]:
+        _workers.pop(old).process.close()
     return _workers[key]
 
 
@@ -83,10 +87,10 @@ def _needs(job: CompileJob) -> tuple[str, int]:
     return str(job.options.get("xla_cpu_max_isa", "")), jaxlib_api.partitions_of(job.text) if job.site == HOST else 1
 
 
-def start_worker() -> None:
+def start_worker(devices: int = 1) -> None:
     """So that it imports jax while this process traces a function."""
     with _lock:
-        _worker()
+        _worker(devices=devices)
 
 
 def gpus_of_worker() -> list[Target]:

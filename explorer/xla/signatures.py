@@ -14,6 +14,7 @@ import numpy as np
 from explorer.base.arrays import as_array, in_native_order, is_tensor
 from explorer.base.errors import HloError
 from explorer.xla import jaxlib_api, libraries
+from explorer.xla.meshes.usage import MeshUsage
 from explorer.xla.pallas.estimates import TracedKernel
 
 _MOST_GUESSES = 1000  # at which of a Lowered's arguments were static
@@ -83,6 +84,7 @@ class StagedFunction:
     traced: Flat | None = None  # the call that was traced, if that was done here
     held: frozenset[int] = frozenset()  # the leaves that no positional argument gave, such as a model's weights
     kernels: Sequence[TracedKernel] = ()  # those of Pallas, if it was lowered here
+    mesh_usage: MeshUsage | None = None  # likewise
 
     def with_arguments(self, args: Sequence[Any], flat: Flat) -> StagedFunction:
         leaves = libraries.flatten(args)[0]

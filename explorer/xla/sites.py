@@ -7,7 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from explorer.base.errors import HloError
 from explorer.base.targets import CPU, Target
+
+_MOST_DEVICES = 4096  # XLA starts a thread for each
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,8 @@ class AbsentGpu:
 
 Site = AtHand | AbsentGpu
 HOST = AtHand(CPU)
+
+
+def check_device_count(count: int) -> None:
+    if count > _MOST_DEVICES:
+        raise HloError(f"this is sharded over {count:,} devices, and the limit is {_MOST_DEVICES:,}")

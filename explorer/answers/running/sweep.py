@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any
 
 from explorer.answers.exploration import Exploration, open_exploration
+from explorer.answers.meshes.results import MeshPoint
+from explorer.answers.meshes.sweep import sweep_meshes
 from explorer.answers.running.execution import check_gives_times, run_and_time, target_to_run
 from explorer.answers.running.profile import machine_of
 from explorer.answers.running.racing import spread
@@ -29,14 +31,23 @@ Variant = Callable[[Any], tuple[Compilation, Sequence[Any]]]  # the program for 
 
 
 def sweep(
-    exploration: Exploration, make: Callable[[Any], Any] | None = None, /, **values: Iterable[float]
-) -> Rows[SweepPoint]:
+    exploration: Exploration, make: Callable[[Any], Any] | None = None, /, **values: Any
+) -> Rows[SweepPoint] | Rows[MeshPoint]:
     """Times the program at each value of one variable, as in `sweep(make, n=[256, 1024])`, and plots that in the
     Time tab.
 
     `make(value)` gives a source, or a tuple of a source and its arguments, which is compiled as this trace was. With no
     `make`, the variable is one of the module's run-time sizes. A value that fails keeps its row, with the cause.
+
+    `sweep(mesh=[{"data": 64, "model": 4}, ...])` runs nothing. It compiles for each mesh, as `what_if` does, and plots
+    one device's memory against the bytes that it sends. A number, as in `sweep(mesh=256)`, stands for every split of
+    that many devices over the mesh's axes, or over those in `axes=["data", "model"]`.
     """
+    if make is None and "mesh" in values and not has_size(exploration.compilation.module, "mesh"):
+        if stray := values.keys() - {"mesh", "axes"}:
+            raise HloError(f"a sweep over meshes takes mesh= and axes=, but not {min(stray)}=")
+        with in_the_cell() as progress:
+            return sweep_meshes(exploration, values["mesh"], values.get("axes"), progress)
     if len(values) != 1:
         raise HloError("a sweep takes one variable and its values", hint="For example: sweep(make, n=[256, 1024])")
     ((name, listed),), module = values.items(), exploration.compilation.module

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from explorer.base.errors import HloError
+from explorer.base.targets import Target
 from explorer.hlo.ir import Module
 from explorer.record.python.source import python_stage
 from explorer.sources.arguments import as_traced, for_function
 from explorer.sources.keywords import Keywords
 from explorer.sources.loading import is_of_torch, load
-from explorer.sources.opened import Compilable, Opened
+from explorer.sources.opened import ChangeableMesh, Compilable, Opened
 from explorer.sources.readers.text import as_text
 from explorer.xla import compile_from, functions, jaxlib_api, placement
 from explorer.xla.functions import FunctionCall, is_stage
-from explorer.xla.pallas.estimates import TracedKernel
+from explorer.xla.meshes.remeshing import MeshProgram
+from explorer.xla.meshes.sizes import MeshSizes, meshes_in, resized
+from explorer.xla.options import XlaOptions
+from explorer.xla.signatures import StagedFunction
 from explorer.xla.stablehlo_stage import stablehlo_stage
 
 
@@ -33,19 +38,49 @@ def read(source: Any, arguments: Sequence[Any], keywords: Keywords) -> Opened:
     with_xla = keywords.choose_xla(by_default=not is_stage(source, "Exported") or source.nr_devices > 1)
     target = keywords.xla_target if with_xla else None
     if with_xla and not is_stage(source, "Compiled", "Exported"):
-        placement.prepare(source, target)
+        placement.prepare(source, target, functions.devices_named(source))
     function = functions.lower(source, target) if isinstance(source, FunctionCall) else functions.staged(source, target)
-    module = load(function.stage)
-    if not is_stage(function.stage, "Exported"):
-        module.weak_arguments = jaxlib_api.weak_arguments(function.stage)
+    stablehlo = function.stage.as_text(debug_info=True) if is_stage(function.stage, "Lowered") else ""
+    meshes = meshes_in(stablehlo)
+    if len(meshes) == 1 and jaxlib_api.partitions_of(stablehlo) < math.prod(meshes[0].values()):
+        # JAX lowers for one device if neither the arguments nor the results name the AbstractMesh.
+        function = replace(function, stage=resized(function.stage, meshes[0]))
+        stablehlo = function.stage.as_text(debug_info=True)
+    module = _module_of(function)
     if function.traced:
         arguments = as_traced(module, function)
     elif arguments:
         arguments = for_function(module, function, arguments)
     if keywords.module not in (None, 0):
         raise HloError(f"there is no module {keywords.module!r}: a function makes only one")
-    opened = _compilable(module, function.stage, function.kernels).open(arguments, keywords, with_xla)
-    return replace(opened, function=function.without_data())
+    opened = _compilable(module, function, stablehlo).open(arguments, keywords, with_xla)
+    opened = replace(opened, function=(function := function.without_data()))
+    if len(meshes) != 1:
+        return opened
+    call = functions.on_shapes(source) if isinstance(source, FunctionCall) and function.mesh_usage else None
+    program = MeshProgram(function, meshes[0], call, target)
+    return replace(opened, mesh=ChangeableMesh(program.sizes, partial(_for_mesh, program, opened.arguments)))
+
+
+def _for_mesh(
+    program: MeshProgram, arguments: Sequence[Any], sizes: MeshSizes, target: Target, options: XlaOptions
+) -> Opened:
+    placement.prepare(None, target, math.prod(sizes.values()))
+    function, notes = program.lowered_for(sizes, target)
+    compilable = _compilable(_module_of(function), function, function.stage.as_text(debug_info=True))
+    opened = compilable.with_xla(target, options, Keywords.parse())
+    opened.compilation.record.notes += notes
+    own = program.function  # it takes the arguments as the user gives them, and the new one only their shapes
+    is_alike = (function.types, function.kept, function.results) == (own.types, own.kept, own.results)
+    opened = replace(opened, arguments=arguments, function=own) if is_alike else opened
+    return replace(opened, mesh=ChangeableMesh(sizes, partial(_for_mesh, program, arguments), notes))
+
+
+def _module_of(function: StagedFunction) -> Module:
+    module = load(function.stage)
+    if not is_stage(function.stage, "Exported"):
+        module.weak_arguments = jaxlib_api.weak_arguments(function.stage)
+    return module
 
 
 def _is_for_gpu(stage: Any) -> bool:
@@ -55,15 +90,14 @@ def _is_for_gpu(stage: Any) -> bool:
         return False
 
 
-def _compilable(module: Module, stage: Any, kernels: Sequence[TracedKernel]) -> Compilable:
-    if is_stage(stage, "Exported"):
+def _compilable(module: Module, function: StagedFunction, stablehlo: str) -> Compilable:
+    if is_stage(stage := function.stage, "Exported"):
         return as_text(module)
     # Only here are the files that metadata names opened: the user's own process wrote it.
     stages = list(filter(None, [python_stage(module)]))
     is_for_gpu = _is_for_gpu(stage)
     if is_stage(stage, "Compiled"):
         return Compilable(module, partial(compile_from.compiled, stage, module, stages), stages, is_for_gpu=is_for_gpu)
-    stablehlo = stage.as_text(debug_info=True)
     stages.append(stablehlo_stage(stablehlo, module))
-    by_xla = partial(compile_from.lowered, stage, stablehlo, module, stages, kernels)
+    by_xla = partial(compile_from.lowered, stage, stablehlo, module, stages, function.kernels)
     return Compilable(module, by_xla, stages, is_for_gpu=is_for_gpu)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from explorer.base.graphs import reachable
 from explorer.hlo.costs.custom_calls import declared
 from explorer.hlo.ir import Instruction
 from explorer.hlo.pallas import pallas_backend
 from explorer.hlo.shapes import leaves
 from explorer.record.record import Record, as_estimated
+from explorer.xla.jaxlib_api import equations_of
 from explorer.xla.pallas.config import entries
 
 _NOT_IN_NAMES = re.compile(r"[^\w.\-]")
@@ -29,14 +29,7 @@ def traced_kernels(traced: Any) -> list[TracedKernel]:
     """For a `jax.stages.Traced`."""
     if "jax.experimental.pallas" not in sys.modules:
         return []
-    calls = (each for jaxpr in reachable([traced.jaxpr], _inner_jaxprs) for each in jaxpr.eqns)
-    return [_traced_kernel(call) for call in calls if call.primitive.name == "pallas_call"]
-
-
-def _inner_jaxprs(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        for value in equation.params.values():
-            yield from (each for each in (value if isinstance(value, tuple) else (value,)) if hasattr(each, "eqns"))
+    return [_traced_kernel(call) for call in equations_of(traced) if call.primitive.name == "pallas_call"]
 
 
 def _traced_kernel(call: Any) -> TracedKernel:

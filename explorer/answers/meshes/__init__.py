@@ -1,0 +1,1 @@
+"""Which mesh suits the program?"""
