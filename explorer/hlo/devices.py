@@ -8,6 +8,7 @@ from typing import NamedTuple
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.order import callees, needs_first
+from explorer.hlo.queries import is_annotation
 from explorer.hlo.sharding.annotations import devices_needed, is_marked_manual
 
 ENTERS_SHARD_MAP = frozenset(["xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape"])
@@ -60,6 +61,15 @@ def has_shard_map(module: Module) -> bool:
         op.attributes.get("custom_call_target") in borders or is_marked_manual(op) for op in module.instructions
     )
     return (has_one or bool(manual_computations(module))) and not is_partitioned(module)
+
+
+def kind_to_partitioner(op: Instruction) -> str:
+    """Its opcode, but the same before and after propagation: "copy" for a constraint, and "enter" or "leave"."""
+    if op.opcode != "custom-call":
+        return op.opcode
+    if (target := op["custom_call_target"]) in ENTERS_SHARD_MAP | LEAVES_SHARD_MAP:
+        return "enter" if target in ENTERS_SHARD_MAP else "leave"
+    return "copy" if is_annotation(op) else op.opcode
 
 
 def manual_computations(module: Module) -> set[Computation]:

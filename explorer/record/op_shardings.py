@@ -9,16 +9,9 @@ from typing import Literal, NamedTuple
 
 from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
-from explorer.hlo.devices import (
-    ENTERS_SHARD_MAP,
-    LEAVES_SHARD_MAP,
-    is_partitioned,
-    manual_computations,
-    partition_count,
-)
+from explorer.hlo.devices import is_partitioned, kind_to_partitioner, manual_computations, partition_count
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import op_name
-from explorer.hlo.queries import is_annotation
 from explorer.hlo.replica_groups import COLLECTIVES
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.hlo.sharding import REPLICATED, Sharding, shardings_of
@@ -94,21 +87,26 @@ class OpShardings:
         if not self._before:
             return own or _NO_PROPAGATION
         found = [self._propagated(each) for each in self._counterparts(op) if _is_same_op(op, each)]
-        return self._agreed(found or self._handed_on(op, module)) or own or _NOT_FOUND
+        return self._agreed(found) or self._handed_on(op, module) or own or _NOT_FOUND
 
-    def _handed_on(self, op: Instruction, module: Module) -> list[tuple[Placed, ...]]:
+    def _handed_on(self, op: Instruction, module: Module) -> Found | None:
         """For what inlining took away: that of the value which it stood for."""
-        if op.opcode == "get-tuple-element" and op.operands and isinstance(shape := op.operands[0].shape, TupleShape):
-            start = sum(len(leaves(each)) for each in shape.elements[: op["index"]])
-            whole = self.find(op.operands[0], module)
-            return [] if isinstance(whole, str) else [whole[start : start + len(leaves(op.shape))]]
+        sources: Sequence[Instruction] = op.operands if op.opcode in ("tuple", "get-tuple-element") else ()
+        if op.opcode == "call":
+            sources = [each.root for each in op.called]
+        elif op.opcode == "parameter":
+            sources = [call.operands[op["number"]] for call in self._calls(module).get(self._homes(module)[op], [])]
+        known = []
+        for source in sources:
+            if isinstance(found := self.find(source, module), str):
+                return found
+            known.append(found)
         if op.opcode == "tuple":
-            parts = [self.find(each, module) for each in op.operands]
-            return [] if str in map(type, parts) else [tuple(x for part in parts for x in part if isinstance(x, Placed))]
-        calls = self._calls(module).get(self._homes(module)[op], []) if op.opcode == "parameter" else []
-        sources = [each.root for each in op.called] if op.opcode == "call" else [x.operands[op["number"]] for x in calls]
-        found = [self.find(each, module) for each in sources]
-        return [] if str in map(type, found) else [each for each in found if not isinstance(each, str)]
+            return sum(known, ())
+        if op.opcode == "get-tuple-element" and known and isinstance(shape := op.operands[0].shape, TupleShape):
+            start = sum(len(leaves(each)) for each in shape.elements[: op["index"]])
+            return known[0][start : start + len(leaves(op.shape))]
+        return self._agreed(known)
 
     @cached_property
     def devices(self) -> int:
@@ -217,11 +215,7 @@ def _placed(shardings: Sequence[Sharding | None], op: Instruction, basis: Basis)
 
 
 def _kind(op: Instruction) -> str:
-    if op.opcode != "custom-call":
-        return op.opcode.removesuffix("-start")
-    target = op["custom_call_target"]
-    border = "enter" if target in ENTERS_SHARD_MAP else "leave" if target in LEAVES_SHARD_MAP else target
-    return "copy" if is_annotation(op) else str(border)
+    return kind_to_partitioner(op).removesuffix("-start")
 
 
 def _is_same_op(op: Instruction, other: Instruction) -> bool:

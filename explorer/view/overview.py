@@ -6,10 +6,11 @@ import platform
 from typing import NotRequired, TypedDict
 
 from explorer.base import units
-from explorer.base.results import Result
+from explorer.base.results import Result, optional
 from explorer.hlo.ir import count_instructions
 from explorer.hlo.ops import OPS
 from explorer.record.extent import extent_of
+from explorer.record.partitioning import partitioning_of
 from explorer.record.record import Kernel, Record
 from explorer.record.stage import Stage, StageKind
 from explorer.view.lineages import LineageInfo
@@ -34,6 +35,7 @@ _TITLES = {
     "sass": "SASS",
     "asm": "x86" if platform.machine().lower() in ("x86_64", "amd64") else "Assembly",
 }
+_AROUND_PARTITIONER = ("Sharded", "Before partitioning"), ("Partitioned", "After partitioning")
 _ASSEMBLY = {"cpu:avx2": "x86 (AVX2)", "cpu:avx512": "x86 (AVX-512)", "cpu:aarch64": "AArch64"}
 
 
@@ -44,6 +46,7 @@ class StageInfo(Result):
     target: str | None
     drawable: bool
     took: Duration | None  # the time of its pass, where that was measured
+    step: str | None = optional()  # its label in the strip, for a pass that has a step of its own
 
 
 class KernelInfo(Result):
@@ -96,6 +99,7 @@ def overview(request: Request) -> Overview:
     exploration, record, number = request.exploration, request.record, request.number
     lineages = request.lineages.entries[: request.lineages.in_overview]
     opcodes = {entry.get("opcode") for entry in lineages}
+    steps = dict(zip(partitioning_of(record) or (), _AROUND_PARTITIONER))
     return {
         "name": record.module.name,
         "compiler": record.compiler,
@@ -113,7 +117,7 @@ def overview(request: Request) -> Overview:
         "instructions": count_instructions(record.module),
         "targets": record.targets,
         "hasResources": bool(record.resources),
-        "stages": [_stage_info(stage, record) for stage in record.stages],
+        "stages": [_stage_info(stage, record, steps.get(stage) if stage.is_lazy else None) for stage in record.stages],
         "kernels": [_kernel_info(kernel, number(kernel.lineage)) for kernel in record.kernels],
         "decisions": [
             DecisionInfo(d.topic, number(d.subject), d.choice, d.reason, d.target, d.by_host) for d in record.decisions
@@ -125,14 +129,15 @@ def overview(request: Request) -> Overview:
     }
 
 
-def _stage_info(stage: Stage, record: Record) -> StageInfo:
+def _stage_info(stage: Stage, record: Record, own_step: tuple[str, str] | None) -> StageInfo:
     title = _TITLES.get(stage.name, f"After {stage.name}" if stage.kind == "hlo" else stage.name)
     if stage.kind == "asm" and stage.target in _ASSEMBLY:
         title = _ASSEMBLY[stage.target]
     elif stage.kind == "asm" and record.traits.is_read_from_dumps:  # which another kind of machine may have made
         title = "Assembly"
+    step, title = own_step or (None, title)
     took = None if stage.seconds is None else duration(stage.seconds)
-    return StageInfo(stage.name, title, stage.kind, stage.target, drawable=stage.kind == "hlo", took=took)
+    return StageInfo(stage.name, title, stage.kind, stage.target, drawable=stage.kind == "hlo", took=took, step=step)
 
 
 def _kernel_info(kernel: Kernel, lineage: int) -> KernelInfo:

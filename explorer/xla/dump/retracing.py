@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from explorer.hlo.devices import ENTERS_SHARD_MAP, LEAVES_SHARD_MAP
+from explorer.hlo.devices import kind_to_partitioner
 from explorer.hlo.ir import Instruction
-from explorer.hlo.queries import is_annotation
 from explorer.xla.dump.flow import Flow
 
 _MOST_INSERTED = 16  # on one edge
 _STEPS_AN_OP = 8  # calls within calls could make the walk exponential
-_BORDERS = ENTERS_SHARD_MAP | LEAVES_SHARD_MAP
 
 
 class _Visit(NamedTuple):
@@ -31,7 +29,9 @@ def retrace(earlier: Flow, later: Flow) -> dict[Instruction, Instruction]:
         return now.endswith(was) and stack[:1] in ((), new_stack[:1])
 
     def is_same(old: Instruction, new: Instruction) -> bool:
-        return _kind(old) == _kind(new) and (old.opcode in ("parameter", "constant") or is_labelled_alike(old, new))
+        return kind_to_partitioner(old) == kind_to_partitioner(new) and (
+            old.opcode in ("parameter", "constant") or is_labelled_alike(old, new)
+        )
 
     found: dict[Instruction, Instruction] = {}
     roots = _Visit(earlier.module.entry.root), _Visit(later.module.entry.root)
@@ -68,17 +68,11 @@ def retrace(earlier: Flow, later: Flow) -> dict[Instruction, Instruction]:
     return found
 
 
-def _kind(op: Instruction) -> str:
-    if op.opcode == "custom-call" and (target := op["custom_call_target"]) in _BORDERS:
-        return "enter" if target in ENTERS_SHARD_MAP else "leave"
-    return "copy" if is_annotation(op) else op.opcode
-
-
 def _maker(visit: _Visit) -> tuple[_Visit, list[Instruction]]:
     """The op that computes a value, and those that only hand it on, the last first."""
     (op, call), passed, indices = visit, [], []
     while True:
-        kind, here = _kind(op), op
+        kind, here = kind_to_partitioner(op), op
         if kind == "call" and op.called:
             op, call = op.called[0].root, _Visit(op, call)
         elif kind == "parameter" and call and op["number"] < len(call.op.operands):

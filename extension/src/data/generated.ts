@@ -1580,6 +1580,7 @@ export interface StageInfo {
   target: string | null;
   drawable: boolean;
   took: Duration | null;
+  step?: string;
 }
 
 export type StageKind = "python" | "hlo" | "buffers" | "loops" | "mlir" | "llvm" | "asm" | "ptx" | "sass";

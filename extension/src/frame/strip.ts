@@ -84,6 +84,9 @@ export class Strip {
       { label: "Graph", stage: input, form: "graph" },
       { label: "HLO", passes: passes ? plural(passes, "pass", "passes") : undefined, stage: hlo, form: "text" },
     ];
+    stages.forEach(({ step }, stage) => {
+      if (step) steps.push({ label: step, stage, form: "text" });
+    });
     if (fused >= 0) steps.push({ label: "Fused", stage: fused, form: "graph" });
     stages.forEach((info, stage) => {
       if (info.target !== this.panes.target || isMachineCode(info)) return;
