@@ -52,6 +52,7 @@ nav:
       - Compile and run HLO: guides/running.md
       - Save and share a view: guides/sharing.md
       - Work in a terminal: guides/command-line.md
+      - Guard a program in CI: guides/ci.md
       - Work in JupyterLab: guides/jupyterlab.md
   - Reference:
       - reference/index.md
@@ -77,6 +78,7 @@ nav:
       - The PTX simulator: reference/simulator.md
       - How answers are obtained: reference/answers.md
       - Findings: reference/findings.md
+      - Checks and baselines: reference/check.md
       - The verdict on a result: reference/verdict.md
       - Work and traffic: reference/counts.md
       - Python lines: reference/lines.md

@@ -60,6 +60,7 @@ DETAILS = {
     "privacy.md": "trace.save",
     "view.md#search": "trace.find",
     "findings.md": "trace.findings",
+    "check.md": "trace.assert_no_worse_than trace.save_baseline",
     "answers.md#passes": "trace.passes trace.diff trace.history trace.remarks",
     "answers.md#unfused-edges": "trace.unfused",
     "answers.md#launch-sizes": "trace.launches",

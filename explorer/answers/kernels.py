@@ -7,8 +7,7 @@ from typing import Self
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.running.profile import kernel_figures
-from explorer.base import units
-from explorer.base.results import Result, Rows, Seconds, SymbolicBytes, SymbolicFlops, table_of
+from explorer.base.results import Result, Rows, Seconds, SymbolicBytes, SymbolicFlops
 from explorer.base.symbolic import estimate
 from explorer.base.tables import Section, Table
 from explorer.record.attribution.parts import attribution
@@ -32,12 +31,20 @@ class ListedKernel(Result):
 
     @classmethod
     def table(cls, rows: Sequence[Self]) -> Table:
-        is_timed, is_repeated = any(row.seconds for row in rows), any(row.launches != 1 for row in rows)
-        titles, cells = table_of(rows, "name", *["seconds"] * is_timed, "flops", "bytes", "source")
-        if not is_repeated:
-            return Table(titles, cells)
-        counts = (row.cell("launches") or "unknown" for row in rows)
-        return Table([titles[0], "launches", *titles[1:]], [[x[0], n, *x[1:]] for x, n in zip(cells, counts)])
+        cells = {
+            "name": [row.name for row in rows],
+            "launches": [row.cell("launches") or "unknown" for row in rows] * any(row.launches != 1 for row in rows),
+            "time": [row.cell("seconds") for row in rows] * any(row.seconds for row in rows),
+            "flops": [row._in_a_run("flops") for row in rows],
+            "bytes": [row._in_a_run("bytes") for row in rows],
+            "source": [row.cell("source") for row in rows],
+        }
+        filled = {title: texts for title, texts in cells.items() if any(texts)}
+        return Table(list(filled), list(zip(*filled.values())))
+
+    def _in_a_run(self, key: str) -> str:
+        is_for_one = self[f"total_{key}"] is None and self[key] is not None
+        return f"{self.cell(key)}/launch" if is_for_one else self.cell(f"total_{key}")
 
 
 class KernelList(Rows[ListedKernel]):
@@ -67,7 +74,8 @@ def list_of_kernels(exploration: Exploration) -> KernelList:
     rows = KernelList(sorted(map(listed, record.kernels), key=cost, reverse=True))
     if rows:
         devices = timing["recorded"]["devices"] if timing and "recorded" in timing else device_count(record)
-        rows.heading = f"{units.counted(len(rows), 'kernel')}{f' on each of {devices} devices' * (devices > 1)}."
-        rows.heading += " Work and traffic are counted for one launch"
-        rows.heading += ", and time is measured for all launches of a run." if seconds else "."
+        each = f" on each of {devices} devices" * (devices > 1)
+        counted = "as the profile's events tell them" if record.lacks_hlo else "counted from the shapes"
+        rows.heading = f"{len(rows):,} kernel{'s' * (len(rows) > 1)}{each}, with the costs of one run.\n"
+        rows.heading += f"Work and traffic are {counted}{', and time is measured' * bool(seconds)}."
     return rows.or_else(exploration.why_nothing("It has no kernel." if record.fused else "It has no HLO after fusion."))

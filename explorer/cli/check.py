@@ -54,7 +54,6 @@ def check(flags: Namespace) -> int:
     piped = None if flags.against is None else _piped(flags.against)
     baseline = None if flags.against is None else _baseline(flags.against, piped)
     trace = open_trace(flags.new, flags, namesake=baseline.program if baseline else "")
-    warn(trace)
     new, found = exploration_of(trace), None
     if flags.against is not None:
         old = baseline or _old_program(flags, trace.module.name, piped)
@@ -63,6 +62,7 @@ def check(flags: Namespace) -> int:
     if flags.save:
         with working(f"Writing {flags.save}"):
             write_baseline(facts_to_check(new, with_time=flags.time is not None).baseline, flags.save)
+    warn(trace)
     if flags.json:
         say_json(found or {"path": str(flags.save), "bytes": flags.save.stat().st_size})
     else:

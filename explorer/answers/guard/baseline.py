@@ -42,7 +42,7 @@ class Baseline(msgspec.Struct, omit_defaults=True, kw_only=True):
     setting: dict[str, str]  # what makes figures differ though the program does not, such as the target
     totals: dict[Figure, Amount]
     unknown: dict[str, str] = {}  # why a figure, or "findings", is missing
-    unchecked: list[str] = []  # the kinds of finding that could not be looked for
+    searched: list[str] = []  # the kinds of finding that were looked for. A later release may know more
     in_part: dict[Figure, Amount] = {}  # of an unknown figure, what could be counted
     problems: int = 0
     seconds: list[Annotated[float, msgspec.Meta(gt=0)]] = []  # of some calls, in their order

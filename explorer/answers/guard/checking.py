@@ -16,7 +16,6 @@ from explorer.answers.guard.moves import partners
 from explorer.answers.guard.results import FAILURES, Check, CheckedFigure, GrownLine
 from explorer.answers.guard.taking import ProgramFacts, facts_to_check
 from explorer.answers.running import racing
-from explorer.base import units
 from explorer.base.errors import HloError, did_you_mean
 from explorer.base.results import Rows
 
@@ -69,7 +68,7 @@ def check(new: Exploration, old: Exploration | Baseline, margins: Margins, allow
     name, caveats = now.baseline.program, [*_other_setting(before, now.baseline), *_gaps(figures, before, now.baseline)]
     if with_time and is_noise is None:
         caveats.append("There are too few runs to tell a difference in time from noise.")
-    if not faults and all(row.outcome in ("not compared", "not checked") for row in figures) and any(margins.values()):
+    if not faults and {row.outcome for row in figures} - {"not checked"} == {"not compared"}:
         raise HloError(f"no figure of {name} could be compared", hint=" ".join(caveats))
     outcome = f"{name} is worse than before: {'; '.join(faults)}." if faults else f"{name} is no worse than before."
     return Check(not faults, outcome, figures, new_findings, caveats)
@@ -122,15 +121,13 @@ def _grown_lines(figure: Figure, before: Baseline, now: ProgramFacts, pairs: Map
 
 
 def _new_findings(before: Baseline, now: ProgramFacts, pairs: Mapping[int, int] | None) -> Iterator[Finding]:
-    if "findings" in before.unknown:
-        return
     known = Counter(
         (None if pairs is None else k, kind) for k, line in enumerate(before.lines) for kind in line.findings
     )
     for k, own in enumerate(now.findings):
         for finding in own:
             known[key := (None if pairs is None else pairs.get(k), finding.kind)] -= 1
-            if known[key] < 0 and finding.kind not in before.unchecked:
+            if known[key] < 0 and finding.kind in before.searched:
                 yield finding
 
 
@@ -175,9 +172,7 @@ def _gaps(figures: Collection[CheckedFigure], before: Baseline, now: Baseline) -
             gaps.setdefault((gap, now.unknown[row.figure]), []).append(row.figure)
     if why := before.unknown.get("findings") or now.unknown.get("findings"):
         gaps.setdefault(("Not compared", why), []).append("findings")
-    elif kinds := sorted(set(before.unchecked) ^ set(now.unchecked)):
-        gaps["Not compared", f"only one side could be searched for {units.counted(len(kinds), 'kind')} of finding"] = (
-            kinds
-        )
+    elif kinds := sorted(set(before.searched) ^ set(now.searched)):
+        gaps["Not compared", "only one of the two was searched for such findings"] = kinds
     for (gap, why), names in gaps.items():
         yield f"{gap} ({', '.join(names)}): {why.removesuffix('.')}."

@@ -14,6 +14,7 @@ from explorer.answers.communication.listing import collectives
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings.results import Finding
 from explorer.answers.findings.review import findings
+from explorer.answers.findings.rules import RULES
 from explorer.answers.guard.baseline import FIGURES, Baseline, CostedLine, Figure
 from explorer.answers.memory import memory_on_arguments, peak_by_line, sizes_from
 from explorer.answers.running.kinds import kind_of_kernel
@@ -73,7 +74,7 @@ def facts_to_check(exploration: Exploration, with_time: bool) -> ProgramFacts:
     if record.lacks_hlo:
         baseline.unknown["findings"] = shared_message(record.lacks_hlo)
     else:
-        baseline.unchecked = sorted((rows := findings(untimed)).unchecked)
+        baseline.unchecked = sorted(RULES.keys() - (rows := findings(untimed)).unchecked.keys())
         for finding in rows:
             found[finding.source or NO_LINE].append(finding)
     has: defaultdict[str, dict[Figure, float]] = defaultdict(dict)
@@ -91,7 +92,7 @@ def facts_to_check(exploration: Exploration, with_time: bool) -> ProgramFacts:
 def _by_line(exploration: Exploration, whole: Summary, sizes: Mapping[str, int]) -> dict[Figure, _ByLine]:
     record = exploration.compilation.record
     if record.lacks_hlo:
-        return {"kernels": Counter((k.listed and k.listed.source) or NO_LINE for k in record.kernels)}
+        return _as_events_tell(record)
     parts, counts = attribution(record), counts_by_line(record, sizes)
     sent: defaultdict[str, float] = defaultdict(float)
     for row in collectives(exploration):
@@ -105,6 +106,17 @@ def _by_line(exploration: Exploration, whole: Summary, sizes: Mapping[str, int])
         "peak": {} if whole.peak is None else peak_by_line(record, memory_on_arguments(exploration, None, {})),
         "communication": sent,
     }
+
+
+def _as_events_tell(record: Record) -> dict[Figure, _ByLine]:
+    """With no HLO. A TPU's events have XLA's own estimates."""
+    told: dict[Figure, dict[str, float]] = {"kernels": {}, "flops": {}, "bytes": {}}
+    for kernel in record.kernels:
+        line = (kernel.listed and kernel.listed.source) or NO_LINE
+        for sums, amount in zip(told.values(), (1, kernel.total.flops, kernel.total.bytes)):
+            if isinstance(amount, int):
+                sums[line] = sums.get(line, 0) + amount
+    return {**told}
 
 
 def _add_time(baseline: Baseline, exploration: Exploration) -> _ByLine:

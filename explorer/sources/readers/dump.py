@@ -21,7 +21,7 @@ def accepts(source: object) -> bool:
 
 def read(source: Path, arguments: Sequence[Any], keywords: Keywords) -> Opened:
     with_xla = keywords.choose_xla(by_default=True)
-    dump = open_dump(source, keywords.module)
+    dump = open_dump(source, keywords.module, namesake=keywords.namesake)
     dump.record.programs = list_of_dump(dump)
     opened = dumped(dump).open(arguments, keywords, with_xla)
     return replace(opened, choose=lambda label: read(source, (), Keywords.parse(module=label))) if with_xla else opened

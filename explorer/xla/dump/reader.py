@@ -64,22 +64,27 @@ def read_dump(
 
 @collector_paused()
 def open_dump(
-    path: str | os.PathLike[str], module: str | int | None = None, *, input_module: Module | None = None
+    path: str | os.PathLike[str],
+    module: str | int | None = None,
+    *,
+    input_module: Module | None = None,
+    namesake: str = "",
 ) -> Dump:
     """The files must stay for as long as the record is used.
 
     `module` is a module's number, or a part of its name. `input_module` is what was handed to XLA, and becomes the
-    first stage: the dump is then of that one compilation.
+    first stage: the dump is then of that one compilation. Without `module`, one that is called `namesake` is preferred.
     """
     modules, notes = dumped_modules(path)
-    chosen = pick(modules, module)
+    among = [each for each in modules if module is None and each.name == namesake] or modules
+    chosen = pick(among, module)
     dumped, mixture = (chosen, "") if input_module else latest_run_of(chosen)
     _add_assignment_of_proto(dumped)
     reader = _Reader(dumped, read_module(dumped.hlo_files[0]), input_module)
     record = reader.record
     if not input_module:
         record.module.read_from = full_path(path)
-        record.notes += filter(None, [note_on_choice(modules, chosen) if module is None else "", *notes])
+        record.notes += filter(None, [note_on_choice(among, chosen) if module is None else "", *notes])
         record.notes += _runs(modules, chosen, mixture or (MIXED if reader.met_strays else ""))
     record.notes += [] if reader.last is record.module else reader.last.notes
     record.notes += _missing(dumped, record, has_input=input_module is not None)
