@@ -74,7 +74,7 @@ def facts_to_check(exploration: Exploration, with_time: bool) -> ProgramFacts:
     if record.lacks_hlo:
         baseline.unknown["findings"] = shared_message(record.lacks_hlo)
     else:
-        baseline.unchecked = sorted(RULES.keys() - (rows := findings(untimed)).unchecked.keys())
+        baseline.searched = sorted(RULES.keys() - (rows := findings(untimed)).unchecked.keys())
         for finding in rows:
             found[finding.source or NO_LINE].append(finding)
     has: defaultdict[str, dict[Figure, float]] = defaultdict(dict)
