@@ -11,6 +11,7 @@ from functools import cached_property
 
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings.claim import CannotCheck, Work
+from explorer.answers.findings.compile_time import whole_seconds
 from explorer.answers.findings.time_model import UNKNOWN_STEPS, TimeModel
 from explorer.answers.memory import memory_on_arguments, sizes_from
 from explorer.base.errors import HloError
@@ -18,14 +19,12 @@ from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim
 from explorer.base.targets import UNKNOWN, Target
 from explorer.hlo.costs import Cost, Costs, Frequency
-from explorer.hlo.ir import Computation, Instruction, Module, count_instructions
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.shapes import leaves
 from explorer.record.attribution.parts import attribution
 from explorer.record.memory import AssumedSizes, LiveBuffer, MemoryTimeline
 from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Kernel
-
-_COMPILE_A_MODULE, _COMPILE_AN_OP, _COMPILE_A_KERNEL = 0.02, 0.2e-3, 2e-3  # seconds
 
 
 class ModuleIndex:
@@ -128,8 +127,7 @@ class RuleContext:
         own = self.record.programs and self.record.programs.own()
         if own and own.compile_seconds:
             return own.compile_seconds
-        ops = count_instructions(self.record.module)
-        return _COMPILE_A_MODULE + ops * _COMPILE_AN_OP + len(self.record.kernels) * _COMPILE_A_KERNEL
+        return whole_seconds(self.record)
 
     def line(self, work: Work) -> str | None:
         """The user's line, such as "model.py:14"."""

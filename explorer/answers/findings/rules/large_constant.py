@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from explorer.answers.findings.claim import Claim
+from explorer.answers.findings.compile_time import seconds_for_constant
 from explorer.answers.findings.context import RuleContext
 from explorer.base import units
 
 _LEAST_BYTES = 2**16
-_BYTES_COMPILED_A_SECOND = 200e6
 
 
 def large_constant(context: RuleContext) -> Iterator[Claim]:
@@ -20,5 +20,5 @@ def large_constant(context: RuleContext) -> Iterator[Claim]:
                 summary=f"A captured {op.shape} of {units.size(size)} is compiled into the program.",
                 remedy="Pass it as an argument of the jitted function.",
                 evidence=[op],
-                compile_seconds=size / _BYTES_COMPILED_A_SECOND,
+                compile_seconds=seconds_for_constant(size),
             )

@@ -1,0 +1,121 @@
+"""`vmap` has made a `cond` or a `switch` into a select, so every example takes every branch."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+from explorer.answers.findings.claim import Claim
+from explorer.answers.findings.context import RuleContext
+from explorer.answers.findings.value_flow import FlowValue, ValueFlow, flow_of
+from explorer.base.dtypes import PRED
+from explorer.hlo.costs.arithmetic import is_elementwise
+
+_TESTS = {"EQ": operator.eq, "NE": operator.ne, "LT": operator.lt}
+_COSTLY = ("while", "sort", "fft", "custom-call", "cholesky", "triangular-solve", "reduce-window")
+_LEAST_OPS = 24  # of arithmetic in branches that have nothing costly. Fewer are done as fast as the data are read
+_MOST_BRANCHES = 1000
+_LAUNCHES_A_STEP = 4  # of a loop over the examples: to slice, to test, to branch and to store
+
+_Needs: TypeAlias = Mapping[FlowValue, frozenset[int]]
+"""By the index of each cond, the branches for which a value is needed. Empty if it is needed whatever they are."""
+
+
+class _Choice(NamedTuple):
+    number: FlowValue  # of the branch, for each example
+    branches: int
+    if_true: frozenset[int]
+
+
+def both_branches(context: RuleContext) -> Iterator[Claim]:
+    flow = flow_of(context)
+    choices = batched_choices(flow)
+    branches = {choice.number: choice.branches for choice in choices.values()}
+    idle: defaultdict[FlowValue, dict[FlowValue, float]] = defaultdict(dict)
+    for value, needs in _needs(flow, choices).items():
+        for number, taken in needs.items():
+            if not _is_before(flow, value, number):
+                idle[number][value] = 1 - len(taken) / branches[number]
+    for number, parts in idle.items():
+        costly = [value for value in parts if value.is_product or value.opcode in _COSTLY]
+        if not costly and sum(is_elementwise(value.op) for value in parts) < _LEAST_OPS:
+            continue
+        parts |= _in_loops(flow, parts)
+        what = (
+            "both branches of a `cond`" if branches[number] == 2 else f"all {branches[number]} branches of a `switch`"
+        )
+        yield Claim(
+            source=flow.line(number),
+            summary=f"Under `vmap`, each of {number.size:,} examples computes {what}; the saving depends on the data, "
+            "and is given for branches that are taken equally often.",
+            remedy="If all examples take one branch, pass the condition unbatched (`in_axes=None`). Otherwise use "
+            "`lax.map` instead of `vmap`, which keeps the branches, or group the examples by branch.",
+            evidence=[
+                value.op for value in (*costly, *(x for x, choice in choices.items() if choice.number is number))
+            ],
+            faster={op: part for value, part in parts.items() for op in flow.compiled([value])},
+            instead=context.time.estimate(launches=number.size * number.around.runs * _LAUNCHES_A_STEP),
+        )
+
+
+def batched_choices(flow: ValueFlow) -> dict[FlowValue, _Choice]:
+    """JAX numbers the branch by converting a `cond`'s predicate or clamping a `switch`'s index, and selects on that."""
+    found = {}
+    for select in flow.values:
+        if select.opcode != "select" or (test := select.operands[0].source).opcode != "compare":
+            continue
+        number, bound = test.operands[0].source, _integer(test.operands[1])
+        if number.opcode == "convert" and number.operands[0].dtype is PRED:
+            branches = 2
+        elif number.opcode == "clamp" and _integer(number.operands[0]) == 0:
+            branches = (_integer(number.operands[2]) or 0) + 1
+        else:
+            continue
+        holds = _TESTS.get(test.op["direction"])
+        is_jaxs_own = "vmap(" in select.name and "jit(_where)" not in select.name.rpartition("vmap(")[2]
+        if holds and bound is not None and is_jaxs_own and 1 < branches <= _MOST_BRANCHES and number.size > 1:
+            found[select] = _Choice(number, branches, frozenset(k for k in range(branches) if holds(k, bound)))
+    return found
+
+
+def _integer(value: FlowValue) -> int | None:
+    constant = value.source
+    literal = constant.op["literal"] if constant.opcode == "constant" else None
+    return int(literal.item()) if literal is not None and constant.size == 1 and constant.dtype.is_integer else None
+
+
+def _needs(flow: ValueFlow, choices: Mapping[FlowValue, _Choice]) -> dict[FlowValue, _Needs]:
+    """Going back from the results, of the values that only some branches need."""
+    found: dict[FlowValue, _Needs] = {}
+    for value in reversed(flow.values) if choices else ():
+        own = found[value] = {} if value.escapes else found.get(value, {})
+        for place, operand in enumerate(value.operands):
+            needs = own
+            if place and (choice := choices.get(value)):
+                taken = own.get(choice.number, frozenset(range(choice.branches)))
+                needs = {**own, choice.number: taken & choice.if_true if place == 1 else taken - choice.if_true}
+            if (others := found.get(operand)) is not None:
+                needs = {number: taken | others[number] for number, taken in needs.items() if number in others}
+            found[operand] = needs
+    return {value: needs for value, needs in found.items() if needs}
+
+
+def _is_before(flow: ValueFlow, value: FlowValue, number: FlowValue) -> bool:
+    """Whether the user's code computes it before the cond. JAX ends the stacks of a branch's ops at the branch."""
+    outside = len(number.around.stack)
+    own, conds = (stack[: len(stack) - outside] for stack in map(flow.stack, (value, number)))
+    if not own or not conds:
+        return False
+    return bool(own[-1].function) and own[-1].function == conds[-1].function and conds[0] not in own
+
+
+def _in_loops(flow: ValueFlow, parts: Mapping[FlowValue, float]) -> dict[FlowValue, float]:
+    loops = {(value.op, *value.around.callers): part for value, part in parts.items() if value.opcode == "while"}
+    return {
+        value: loops[value.around.callers[depth:]]
+        for value in (flow.values if loops else ())
+        for depth in range(len(value.around.callers))
+        if value.around.callers[depth:] in loops
+    }
