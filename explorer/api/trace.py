@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from explorer.answers import decisions, launches, memory, search, summary, unfused
+from explorer.answers import decisions, launches, memory, search, sharding, summary, unfused
 from explorer.answers.communication import listing
 from explorer.answers.compare.pair import compare_tab
 from explorer.answers.editing import edit
@@ -86,6 +86,7 @@ class Trace:
     find = answer(search.find)
     neighbours = answer(search.neighbours)
     memory = answer(memory.memory)
+    sharding = answer(sharding.sharding)
     collectives = answer(listing.collectives)
     reads = answer(reads.reads)
     value = answer(value.value)

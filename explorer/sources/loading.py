@@ -78,7 +78,7 @@ def load(source: object, module: int | None = None, *, name: str = "") -> Module
             f"{type(getattr(source, '__self__', source)).__name__} is PyTorch's, and holds no HLO", hint=_FROM_TORCH
         )
     from explorer.xla.convert import to_hlo_text  # it needs jax, which is optional and slow to import
-    from explorer.xla.jaxlib_api import callbacks_of, parameter_shardings
+    from explorer.xla.jaxlib_api import callbacks_of, device_ids, meshes_of, parameter_shardings
     from explorer.xla.libraries import inner_stage
 
     source = inner_stage(source)
@@ -86,7 +86,7 @@ def load(source: object, module: int | None = None, *, name: str = "") -> Module
         hint = "Give HLO or StableHLO text, a path, or what jax.jit(f).lower(*args) returns."
         raise HloError(f"cannot load a value of type {type(source).__name__}", hint=hint)
     loaded = load_text(to_hlo_text(source), module, name)
-    loaded.callbacks = callbacks_of(source)
+    loaded.callbacks, loaded.meshes, loaded.device_ids = callbacks_of(source), meshes_of(source), device_ids(source)
     if is_partitioned(loaded) and len(shardings := parameter_shardings(source)) == len(loaded.entry.parameters):
         for parameter, sharding in zip(loaded.entry.parameters, shardings):
             parameter.attributes = {"sharding": sharding} | parameter.attributes

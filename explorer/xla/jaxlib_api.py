@@ -156,6 +156,37 @@ def parameter_shardings(stage: Any) -> list[str]:
     return [str(as_in_hlo(each)) for each in stage.runtime_executable().get_parameter_shardings() or ()]
 
 
+def meshes_of(stage: Any) -> list[dict[str, int]]:
+    """Those that a Lowered, Compiled or Exported knows of. GSPMD's HLO names none, and XLA's last HLO rarely does."""
+    if is_lowered(stage):
+        given = _of(stage, "_lowering.compile_args")
+        shardings = [*given["in_shardings"], *given["out_shardings"], *(given.get("intermediate_shardings") or ())]
+        meshes = [given.get("context_mesh")]
+    elif isinstance(stage, jax().stages.Compiled):
+        shardings, meshes = jax().tree.leaves([stage.input_shardings, stage.output_shardings]), []
+    else:
+        shardings, meshes = (
+            [*getattr(stage, "_in_named_shardings", ()), *getattr(stage, "_out_named_shardings", ())],
+            [],
+        )
+    return sizes_of_meshes([*(getattr(each, "mesh", None) for each in shardings), *meshes])
+
+
+def sizes_of_meshes(meshes: Iterable[Any]) -> list[dict[str, int]]:
+    """Each once. Any may be None, or empty."""
+    found = (mesh for mesh in {id(mesh): mesh for mesh in meshes}.values() if mesh is not None and mesh.size > 1)
+    shapes = dict.fromkeys(tuple((str(name), int(size)) for name, size in mesh.shape.items()) for mesh in found)
+    return list(map(dict, shapes))
+
+
+def device_ids(stage: Any) -> list[int]:
+    """In the order of XLA's partitions. An Exported has none, nor has what was lowered for an AbstractMesh."""
+    if isinstance(stage, jax().stages.Compiled):
+        shardings = jax().tree.leaves([stage.input_shardings, stage.output_shardings])
+        return [device.id for each in shardings[:1] for device in devices_in_order(each)]
+    return [device.id for device in _of(stage, "_lowering._device_list") or ()] if is_lowered(stage) else []
+
+
 def hoisted_constants(stage: Any) -> list[Any]:
     """The arrays that a Lowered or Compiled closed over. Newer jax passes them as the module's first arguments."""
     holder = getattr(stage, "_lowering", None) or _of(stage, "_params")

@@ -217,6 +217,10 @@ export interface Questions {
     keywords: { target?: string | null; sizes?: Record<string, number> | null };
     answer: MemoryUse;
   };
+  "trace.sharding": {
+    keywords: { name: string; stage?: string | null; element?: number };
+    answer: OpSharding;
+  };
   "trace.collectives": {
     keywords: { link_speed?: number | null };
     answer: Collective[];
@@ -291,7 +295,16 @@ export interface ArrayGrid {
   table: number | null;
 }
 
+/** explorer/answers/sharding.py */
+export interface ArrayPart {
+  start: number[];
+  stop: number[];
+  devices: number[];
+}
+
 export type ArrayRole = "weights" | "activations" | "gradients";
+
+export type Basis = "written" | "propagated" | "inferred";
 
 /** explorer/view/stored.py */
 export interface Bundle {
@@ -993,6 +1006,22 @@ export type OpKind = [
   note?: string,
   trips?: number | null,
 ];
+
+/** explorer/answers/sharding.py */
+export interface OpSharding {
+  name: string;
+  stage: string;
+  spec: string | null;
+  mesh: Record<string, number> | null;
+  global_shape: string | null;
+  local_shape: string | null;
+  tiles: number[] | null;
+  axes: string[][] | null;
+  manual: string[] | null;
+  basis: Basis | null;
+  parts: ArrayPart[] | null;
+  note: string;
+}
 
 /** explorer/answers/values/value.py */
 export interface OpValue {
