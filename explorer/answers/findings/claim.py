@@ -12,6 +12,8 @@ from explorer.record.record import Kernel
 Work = Instruction | Kernel
 """A kernel, an op of the compiler's last HLO, be it inside a fusion, or an op of the input. A loop holds its body."""
 
+NO_KERNELS = "the trace has no module from after fusion"
+
 
 class CannotCheck(Exception):
     """The trace lacks what a rule needs. The message ends the sentence "It could not be checked, because"."""

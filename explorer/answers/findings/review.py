@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.findings.claim import CannotCheck, Claim
+from explorer.answers.findings.claim import NO_KERNELS, CannotCheck, Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.ranking import LinkedFinding, ranked
 from explorer.answers.findings.results import Findings
 from explorer.answers.findings.rules import RULES
+from explorer.record.extent import extent_of
+from explorer.record.measurements import StoredTiming
+from explorer.system.collector import collector_paused
 
 
 class RuleFailed(RuntimeWarning):
@@ -26,6 +30,12 @@ class Review(NamedTuple):
     notes: list[str]
 
 
+class _Latest:
+    def __init__(self, _: Exploration) -> None:
+        self.review: Review | None = None
+        self.timing: StoredTiming | None = None
+
+
 def findings(exploration: Exploration) -> Findings:
     """What to change, the largest share of the program's time, peak memory or compile time first.
 
@@ -33,17 +43,26 @@ def findings(exploration: Exploration) -> Findings:
     The list's `unchecked` has each kind that could not be looked for, with the reason.
     """
     found, unchecked, verdict, notes = review(exploration)
-    rows = Findings(each.finding for each in found).or_else(verdict)
-    rows.unchecked, rows.notes = unchecked, notes
+    rows = Findings(copy.deepcopy(each.finding) for each in found).or_else(verdict)
+    rows.unchecked, rows.notes = dict(unchecked), list(notes)
     return rows
 
 
 def review(exploration: Exploration) -> Review:
+    """It is made again only when there are new times."""
+    latest, timing = exploration.derived(_Latest), exploration.measurements.get("timing")
+    if latest.review is None or latest.timing is not timing:
+        with collector_paused():
+            latest.review, latest.timing = _review(exploration), timing
+    return latest.review
+
+
+def _review(exploration: Exploration) -> Review:
     record = exploration.compilation.record
-    if record.problems and not record.kernels:
-        cause = record.problems[0].cause
+    if record.problems and not (record.kernels or record.lacks_hlo):
         unchecked = dict.fromkeys(RULES, "the module did not compile")
-        return Review([], unchecked, f"Nothing was checked, because the module did not compile: {cause}", [])
+        verdict = f"Nothing was checked, because the module did not compile: {record.problems[0].cause}"
+        return Review([], unchecked, verdict.removesuffix(".") + ".", [])
     context = RuleContext(exploration)
     claims: dict[str, list[Claim]] = {}
     unchecked = {}
@@ -55,8 +74,25 @@ def review(exploration: Exploration) -> Review:
         except Exception as error:
             unchecked[kind] = f"of a bug in HLO Explorer ({type(error).__name__})"
             warnings.warn(f"The rule {kind} failed: {error!r}", RuleFailed, stacklevel=1)
+    if not (record.fused or record.kernels):  # a claim of time is a part of some kernels' time
+        timed = (kind for kind, made in claims.items() if any(claim.faster for claim in made))
+        unchecked |= dict.fromkeys(timed, NO_KERNELS)
+    found = ranked(context, claims)
+    unchecked = {kind: why for kind, why in unchecked.items() if all(x.finding.kind != kind for x in found)}
     verdict = "Nothing stands out in what could be checked." if unchecked else "Nothing stands out."
-    return Review(ranked(context, claims), unchecked, verdict if claims else "Nothing was checked.", _gaps(unchecked))
+    return Review(found, unchecked, verdict, [*_basis(context, found), *_gaps(unchecked)])
+
+
+def _basis(context: RuleContext, found: Sequence[LinkedFinding]) -> list[str]:
+    """What the savings rest on."""
+    notes = []
+    if any(each.finding.saving.seconds for each in found):
+        nominal = f"Times are estimated from the rates of {context.time.rates.name}. A profile makes them sharper."
+        notes.append("Times are estimated parts of measured kernels." if context.time.is_measured else nominal)
+    if any(each.finding.saving.seconds or each.finding.saving.bytes for each in found):
+        extent = extent_of(context.record, context.exploration.measurements.get("timing"))
+        notes.append(extent.sentence("Savings of time and memory"))
+    return list(filter(None, notes))
 
 
 def _gaps(unchecked: Mapping[str, str]) -> list[str]:

@@ -5,6 +5,7 @@ from explorer.view.questions import needing_hlo
 from explorer.view.tabs import (
     changes,
     elements,
+    findings,
     kernels,
     memory,
     passes,
@@ -22,6 +23,7 @@ QUESTIONS = {
     name: needing_hlo(question) if topic in _NEEDING_HLO else question
     for topic in (
         summary,
+        findings,
         passes,
         first_look,
         runs,

@@ -17,7 +17,7 @@ from explorer.view.line_ops import LineOps, line_ops
 from explorer.view.questions import Question, Request
 
 _MOST_LINES = 5
-_INFLATED = "The kernels' times are too long: the profiler, or other work on the machine, slowed their calls."
+_INFLATED = "The kernels' times are distorted: the profiler, or other work on the machine, slowed their calls."
 
 
 class CountedLine(NamedTuple):

@@ -71,6 +71,11 @@ export function refill(parent: Element, ...children: Child[]): void {
   controls()[focused]?.focus({ preventScroll: true });
 }
 
+/** What stands between backticks becomes code. */
+export function withCode(sentence: string): Child[] {
+  return sentence.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
 export function plural(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }

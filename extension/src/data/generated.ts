@@ -21,6 +21,18 @@ export interface Questions {
     keywords: { target: string | null };
     answer: ShownSummary;
   };
+  review: {
+    keywords: Record<string, never>;
+    answer: ShownReview;
+  };
+  "remedy-try": {
+    keywords: { kind: string; summary: string };
+    answer: null;
+  };
+  "remedy-tried": {
+    keywords: Record<string, never>;
+    answer: ShownRemedy | null;
+  };
   passes: {
     keywords: Record<string, never>;
     answer: HloTimeline;
@@ -610,6 +622,16 @@ export interface FoundOp {
   runs: number | null;
   devices?: number | null;
 }
+
+/** explorer/answers/findings/trial.py */
+export type Gain = [
+  cost: string,
+  before: string,
+  after: string,
+  saved: string,
+  basis: string,
+  claimed: string,
+];
 
 /** explorer/view/graph.py */
 export interface GraphComputation {
@@ -1400,6 +1422,18 @@ export type ShownDevice = [
   model: string,
 ];
 
+/** explorer/view/tabs/findings.py */
+export interface ShownFinding {
+  kind: string;
+  source: string | null;
+  summary: string;
+  remedy: string;
+  saving: string;
+  count: number;
+  evidence: [string, number][];
+  canTry: boolean;
+}
+
 /** explorer/view/tabs/changes.py */
 export interface ShownGroup {
   a: ShownKernels;
@@ -1450,6 +1484,22 @@ export interface ShownPrograms {
   functions: ListedProgram[][];
   minor: ListedProgram[];
   aboutMinor: string;
+}
+
+/** explorer/view/tabs/findings.py */
+export interface ShownRemedy {
+  kind: string;
+  remedy: string;
+  gains: Gain[];
+  note: string;
+}
+
+/** explorer/view/tabs/findings.py */
+export interface ShownReview {
+  findings: ShownFinding[];
+  verdict: string;
+  notes: string[];
+  ops: Record<string, number[]>;
 }
 
 /** explorer/view/runs.py */

@@ -33,6 +33,17 @@ export async function readDocument<K extends keyof Documents>(host: Host, key: K
   return JSON.parse(await host.read(key));
 }
 
+/** Calls the listener whenever the kernel has new times for the compilation that is shown. */
+export function whenMeasured(host: Host, until: AbortSignal, listener: () => void): void {
+  let seen: { measured: number; opened: number } | undefined;
+  host.runner?.watch(({ measured, opened }) => {
+    seen ??= { measured, opened };
+    if (opened !== seen.opened || measured === seen.measured) return;
+    seen.measured = measured;
+    listener();
+  }, until);
+}
+
 export interface Action {
   label: string;
   title: string;

@@ -1,7 +1,8 @@
-// The answer in the toolbar: the time, the verdict and the peak memory. And the button that gets the first two.
-import { type Child, fill, h, icon } from "../common/dom";
+// The answer in the toolbar: the time, the verdict, the peak memory and the findings. And the button that gets the first two.
+import { type Child, fill, h, icon, plural } from "../common/dom";
 import { duration, shortTarget, size } from "../common/units";
-import type { LastRun, RecordedRuns, ShownPeak } from "../data/generated";
+import { findingsOf } from "../data/findings";
+import type { LastRun, RecordedRuns, ShownPeak, ShownReview } from "../data/generated";
 import type { Setting } from "../data/host";
 import { WAITING } from "../data/requests";
 import { runsOf } from "../data/runs";
@@ -10,8 +11,8 @@ import type { Panes } from "./panes";
 
 const MARKS = { agrees: "✓", noise: "✓", departs: "✗ differs", unchecked: "unchecked" };
 
-/** Past this, the peak takes long enough to keep a click waiting. */
-const MOST_INSTRUCTIONS_FOR_PEAK = 10_000;
+/** Past this, the peak and the findings take long enough to keep a click waiting. */
+const MOST_INSTRUCTIONS_UNASKED = 10_000;
 
 interface Figure {
   parts: Child[];
@@ -73,6 +74,15 @@ function peakFigure({ bytes, isEstimated, isPerDevice }: ShownPeak, target: stri
   };
 }
 
+function findingsFigure({ findings }: ShownReview): Figure | null {
+  const title = findings.map(({ kind, saving }) => `${kind}: saves ${saving}`).join("\n");
+  const [count, noun] = plural(findings.length, "finding").split(" ");
+  return findings.length ? { parts: [h("span", { class: "finding-mark" }, count), ` ${noun}`], title } : null;
+}
+
+const takesLong = ({ isLive, overview }: Session) =>
+  isLive && (overview.isFirstLook || overview.instructions > MOST_INSTRUCTIONS_UNASKED);
+
 function show(button: HTMLElement, figure?: Figure | false | null): void {
   button.hidden = !figure;
   button.title = figure ? figure.title : "";
@@ -91,6 +101,11 @@ export class Figures {
     hidden: true,
     click: () => this.openTab("Memory"),
   });
+  private readonly findings = h("button", {
+    class: "figure findings-figure",
+    hidden: true,
+    click: () => findingsOf(this.session).reveal(),
+  });
   private peakTarget?: string;
   private readonly waiting = h("span", { class: "kernel-busy", title: WAITING, hidden: true }, "Kernel busy: waiting…");
   readonly element = h(
@@ -99,6 +114,7 @@ export class Figures {
     this.recorded,
     h("span", { role: "status" }, this.waiting, this.time),
     this.peak,
+    this.findings,
   );
 
   constructor(
@@ -107,6 +123,7 @@ export class Figures {
     private readonly openTab: (name: string) => void,
   ) {
     runsOf(session).watch(() => this.render(), session.open);
+    this.showFindings();
     session.host.runner?.watchWaiting?.((isWaiting) => {
       this.waiting.hidden = !isWaiting;
       this.render();
@@ -124,12 +141,21 @@ export class Figures {
     if (panes.target !== this.peakTarget) this.showPeak(panes.target);
   }
 
+  private async showFindings(): Promise<void> {
+    const { session } = this;
+    const found = findingsOf(session);
+    found.watch(() => show(this.findings, found.review && findingsFigure(found.review)), session.open);
+    if (takesLong(session)) return;
+    await session.firstScreen;
+    // The Summary tab says why it failed.
+    if (!session.open.aborted) setTimeout(() => found.fetch().catch(() => {}));
+  }
+
   private async showPeak(target: string): Promise<void> {
     const { session } = this;
-    const { isFirstLook, instructions } = session.overview;
     this.peakTarget = target;
     show(this.peak, null);
-    if (session.isLive && (isFirstLook || instructions > MOST_INSTRUCTIONS_FOR_PEAK)) return;
+    if (takesLong(session)) return;
     await session.firstScreen;
     const isWanted = () => target === this.peakTarget && !session.open.aborted;
     const peak = isWanted() && (await session.ask("peak", { target }).catch(() => null));

@@ -2,6 +2,7 @@
 
 import { h, icon, iconButton, plural, refill } from "../common/dom";
 import { shortTarget } from "../common/units";
+import { findingsOf } from "../data/findings";
 import type { Runner, Setting } from "../data/host";
 import { runsOf } from "../data/runs";
 import type { Session } from "../data/session";
@@ -35,6 +36,7 @@ export class Toolbar {
     const { host, overview } = session;
     const { panes, problems, openTab } = neighbours;
     this.figures = new Figures(session, panes, openTab);
+    findingsOf(session).reveal = () => neighbours.revealTab("Summary");
     const targets = overview.targets.filter((target) => overview.stages.some((stage) => stage.target === target));
     if (targets.length > 1) this.target = this.targetChooser(targets);
     if (host.runner && session.canSimulate) this.simulate = this.simulateButton(host.runner);

@@ -1,5 +1,6 @@
 // What a tab is, and the little that all of them need.
 import { type Child, h, refill } from "../common/dom";
+import { whenMeasured } from "../data/host";
 import type { Change, Session } from "../data/session";
 import { working } from "../data/working";
 import type { Panes } from "../frame/panes";
@@ -25,15 +26,8 @@ export class Sheet {
     this.open.addEventListener("abort", stop);
   }
 
-  /** Calls the listener whenever the kernel has new times for this compilation. */
   onMeasured(listener: () => void): void {
-    let seen: { measured: number; opened: number } | undefined;
-    this.session.host.runner?.watch(({ measured, opened }) => {
-      seen ??= { measured, opened };
-      if (opened !== seen.opened || measured === seen.measured) return;
-      seen.measured = measured;
-      listener();
-    }, this.open);
+    whenMeasured(this.session.host, this.open, listener);
   }
 
   /** Fills the sheet, unless a later call has overtaken this one. A failure shows as its message. */

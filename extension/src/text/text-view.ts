@@ -16,7 +16,8 @@ import {
 import type { Content } from "../common/content";
 import { fill, h, iconButton, plural, refill } from "../common/dom";
 import { noIr } from "../common/kernel-facts";
-import type { StageKind, TextLine } from "../data/generated";
+import { findingsOf } from "../data/findings";
+import type { ShownFinding, StageKind, TextLine } from "../data/generated";
 import { chip, type Reading } from "../data/heat";
 import type { Choice } from "../data/lineages";
 import type { Pose, TextSight } from "../data/poses";
@@ -39,6 +40,24 @@ class HeatMarker extends GutterMarker {
 
   override toDOM(): Node {
     return chip(this.reading);
+  }
+}
+
+class FindingMarker extends GutterMarker {
+  private readonly title: string;
+
+  constructor(private readonly found: [number, ShownFinding][]) {
+    super();
+    const words = found.map(([number, { kind, summary }]) => `${number}. ${kind}: ${summary.replaceAll("`", "")}`);
+    this.title = words.join("\n");
+  }
+
+  override eq({ title }: FindingMarker): boolean {
+    return title === this.title;
+  }
+
+  override toDOM(): Node {
+    return h("span", { class: "finding-mark", title: this.title }, String(this.found[0][0]));
   }
 }
 
@@ -70,6 +89,7 @@ export class TextView implements Content {
   private readonly ruler = h("div", { class: "ruler", "aria-hidden": true });
   private readonly editor = new EditorView({ parent: this.element });
   private readonly stopListening: () => void;
+  private readonly destroyed = new AbortController();
   private readonly kind: StageKind;
   /** For each row of the editor, its index in `lines`. */
   private shown: number[] = [];
@@ -99,6 +119,7 @@ export class TextView implements Content {
       if (change.what === "selection") this.light(change.origin !== this);
       if (change.what === "heat") this.warm();
     });
+    if (this.kind === "python") findingsOf(session).watch(() => this.editor.dispatch(), this.destroyed.signal);
   }
 
   attached({ scroll }: Pose = {}): void {
@@ -116,6 +137,7 @@ export class TextView implements Content {
     const extensions = [
       EditorState.readOnly.of(true),
       EditorView.contentAttributes.of({ "aria-label": overview.stages[this.stage].title, inputmode: "none" }),
+      this.kind === "python" ? this.findingGutter() : [],
       lineNumbers({ formatNumber: (row) => this.numberOf(row - 1) }),
       gutter({
         class: "heat-gutter",
@@ -149,12 +171,32 @@ export class TextView implements Content {
     if (scroll) this.scrollTo({ ...scroll, row: rowLike(scroll, rows) });
   }
 
+  /** A click on a mark selects its line, and opens the list. */
+  private findingGutter() {
+    const findings = findingsOf(this.session);
+    const rowAt = (from: number) => this.editor.state.doc.lineAt(from).number - 1;
+    const at = (from: number) => findings.at(this.lines[this.shown[rowAt(from)]]?.[5]?.place ?? "");
+    const click = (_: EditorView, { from }: { from: number }) => {
+      if (!at(from).length) return false;
+      this.select(rowAt(from));
+      findings.reveal();
+      return true;
+    };
+    return gutter({
+      class: "finding-gutter",
+      lineMarker: (_, { from }) => (at(from).length ? new FindingMarker(at(from)) : null),
+      lineMarkerChange: () => true,
+      domEventHandlers: { click },
+    });
+  }
+
   pose(): Pose {
     return { scroll: this.scroll };
   }
 
   destroy(): void {
     this.stopListening();
+    this.destroyed.abort();
     this.editor.destroy();
   }
 

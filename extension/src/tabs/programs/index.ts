@@ -1,5 +1,5 @@
 // The programs of a dump, a profile or a watched run. explorer/view/tabs/programs.py answers.
-import { type Child, h } from "../../common/dom";
+import { type Child, h, withCode } from "../../common/dom";
 import { duration, size } from "../../common/units";
 import type { ListedProgram, ShownPrograms } from "../../data/generated";
 import { plainBar } from "../bars";
@@ -19,10 +19,6 @@ const FIGURES: [key: Figure, title: string, say: (amount: number) => string][] =
 ];
 
 /** Python's sentences have the user's names between backticks. */
-function withCode(sentence: string): Child[] {
-  return sentence.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-}
-
 class ProgramTable {
   private readonly figures: typeof FIGURES;
   private readonly hasSources: boolean;

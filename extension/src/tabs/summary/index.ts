@@ -1,6 +1,7 @@
-// Where the time and the memory go, by line. explorer/view/tabs/summary.py answers.
+// What to change, and where the time and the memory go by line. explorer/view/tabs/summary.py answers.
 import { type Child, h, plural } from "../../common/dom";
 import { duration, percent, shortTarget, size, work } from "../../common/units";
+import { findingsOf } from "../../data/findings";
 import type { ShownSummary } from "../../data/generated";
 import { runsOf } from "../../data/runs";
 import type { Session } from "../../data/session";
@@ -10,6 +11,7 @@ import linesCss from "../lines.css";
 import { recompileNotice } from "../programs";
 import { remark, type Sheet, type Tab } from "../tab";
 import { groupTimeBy } from "../timing";
+import { findingsPart } from "./findings";
 import css from "./summary.css";
 
 /** Past this, the answer takes long enough to keep a click waiting. */
@@ -116,7 +118,8 @@ function recompiled(sheet: Sheet, why: string): HTMLElement {
   return h("header", {}, ...recompileNotice(why), ". ", all);
 }
 
-function footer({ kernels, work, traffic, devices, times, notes, unknown }: ShownSummary): HTMLElement {
+function footer(session: Session, summary: ShownSummary): HTMLElement {
+  const { kernels, work, traffic, devices, times, notes, unknown } = summary;
   const totals = [kernels !== null && plural(kernels, "kernel"), work, traffic && `${traffic} of traffic`];
   const words = [
     times.length > 0 && "The split inside a kernel is estimated.",
@@ -124,7 +127,8 @@ function footer({ kernels, work, traffic, devices, times, notes, unknown }: Show
     kernels !== null && (unknown.flops ?? unknown.bytes) && sentence(unknown.flops ?? unknown.bytes),
     ...notes,
   ];
-  const perDevice = devices > 1 && h("span", { class: "caution" }, `For one of ${devices} devices. `);
+  const extent = session.overview.extent ?? (devices > 1 && `on each of ${devices} devices`);
+  const perDevice = extent && h("span", { class: "caution" }, `Figures are those ${extent}. `);
   return h("footer", {}, ...phaseLegend(times.map(([, row]) => row)), perDevice, words.filter(Boolean).join(" "));
 }
 
@@ -134,6 +138,18 @@ export function askSummary(session: Session, target = session.overview.targets[0
   const answer = session.ask("summary", { target: target === first ? null : target });
   if (session.isLive || target === first) return answer;
   return answer.catch(async () => ({ ...(await askSummary(session)), standIn: first }));
+}
+
+/** An output from before there were findings has none, and says nothing of them. */
+async function findings(sheet: Sheet): Promise<Child> {
+  const { session } = sheet;
+  try {
+    const review = await findingsOf(session).fetch();
+    return findingsPart(sheet, review, await LineLinks.of(session, review.ops));
+  } catch (error) {
+    const why = `The findings could not be made: ${(error as Error).message}`;
+    return session.isLive && h("div", { class: "findings" }, remark(why));
+  }
 }
 
 function open(sheet: Sheet): void {
@@ -153,13 +169,21 @@ function open(sheet: Sheet): void {
       if (isFirstLook) return [remark("The summary follows once the module is compiled.")];
       if (session.isLive && instructions > MOST_INSTRUCTIONS_UNASKED && !asked.has(session)) {
         const ask = h("button", { class: "link", click: () => asked.add(session) && draw() }, "Sum up");
-        return [remark(ask, ` the work and the memory of its ${plural(instructions, "instruction")}, by line.`)];
+        return [
+          remark(
+            ask,
+            ` the work and the memory of its ${plural(instructions, "instruction")}, by line, and look for findings.`,
+          ),
+        ];
       }
       answer ??= fetch();
       const [summary, links] = await answer;
+      const found = await findings(sheet);
       const first = (summary.times.length ? times : counts)(sheet, summary, links);
       const again = summary.recompiled && recompiled(sheet, summary.recompiled);
-      return [h("div", { class: "summary" }, again, first, memory(sheet, summary, links), footer(summary))];
+      return [
+        h("div", { class: "summary" }, found, again, first, memory(sheet, summary, links), footer(session, summary)),
+      ];
     });
 
   const askAgain = () => {
