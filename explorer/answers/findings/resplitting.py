@@ -1,0 +1,180 @@
+"""Other ways to split a program's dimensions over the axes of its mesh: what must change, and what is then sent.
+
+No argument may take more room on a device for it. That is what tells a mistake from FSDP, or from tensor, expert or
+pipeline parallelism, which all send in order to keep their weights split.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice, product
+from typing import Literal, NamedTuple
+
+from explorer.answers.findings.context import RuleContext
+from explorer.answers.findings.dimensions import Dimensions, Labelled, Visit
+from explorer.hlo.ir import Instruction
+from explorer.hlo.metadata import op_name
+from explorer.hlo.name_stack import position
+from explorer.hlo.sharding import Mesh, Sharding, sharding_of
+
+Split = tuple[tuple[str, ...], ...]
+"""The axes that cut each dimension of an array."""
+_Places = Mapping[int, tuple[str, ...]]  # the axes that are to cut each dimension
+_MOST_WAYS = 256
+_SMALL = 2**16  # bytes of a vector, such as a bias, that may as well be replicated
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A sharding that the user wrote."""
+
+    kind: Literal["argument", "constraint", "result"]
+    op: Instruction
+    array: Labelled
+    dimensions: tuple[int, ...]
+    split: Split
+    open_dims: frozenset[int]
+
+
+class Resplit(NamedTuple):
+    changes: frozenset[tuple[Given, Split]]
+    sent: float  # by one device in a run, that was not sent before
+
+
+class Resplitter:
+    def __init__(self, context: RuleContext, mesh: Mesh) -> None:
+        self._context, self._mesh = context, mesh
+        self.dimensions = Dimensions(context)
+        self._given: defaultdict[int, list[Given]] = defaultdict(list)  # by each of its dimensions
+        self._arguments: dict[tuple[int, ...], Given] = {}  # by its labels
+        for given in self._all_given():
+            self._arguments |= {given.array.labels: given} if given.kind == "argument" else {}
+            for dimension in set(given.dimensions):
+                self._given[dimension].append(given)
+        self.axes_on, self._beside, self._sent = cache(self._axes_on), cache(self._find_beside), cache(self._count_sent)
+
+    def _all_given(self) -> Iterator[Given]:
+        found: list[tuple[Literal["argument", "constraint", "result"], Instruction, Labelled]]
+        found = [("argument", op, arrays[0]) for op, arrays in self.dimensions.arguments.items() if len(arrays) == 1]
+        for op in self._context.input.ops("custom-call"):
+            # On a mesh with explicit axes JAX constrains every op, under that op's name.
+            is_constraint = op_name(op).endswith(("sharding_constraint", "reshard"))
+            is_result = op["custom_call_target"] == "xla.sdy.FuncResultSharding"
+            for visit in self.dimensions.visits.get(op, ()) if is_constraint or is_result else ():
+                found.append(("result" if is_result else "constraint", op, visit.results[0]))
+        for kind, op, array in found:
+            if (written := sharding_of(op, self._context.input.module)) and (named := written.on(self._mesh)):
+                cuts = (tuple(x for x in axes if x.size > 1) for axes in named.dims or ((),) * array.shape.rank)
+                split = tuple(tuple(named.axis_names(axes)) for axes in cuts)
+                if named.mesh.shape == self._mesh.shape and {x for axes in split for x in axes} <= {*self._mesh.names}:
+                    yield Given(kind, op, array, tuple(self.dimensions.along(array)), split, named.open_dims)
+
+    def spec(self, split: Split) -> str:
+        by_name = dict(zip(self._mesh.names, self._mesh.axes))
+        return Sharding(self._mesh, tuple(tuple(by_name[x] for x in axes) for axes in split)).spec(self._mesh)
+
+    def parts(self, axes: Iterable[str]) -> int:
+        return math.prod(self._mesh.shape[axis] for axis in axes)
+
+    def _axes_on(self, dimension: int, kind: str = "") -> tuple[str, ...]:
+        """Those that some given sharding puts on it."""
+        given = (each for each in self._given[dimension] if kind in ("", each.kind))
+        cuts = (axes for each in given for d, axes in zip(each.dimensions, each.split) if d == dimension)
+        return tuple(dict.fromkeys(axis for axes in cuts for axis in axes))
+
+    def ways(self, visit: Visit, axes: Sequence[str]) -> Iterator[Resplit]:
+        """Each way to put these axes on the op's dimensions, the same for all its arrays."""
+        own = self.dimensions.of(visit)
+        choices = [d for d in own if any(self._fits(d, (x,)) for x in axes)]
+        for chosen in islice(product([*choices, None], repeat=len(axes)), _MOST_WAYS):
+            places = {d: self._order(d, axes, chosen) for d in chosen if d is not None}
+            if not places or not all(self._fits(*place) for place in places.items()):
+                continue
+            sent = sum(self._sent(d, axis) for d, axis in zip(chosen, axes) if d is not None)
+            changes = self._of_operands(visit, places, axes) if visit.op.opcode == "dot" else None
+            if (changes := changes or self._everywhere(own, places, axes)) is not None:
+                yield Resplit(frozenset(changes), sent)
+
+    def _fits(self, dimension: int, axes: Sequence[str]) -> bool:
+        return self.dimensions.divides(dimension, self.parts(axes))
+
+    def _order(self, dimension: int, axes: Sequence[str], chosen: Sequence[int | None]) -> tuple[str, ...]:
+        """New axes come last, so that each device keeps a part of what it has."""
+        wanted = [axis for axis, d in zip(axes, chosen) if d == dimension]
+        kept = [axis for axis in self.axes_on(dimension) if axis in wanted or axis not in axes]
+        return tuple(dict.fromkeys([*kept, *wanted]))
+
+    def _everywhere(self, own: Sequence[int], places: _Places, axes: Sequence[str]) -> list[tuple[Given, Split]] | None:
+        changes = {}
+        for dimension in dict.fromkeys([*own, *(d for place in places for d in self._beside(place))]):
+            for given in self._given[dimension]:
+                if given not in changes and _disagrees(given, places, axes):
+                    if (split := self._moved(given, places, axes)) is None:
+                        return None
+                    changes[given] = split
+        for result in (given for given in changes if given.kind == "result"):
+            for other in self._given[result.dimensions[0]]:  # a state, which is to leave as it came
+                is_state = (other.kind, other.dimensions, other.split) == ("argument", result.dimensions, result.split)
+                if is_state and other not in changes:
+                    return None
+        return list(changes.items())
+
+    def _of_operands(self, visit: Visit, places: _Places, axes: Sequence[str]) -> list[tuple[Given, Split]] | None:
+        """A product's weight can change alone, whatever those of other layers do."""
+        changes = []
+        for array in visit.operands:
+            if given := self._arguments.get(array.labels):
+                if _disagrees(given, places, axes):
+                    if (split := self._moved(given, places, axes)) is None:
+                        return None
+                    changes.append((given, split))
+            elif any({*axes} & {*self.axes_on(d)} - {*places.get(d, ())} for d in self.dimensions.along(array)):
+                return None
+        return changes
+
+    def _moved(self, given: Given, places: _Places, axes: Sequence[str]) -> Split | None:
+        """None if it would take more room, or would have an axis twice."""
+        rest = (tuple(axis for axis in cut if axis not in axes) for cut in given.split)
+        split = tuple(places.get(d, cut) for d, cut in zip(given.dimensions, rest))
+        before, after = ([axis for cut in each for axis in cut] for each in (given.split, split))
+        is_small = given.array.shape.rank == 1 and self._context.number(given.array.shape.bytes) <= _SMALL
+        fits = len(set(after)) == len(after) and (is_small or self.parts(after) >= self.parts(before))
+        return split if fits else None
+
+    def _find_beside(self, dimension: int) -> list[int]:
+        """Those that some op has together with it, and that so cannot have the same axis."""
+        return list(dict.fromkeys(d for visit in self.dimensions.uses[dimension] for d in self.dimensions.of(visit)))
+
+    def _count_sent(self, dimension: int, axis: str) -> float:
+        """If the axis cuts it throughout: an all-gather wherever it is needed whole, and an all-reduce for each sum."""
+        same, size, sent = self.dimensions.same, self._mesh.shape[axis], 0.0
+        has_it = axis in self.axes_on(dimension, "argument")
+        for visit in self.dimensions.uses[dimension]:
+            whole = [array for array, d in visit.whole if same(array.labels[d]) == dimension]
+            whole += [array for array in visit.arrays if self.dimensions.along(array).count(dimension) > 1]
+            sent += visit.runs * max((self._on_a_device(array, axis) for array in whole), default=0)
+            is_sent_anyway = has_it and position(op_name(visit.op)).phase == "backward"
+            if dimension in map(same, visit.summed) and not is_sent_anyway:
+                sent += visit.runs * 2 * self._on_a_device(visit.results[0], axis)
+        return sent * (size - 1) / size
+
+    def _on_a_device(self, array: Labelled, but_for: str) -> float:
+        """Its bytes. Each dimension is taken to keep the other axes that it has."""
+        cuts = (self.axes_on(d) for d in self.dimensions.along(array))
+        axes = {axis for cut in cuts for axis in cut} - {but_for}
+        return self._context.number(array.shape.bytes) / self.parts(axes)
+
+
+def _disagrees(given: Given, places: _Places, axes: Sequence[str]) -> bool:
+    """An argument may lack the last axes of a dimension, since a device can cut what it has."""
+    for k, (dimension, cut) in enumerate(zip(given.dimensions, given.split)):
+        if dimension not in places:
+            if any(axis in axes for axis in cut):
+                return True
+        elif cut != places[dimension][: len(cut) if given.kind == "argument" or k in given.open_dims else None]:
+            return True
+    return False

@@ -1,0 +1,173 @@
+"""A collective that the partitioner put in, and that another sharding avoids."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from explorer.answers.communication.sending import Sending
+from explorer.answers.findings.claim import CannotCheck, Claim, Work
+from explorer.answers.findings.context import RuleContext
+from explorer.answers.findings.dimensions import Visit
+from explorer.answers.findings.flow import Spot, maker
+from explorer.answers.findings.resplitting import Given, Resplit, Resplitter, Split
+from explorer.base import units
+from explorer.hlo.argument_names import argument_name
+from explorer.hlo.collectives import Exchange
+from explorer.hlo.metadata import op_name
+from explorer.hlo.name_stack import position
+from explorer.hlo.sharding import Mesh
+from explorer.record.partitioning import mesh_of
+from explorer.record.python.user_lines import user_lines
+
+_MOST_OPS, _MOST_NAMED = 64, 3
+_LEAST_BYTES = 2**10
+_SUMS = ("all-reduce", "reduce-scatter")
+_PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
+_NOT_PARTITIONED = ("fft", "topk")  # XLA may gather their operand along any dimension
+_WORKED_WHOLE = (*_NOT_PARTITIONED, "sort", "reduce-window", "custom-call")
+_JITTED = re.compile(r"jit\(_*(\w+?)(?:_static|_dynamic)?\)$")
+
+
+@dataclass
+class _Culprit:
+    """An op of the input, and what is sent for it."""
+
+    visit: Visit
+    exchanges: list[Exchange] = field(default_factory=list)
+    axes: set[str] = field(default_factory=set)
+    sent: int = 0  # by one device in a run
+
+
+def resharding(context: RuleContext) -> Iterator[Claim]:
+    if context.record.partitions == 1 or not (exchanges := context.exploration.derived(Sending).exchanges):
+        return
+    if context.input is context.last:
+        raise CannotCheck("the trace has no module from before partitioning")
+    if not (mesh := mesh_of(context.record)):
+        raise CannotCheck("the module does not name the axes of its mesh")
+    resplitter = Resplitter(context, mesh)
+    culprits = sorted(_culprits(context, resplitter, mesh, exchanges), key=lambda each: -each.sent)[:_MOST_OPS]
+    ways = [list(resplitter.ways(each.visit, sorted(each.axes, key=mesh.names.index))) for each in culprits]
+    saved = Counter[object]()
+    for culprit, own in zip(culprits, ways):
+        saved.update(dict.fromkeys((way.changes for way in own), culprit.sent))
+    for culprit, own in zip(culprits, ways):
+        is_mended_by_shard_map = culprit.visit.op.opcode in _NOT_PARTITIONED
+        good = [way for way in own if (way.changes or is_mended_by_shard_map) and 2 * way.sent <= saved[way.changes]]
+        if good:
+            best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
+            yield _claim(context, resplitter, culprit, best, 1 - best.sent / saved[best.changes])
+
+
+def _upheaval(way: Resplit) -> tuple[int, int]:
+    return sum(given.kind == "argument" for given, _ in way.changes), len(way.changes)
+
+
+def _culprits(context: RuleContext, resplitter: Resplitter, mesh: Mesh, exchanges: Sequence[Exchange]) -> list[_Culprit]:
+    found: dict[Visit, _Culprit] = {}
+    for exchange in exchanges:
+        route = user_lines(context.record).route(exchange.op.lineage)
+        visits = resplitter.dimensions.visits.get(route[0]) if route else None
+        sent = sum(exchange.sent or ()) * context.last.runs(exchange.op)
+        axes = mesh.axes_crossed(exchange.groups) if exchange.groups else None
+        if visits and axes and sent >= _LEAST_BYTES:
+            visit = max(visits, key=lambda each: len({*each.callers} & {*route}))
+            if not _is_by_design(context, resplitter, exchange, visit, axes):
+                culprit = found.setdefault(visit, _Culprit(visit))
+                culprit.exchanges.append(exchange)
+                culprit.axes.update(axes)
+                culprit.sent += sent
+    return list(found.values())
+
+
+def _is_by_design(
+    context: RuleContext, resplitter: Resplitter, exchange: Exchange, visit: Visit, axes: Sequence[str]
+) -> bool:
+    """What the program asks for, the sums of data and tensor parallelism, and FSDP's gathers of weights."""
+    op = visit.op
+    if op.opcode == exchange.kind or (len(exchange.arrays) > 1 and exchange.kind != "all-to-all"):
+        return True  # or it stands for many, of which one gave it its line
+    if exchange.kind in _SUMS:
+        return op.opcode in _PRODUCTS or position(op_name(op)).phase == "backward"
+    if op.opcode not in _PRODUCTS:
+        return False
+    source = maker(Spot(exchange.op.operands[0]), context.last, "convert", "copy", "transpose", "dynamic-slice")
+    cuts = Counter(axis for d in resplitter.dimensions.of(visit) for axis in resplitter.axes_on(d))
+    return source.op.opcode == "parameter" and all(cuts[axis] > 1 for axis in axes)
+
+
+def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way: Resplit, part: float) -> Claim:
+    op, exchanges = culprit.visit.op, culprit.exchanges
+    order = {each: k for k, each in enumerate(context.input.homes)}
+    changes = sorted(way.changes, key=lambda change: (change[0].kind != "argument", order[change[0].op]))
+    kinds = " and ".join(dict.fromkeys(exchange.kind for exchange in exchanges))
+    sends = f"so each device sends {units.size(culprit.sent)} ({kinds})"
+    source = context.line(exchanges[0].op)
+    if changes and changes[0][0].kind != "argument":
+        given = changes[0][0]
+        asker = "A sharding constraint" if given.kind == "constraint" else "`out_shardings`"
+        source = (given.kind == "constraint" and context.line(given.op)) or source
+        why = f"{asker} asks for `{resplitter.spec(given.split)}` of an array that is split otherwise"
+    else:
+        why = _why(resplitter, culprit, _name(context, culprit.visit, source))
+    told = list(dict.fromkeys(_change(context, resplitter, *change) for change in changes))
+    more = [f"Change {len(told) - _MOST_NAMED} more in the same way."] * (len(told) > _MOST_NAMED)
+    wrap = "Call it inside `jax.shard_map`, since XLA may gather its operand along any dimension."
+    smaller = {
+        buffer: round(part * buffer.bytes * (1 - 1 / (each.group_size or 1) if each.kind == "all-gather" else 1))
+        for each in exchanges
+        for step in each.steps
+        for buffer in context.buffers(step)
+        if buffer.role == "temporary" and each.kind not in _SUMS
+    }
+    return Claim(
+        source=source,
+        summary=f"{why}, {sends}.",
+        remedy=" ".join([*told[:_MOST_NAMED], *more, *[wrap] * (op.opcode in _NOT_PARTITIONED)]),
+        evidence=[*(exchange.op for exchange in exchanges), op],
+        faster={**_repeated(context, resplitter, culprit), **{step: part for x in exchanges for step in x.steps}},
+        smaller=smaller,
+        cause=None if op.opcode == "dot" and len(changes) == 1 else way.changes or None,
+    )
+
+
+def _repeated(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) -> dict[Work, float]:
+    """After a gather, each device does the work of the others too, unless the op is split in another way."""
+    op, gathered = culprit.visit.op, [x.group_size or 1 for x in culprit.exchanges if x.kind == "all-gather"]
+    if op.opcode in _WORKED_WHOLE and gathered and len(resplitter.dimensions.visits[op]) == 1:
+        return {op: 1 - 1 / max(gathered)}
+    axes = {axis for d in resplitter.dimensions.of(culprit.visit) for axis in resplitter.axes_on(d)}
+    share = context.number(context.input.cost(op).flops) / resplitter.parts(axes)
+    made = [piece.op for piece in context.time.pieces(op) if piece.op and piece.op.opcode == op.opcode == "dot"]
+    return {dot: max(0, 1 - share / (context.number(context.last.cost(dot).flops) or 1)) for dot in made}
+
+
+def _name(context: RuleContext, visit: Visit, line: str | None) -> str:
+    """What the line calls, such as cumsum, which is a jitted function around a reduce-window."""
+    names = (_JITTED.search(op_name(call)) for call in visit.callers if context.line(call) == line)
+    return next((name[1] for name in names if name), op_name(visit.op).rpartition("/")[2] or visit.op.opcode)
+
+
+def _why(resplitter: Resplitter, culprit: _Culprit, name: str) -> str:
+    visit = culprit.visit
+    labels = [array.labels[d] for array, d in visit.whole] + visit.summed * (visit.op.opcode not in _PRODUCTS)
+    for label in labels:
+        if axes := [axis for axis in resplitter.axes_on(resplitter.dimensions.same(label)) if axis in culprit.axes]:
+            return f"`{name}` works along a dimension that is split over {' and '.join(axes)}"
+    if visit.op.opcode in _NOT_PARTITIONED:
+        return f"XLA does not partition `{name}`"
+    return f"The arrays of `{name}` are split in ways that do not agree"
+
+
+def _change(context: RuleContext, resplitter: Resplitter, given: Given, split: Split) -> str:
+    old, new = map(resplitter.spec, (given.split, split))
+    if given.kind == "argument":
+        return f"Shard `{argument_name(given.op)}` as `{new}`, not `{old}`."
+    if given.kind == "result":
+        return f"In `out_shardings`, give the result {given.array.shape} `{new}`."
+    lines = user_lines(context.record).of(given.op.lineage).places
+    place = f" at {', called from '.join(lines[:2])}" if lines else ""
+    return f"Drop the constraint{place}, or make it `{new}`."
