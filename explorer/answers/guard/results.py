@@ -59,7 +59,7 @@ class CheckedFigure(Result):
         if not self.old:
             return "from 0"
         ratio = self.new / self.old
-        return percent(ratio - 1, "+") if ratio < 2 else f"×{ratio:.3g}" if ratio < 100 else f"×{ratio:,.0f}"
+        return percent(ratio - 1, "+") if ratio < 2 else f"{ratio:.3g}×" if ratio < 100 else f"{ratio:,.0f}×"
 
 
 class Check(Result):

@@ -22,12 +22,13 @@ def chain(*ops, first_line=10, folder="/home/ada/work", size=SIZE):
 
 
 def loop(bound, *ops):
-    """`bound` is the op that gives its number of steps."""
+    """With no `bound`, an argument gives the number of steps."""
     steps = "\n".join(f"v{k + 1} = f32[64,64] {op.format(f'v{k}')}" for k, op in enumerate(ops))
     state = "p = (s32[], s32[], f32[64,64]) parameter(0)  i = get-tuple-element(p), index=0"
     state += "  n = get-tuple-element(p), index=1"
+    end = "n" if bound is None else f"s32[] constant({bound})"
     return f"""HloModule step
-        test {{ {state}  ROOT more = pred[] compare(i, {"n" if bound is None else f"s32[] constant({bound})"}), direction=LT }}
+        test {{ {state}  ROOT more = pred[] compare(i, {end}), direction=LT }}
         body {{ {state}  v0 = get-tuple-element(p), index=2
           {steps}
           ROOT next = tuple(add(i, s32[] constant(1)), n, v{len(ops)}) }}

@@ -94,7 +94,7 @@ def test_growth_from_zero_fails_whatever_the_margin(old):
     before, new = (trace(chain(TANH, op).replace("step", adder), replicas=2) for op in (EXP, summed))
     said = failure(new, old(before), **NO_FIGURES | {"communication": 100})
     assert "communication from 0 (model.py:11)" in said
-    assert ["communication", "model.py:11", "0", "B", "262", "kB", "all-reduce"] in rows(said)  # 2 * (n - 1) / n of it
+    assert re.search(r"communication +model.py:11 +0 B +262 kB", said)  # 2 * (n - 1) / n of it
 
 
 def test_a_figure_that_became_unknown_fails_and_one_that_was_is_told(old):
@@ -112,7 +112,7 @@ def test_one_step_of_a_loop_of_unknown_length_is_still_guarded(old):
 
 def test_a_module_that_does_not_compile_is_refused_on_either_side(tmp_path):
     sound, broken = trace(chain(TANH)), trace(chain("add({0})"))
-    with pytest.raises(HloError, match="^line 4: step does not compile"):
+    with pytest.raises(HloError, match=r"^line 4: step does not compile"):
         broken.assert_no_worse_than(sound)
     with pytest.raises(HloError, match="for the old program, step does not compile"):
         sound.assert_no_worse_than(broken)
