@@ -198,7 +198,12 @@ class Dimensions:
         rows = visit.results[0] if is_gather else visit.operands[len(visit.results) + 1]
         names = ("offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims")
         if not is_gather:
-            names = ("update_window_dims", "inserted_window_dims", "input_batching_dims", "scatter_indices_batching_dims")
+            names = (
+                "update_window_dims",
+                "inserted_window_dims",
+                "input_batching_dims",
+                "scatter_indices_batching_dims",
+            )
             self._join(table, visit.results[0])
         window, collapsed, batch, of_indices = (op[name] for name in names)
         pairs = zip(_others(table, [*collapsed, *batch]), window)

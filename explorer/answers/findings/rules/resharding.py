@@ -66,7 +66,9 @@ def _upheaval(way: Resplit) -> tuple[int, int]:
     return sum(given.kind == "argument" for given, _ in way.changes), len(way.changes)
 
 
-def _culprits(context: RuleContext, resplitter: Resplitter, mesh: Mesh, exchanges: Sequence[Exchange]) -> list[_Culprit]:
+def _culprits(
+    context: RuleContext, resplitter: Resplitter, mesh: Mesh, exchanges: Sequence[Exchange]
+) -> list[_Culprit]:
     found: dict[Visit, _Culprit] = {}
     for exchange in exchanges:
         route = user_lines(context.record).route(exchange.op.lineage)
@@ -92,7 +94,7 @@ def _is_by_design(
         return True  # or it stands for many, of which one gave it its line
     if exchange.kind in _SUMS:
         return op.opcode in _PRODUCTS or position(op_name(op)).phase == "backward"
-    if op.opcode not in _PRODUCTS:
+    if op.opcode not in _PRODUCTS or op.attributes.get("lhs_batch_dims"):
         return False
     source = maker(Spot(exchange.op.operands[0]), context.last, "convert", "copy", "transpose", "dynamic-slice")
     cuts = Counter(axis for d in resplitter.dimensions.of(visit) for axis in resplitter.axes_on(d))
@@ -121,7 +123,7 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
         for each in exchanges
         for step in each.steps
         for buffer in context.buffers(step)
-        if buffer.role == "temporary" and each.kind not in _SUMS
+        if buffer.role == "temporary" and each.kind in ("all-gather", "all-to-all")
     }
     return Claim(
         source=source,
