@@ -149,13 +149,21 @@ class OpShardings:
         specs = dict.fromkeys(each[0].sharding.spec(mesh_of(self._record)) for each in distinct)
         return f"It stands for several ops whose shardings differ: {' and '.join(specs)}."
 
+    def _at_an_end(self, op: Instruction, module: Module) -> tuple[Placed, ...]:
+        """The arguments and the result stay what they were. Newer XLA drops their shardings from its last HLO."""
+        earlier, own = self._before or self._record.module, module.entry
+        is_argument = op.opcode == "parameter" and self._homes(module)[op] is own
+        if earlier is module or len(earlier.entry.parameters) != len(own.parameters):
+            return ()
+        if not (is_argument or op is own.root):
+            return ()
+        found = self.find(earlier.entry.parameters[op["number"]] if is_argument else earlier.entry.root, earlier)
+        return () if isinstance(found, str) or any(each.sharding.open_dims for each in found) else found
+
     def _of_one_device(self, op: Instruction, module: Module) -> Found:
-        arrays, entry = leaves(op.shape), module.entry
-        if self._before and (op is entry.root or (op.opcode == "parameter" and self._homes(module)[op] is entry)):
-            ends = self._before.entry
-            same = [ends.root] if op is entry.root else ends.parameters[op["number"] :][:1]
-            if same and [each.local for each in self._propagated(same[0])] == arrays:
-                return self._propagated(same[0])
+        arrays = leaves(op.shape)
+        if (known := self._at_an_end(op, module)) and [each.local for each in known] == arrays:
+            return known
         if (written := shardings_of(op, module)) and all(written):
             return tuple(Placed(x, x.global_shape(local), local, "written") for x, local in zip(written, arrays) if x)
         if not self._before:

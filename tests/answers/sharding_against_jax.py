@@ -89,10 +89,21 @@ def check_pmap():
         assert (found.mesh, found.spec) == (mesh, 'P("batch", None)' if name else "8×1 tiles"), found
 
 
+def check_watched_run():
+    """It has no passes but the partitioner, and no other record of the mesh under GSPMD."""
+    x = jax.device_put(X, NamedSharding(MESH, P("model", "data")))
+    with tempfile.TemporaryDirectory() as folder:
+        with explorer.watch(folder, profile=False):
+            y = jax.jit(lambda x: jnp.tanh(x) + 1)(x)
+        trace = explorer.explore(folder)
+        check(trace.sharding(trace.find("op:tanh")[0].name), y.sharding)
+
+
 if __name__ == "__main__":
     jax.config.update("jax_use_shardy_partitioner", sys.argv[1] == "shardy")
     check_propagation()
     check_shard_map()
+    check_watched_run()
     if sys.argv[1] == "shardy":
         check_explicit_axes()
         check_pmap()

@@ -74,7 +74,12 @@ def _open_one(program: JoinedProgram, arguments: Sequence[Any], keywords: Keywor
         return Opened(RecordedCompilation(record, nothing))
     dump, with_xla = program.dump(), keywords.choose_xla(by_default=True)
     if program.watched:
-        dump.record.module.weak_arguments = program.watched.weak_arguments
+        module, watched = dump.record.module, program.watched
+        module.weak_arguments, module.meshes, module.device_ids = (
+            watched.weak_arguments,
+            watched.meshes,
+            watched.device_ids,
+        )
     opened = dumped(dump).open(arguments, keywords, with_xla)
     if program.watched and with_xla:
         dump.record.notes[:] = _in_terms_of_watch(dump.record.notes)

@@ -27,6 +27,8 @@ class TracedCall(NamedTuple):
     signature: CallSignature
     origin: str = ""  # JAX's words for where the function is defined
     is_body: bool = False  # of a loop or a branch that was called outside any jit
+    meshes: Sequence[dict[str, int]] = ()  # of its arrays and its context. GSPMD's HLO names none
+    device_ids: Sequence[int] = ()  # in the order of the partitions, if there are several
 
 
 def traced_call(call: JitCall) -> TracedCall:
@@ -83,9 +85,21 @@ def lowered_call(traced: TracedCall, lowering: JitLowering) -> TracedCall:
         is_weak = bool(getattr(aval, "weak_type", False))
         arguments.append(CallArgument(name, type_of(aval), is_weak, place, is_donated, devices))
     settings = {**traced.signature.settings, **dict(_settings(lowering))} if traced.definition else {}
+    meshes = _meshes(lowering)
     return traced._replace(
-        signature=replace(traced.signature, arguments=arguments, settings=settings, era=jaxlib_api.cache_era())
+        signature=replace(traced.signature, arguments=arguments, settings=settings, era=jaxlib_api.cache_era()),
+        meshes=jaxlib_api.sizes_of_meshes(meshes),
+        device_ids=[device.id for mesh in meshes[:1] for device in mesh.devices.flat],
     )
+
+
+def _meshes(lowering: JitLowering) -> list[Any]:
+    """Those of several real devices."""
+    chosen = (each for values in lowering.choices.values() if isinstance(values, frozenset) for each in values)
+    shardings = [*(sharding for _, sharding in lowering.arrays), *chosen]
+    meshes = [*(getattr(each, "mesh", None) for each in shardings), lowering.mesh]
+    real = jaxlib_api.jax().sharding.Mesh
+    return [mesh for mesh in meshes if isinstance(mesh, real) and mesh.size > 1]
 
 
 def type_of(aval: Any) -> str:

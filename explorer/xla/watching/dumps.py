@@ -20,9 +20,10 @@ class CompileDump:
     def __init__(self, folder: Path, module: str, with_passes: bool, with_code: bool) -> None:
         self.folder, self._name = folder, re.sub(r"[^\w.\-]", "_", module)[:120]
         self._settings = dict(options.dumping_to(str(folder)))
-        for name, is_wanted in (("xla_dump_hlo_pass_re", with_passes), ("xla_dump_emitter_re", with_code)):
-            if not is_wanted:
-                del self._settings[name]
+        if not with_passes:  # only a sharded program has this pass, and the module before it has each op's sharding
+            self._settings["xla_dump_hlo_pass_re"] = "spmd-partitioning"
+        if not with_code:
+            del self._settings["xla_dump_emitter_re"]
         self._theirs: tuple[Path, dict[str, int]] | None = None
         folder.mkdir()
 

@@ -65,6 +65,8 @@ class CompileBegun:
     eager: bool
     weak: dict[str, str] | None  # the names of the weakly typed arrays, by their positions among the call's arrays
     call: str  # a digest of the arguments' types, equal in the processes of a job
+    meshes: list[dict[str, int]] | None = None  # the sizes of their axes
+    device_ids: list[int] | None = None  # JAX's, in the order of the partitions
 
 
 @dataclass(frozen=True)

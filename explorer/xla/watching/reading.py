@@ -45,6 +45,8 @@ class WatchedCompilation(NamedTuple):
     failure: str | None
     program_ids: Mapping[int, str | None]  # for each process that compiled it, its id in that process's profile
     profile: Path | None  # its job's folder of profiles, which has process-N.xplane.pb for each process
+    meshes: Sequence[Mapping[str, int]] = ()  # these two as `Module` has them
+    device_ids: Sequence[int] = ()
 
 
 class WatchedRun(NamedTuple):
@@ -125,8 +127,8 @@ def _parsed(fields: Mapping[str, object], kind: type[_Entry]) -> _Entry | None:
         if wanted is float and isinstance(value, int | float):
             if not 0 <= value < math.ldexp(1, 63):
                 return None
-        elif name == "weak":
-            if not (value is None or _is_by_position(value)):
+        elif name in _COMPOUND:
+            if not (value is None or _COMPOUND[name](value)):
                 return None
         elif not isinstance(value, wanted):
             return None
@@ -135,6 +137,17 @@ def _parsed(fields: Mapping[str, object], kind: type[_Entry]) -> _Entry | None:
 
 def _is_by_position(value: object) -> bool:
     return isinstance(value, dict) and all(re.fullmatch("[0-9]{1,9}", k) and type(v) is str for k, v in value.items())
+
+
+def _are_ids(value: object) -> bool:
+    return isinstance(value, list) and all(type(each) is int for each in value)
+
+
+def _are_meshes(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) and _are_ids([*each.values()]) for each in value)
+
+
+_COMPOUND = {"weak": _is_by_position, "meshes": _are_meshes, "device_ids": _are_ids}
 
 
 def _logs_of(job: Path, notes: list[str]) -> Iterator[_ProcessLog]:
@@ -222,6 +235,8 @@ def _merged(job: Sequence[_ProcessLog]) -> Iterator[WatchedCompilation]:
             next((end.failure for end in ended if end.failure), None) if ended else _UNFINISHED,
             {process: end.program_id if end else None for process, end in ends.items()},
             profile,
+            first.meshes or (),
+            first.device_ids or (),
         )
 
 

@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,10 +90,8 @@ class RunRecorder:
         weak = {str(k): each.name for k, each in enumerate(call.signature.arguments) if each.is_weak}
         weak_if_known = weak if call.signature.arguments else None
         number, is_eager = next(self._numbers), call.definition is None
-        layout.append(
-            part,
-            CompileBegun(number, time.time(), call.name, module, *line, *recompile, is_eager, weak_if_known, types),
-        )
+        begun = CompileBegun(number, time.time(), call.name, module, *line, *recompile, is_eager, weak_if_known, types)
+        layout.append(part, replace(begun, meshes=list(call.meshes), device_ids=list(call.device_ids)))
         return part, number
 
     def _note(self, text: str, subject: str) -> None:
