@@ -9,7 +9,7 @@ from explorer.cli.answers import answer_commands
 from tests.xla.profiles.built import Op, Run, gpu
 
 TEXT = "x = f32[4] parameter(0)  y = log(x)  z = negate(y)"
-NEEDED = {"history": ["y"], "neighbours": ["y"], "value": ["y"], "reads": ["z", "--index", "2"]}
+NEEDED = {"sharding": ["y"], "history": ["y"], "neighbours": ["y"], "value": ["y"], "reads": ["z", "--index", "2"]}
 
 
 @pytest.fixture

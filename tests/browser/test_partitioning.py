@@ -1,0 +1,16 @@
+"""The stages before and after partitioning, in the strip."""
+
+from playwright.sync_api import expect
+
+import explorer
+from tests.answers.test_sharding import layers, shaped
+
+
+def test_a_collective_leads_to_the_product_that_needs_it(page, live):
+    live(explorer.explore(layers, shaped("data"), [shaped(None, "model"), shaped("model")]))
+    page.locator(".strip").get_by_role("button", name="Partitioned").click()
+    page.locator("[data-stage=spmd-partitioning] .cm-line", has_text="all-reduce(").click()
+    page.locator(".strip").get_by_role("button", name="Sharded").click()
+    product = page.locator("[data-stage=shardy-xla] .cm-line.lit", has_text=" dot(")
+    expect(product).to_have_count(1)
+    expect(product).to_contain_text("tanh")  # the second layer's
