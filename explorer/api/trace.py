@@ -104,6 +104,8 @@ class Trace:
 
         Without `target`, the targets stay. None puts one of XLA's options back to its default. `mesh` gives axes of
         the program's mesh other sizes, as in `{"data": 64, "model": 8}`; the devices need not exist.
+        `donate_argnums` or `donate_argnames` has XLA compile it with those arguments donated and no others, as
+        `jax.jit` would. Your arrays are never used up.
         """
         return Trace(self._exploration.variant(parse_targets(target), options | {"mesh": mesh}))
 

@@ -137,6 +137,8 @@ class ExplorerCompilation(Compilation):
     def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
         if stray := next((name for name in changes if name.startswith("xla_")), None):
             raise HloError(f"{stray} is not an option of our compiler, which made this trace")
+        if any(name.startswith("donate_") for name in changes):
+            raise HloError("our compiler does not use donations", hint='Explore it with compiler="xla".')
         return Options.parse(**{**self.settings, **changes}).changed
 
     def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> Compilation:

@@ -97,6 +97,15 @@ class Computation:
         return f"<computation {self.name}>"
 
 
+@dataclass(frozen=True)
+class PassedArguments:
+    """What JAX told of the call that it made a module for, and HLO does not show."""
+
+    positions: list[int | None]  # for each parameter, that of the argument which holds it. None for a keyword
+    counts_static: bool  # the positions are those that `jax.jit` takes. A Lowered has forgotten its static arguments
+    donated: list[int]  # parameters, also those that no result fits
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Module:
     """A parsed HLO module. `str(module)` gives text that XLA reads."""
@@ -118,6 +127,7 @@ class Module:
     cell_numbers: dict[str, int | None] = field(default_factory=dict)
     # HLO does not show them. Where JAX told us: their names, by their positions among the function's arrays.
     weak_arguments: Mapping[int, str] | None = None
+    passed: PassedArguments | None = None
     callbacks: Sequence[Callable[..., Any]] = ()  # the Python that it calls, which only a function's own module has
     meshes: Sequence[Mapping[str, int]] = ()  # the sizes of their axes, where JAX told us. The text may name none
     device_ids: Sequence[int] = ()  # JAX's id of each partition's device, where it told us

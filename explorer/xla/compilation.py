@@ -25,6 +25,7 @@ from explorer.runtime.timer import Budget
 from explorer.xla import options as xla_options
 from explorer.xla.controls import controls_for
 from explorer.xla.device_program import DumpedProgram
+from explorer.xla.donating import DONATION, apart, parse_donation
 from explorer.xla.dump import Dump
 from explorer.xla.options import XlaOptions
 from explorer.xla.running import PROFILED, XlaProgram
@@ -91,10 +92,12 @@ class XlaCompilation(Compilation):
     def settings_with(self, changes: CompilerSettings) -> CompilerSettings:
         """None takes an option back to its default."""
         _or_raise(self._recompiler)
-        if stray := next((name for name in changes if not name.startswith("xla_")), None):
+        if stray := next((name for name in changes if not name.startswith("xla_") and name not in DONATION), None):
             raise HloError(f"{stray} is not an option of XLA, which made this trace")
-        wanted = {name: value for name, value in {**self.settings, **changes}.items() if value is not None}
-        return {name: value for name, value in xla_options.parse(wanted).items() if value != ""}
+        donated, own = apart(self.settings)
+        donated = donated if changes.keys().isdisjoint(DONATION) else parse_donation(changes)
+        wanted = {name: value for name, value in {**own, **apart(changes)[1]}.items() if value is not None}
+        return {name: value for name, value in xla_options.parse(wanted).items() if value != ""} | dict(donated)
 
     def recompile(self, targets: Sequence[Target], settings: CompilerSettings) -> Compilation:
         if len(targets) > 1 or not any(map(targets[0].covers, self._other_targets)):

@@ -20,6 +20,7 @@ from explorer.xla import gpu_targets, jaxlib_api, placement
 from explorer.xla.compilation import DumpCompilation, Recompiler, XlaCompilation
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.device_program import DumpedProgram
+from explorer.xla.donating import apart, donating_lowered, donating_module
 from explorer.xla.dump import Dump, open_dump
 from explorer.xla.options import OptionError, XlaOptions
 from explorer.xla.pallas.estimates import TracedKernel, add_estimates
@@ -29,6 +30,7 @@ from explorer.xla.running import XlaProgram
 from explorer.xla.second_compile import complete, with_cheap_reasons, with_constants
 from explorer.xla.signatures import ONE_PART
 from explorer.xla.sites import AbsentGpu, Site, check_device_count
+from explorer.xla.stablehlo_stage import stablehlo_stage
 
 
 def text(module: Module, target: Target | None, options: XlaOptions) -> XlaCompilation:
@@ -38,8 +40,9 @@ def text(module: Module, target: Target | None, options: XlaOptions) -> XlaCompi
     return _text_at(module, site, options)
 
 
-def _text_at(module: Module, site: Site, options: XlaOptions) -> XlaCompilation:
-    notes = _notes_on(site)
+def _text_at(given: Module, site: Site, settings: XlaOptions) -> XlaCompilation:
+    notes, (donated, options) = _notes_on(site), apart(settings)
+    module = donating_module(given, donated, devices.partition_count(given) > 1)
     if (printed := fill_constants(module)) is not module:
         notes.append("The text leaves out the data of some constants, so XLA compiled with made-up data.")
     if (count := devices.partition_count(printed)) > 1:
@@ -54,8 +57,8 @@ def _text_at(module: Module, site: Site, options: XlaOptions) -> XlaCompilation:
 
     record, runs, files = _compile(module, site.target, build, (), notes)
     complete(record, job)
-    again = _recompiler(partial(_text_at, module), site, record, count, [CPU])
-    return XlaCompilation(_described(record, options), runs, options, again, _program(files, job))
+    again = _recompiler(partial(_text_at, given), site, record, count, [CPU])
+    return XlaCompilation(_described(record, settings), runs, settings, again, _program(files, job))
 
 
 def lowered(
@@ -73,18 +76,25 @@ def lowered(
         hint = "Leave the target out, or give the function itself, with arguments that are on no other device."
         raise HloError(f"JAX lowered this for {platform}, not for {target}", hint=hint)
 
-    def compile_at(site: Site, options: XlaOptions) -> XlaCompilation:
-        build = partial(placement.build_lowered, stage, stablehlo, module, site, with_cheap_reasons(module, options))
+    def compile_at(site: Site, settings: XlaOptions) -> XlaCompilation:
+        donated, options = apart(settings)
+        own, text, stages, hlo = stage, stablehlo, source_stages, donating_module(module, donated, count > 1)
+        if donated:
+            text = (own := donating_lowered(stage, hlo)).as_text(debug_info=True)
+            stages = [stablehlo_stage(text, hlo) if each.name == "stablehlo" else each for each in stages]
+        build = partial(placement.build_lowered, own, text, hlo, site, with_cheap_reasons(hlo, options))
         notes = _notes_on(site)
         if (meant := jaxlib_api.platforms_of(stage)) and site.target.kind not in meant:
             cause = f"JAX lowered this for {' and '.join(meant)}, but XLA compiled it for {site.target}."
             notes.insert(0, f"{cause} The kernels, memory and times are those of {site.target}.")
-        record, runs, files = _compile(module, site.target, build, source_stages, notes)
+        record, runs, files = _compile(hlo, site.target, build, stages, notes)
         add_estimates(record, kernels)
         all_options = jaxlib_api.options_of(stage) | dict(options)
-        complete(record, job := CompileJob(stablehlo, False, site, all_options))
+        complete(record, job := CompileJob(text, False, site, all_options))
         again = _recompiler(compile_at, site, record, count, [])  # what JAX lowered for a GPU does not serve the CPU
-        return XlaCompilation(_described(record, all_options), runs, options, again, _program(files, job))
+        return XlaCompilation(
+            _described(record, {**all_options, **donated}), runs, settings, again, _program(files, job)
+        )
 
     return compile_at(placement.site_for(target or platform, count), options)
 

@@ -15,7 +15,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -454,6 +454,26 @@ def without_devices(lowered: Any, stablehlo: str) -> Any:
     changed._lowering = copy.copy(_of(lowered, "_lowering"))
     with parsed_stablehlo(stablehlo) as module:
         changed._lowering._hlo, changed._lowering._device_list = module, None
+    return changed
+
+
+def with_donations(lowered: Any, aliases: Mapping[int, int], donors: Collection[int]) -> Any:
+    """A Lowered whose module's parameters give their buffers to these results. XLA pairs the other donors itself."""
+    changed, ir, hoisted = copy.copy(lowered), mlir(), len(hoisted_constants(lowered))
+    changed._lowering = copy.copy(_of(lowered, "_lowering"))
+    with parsed_stablehlo(lowered.as_text(debug_info=True)) as module:
+        main = ir.SymbolTable(module.operation)["main"]
+        given = main.attributes["arg_attrs"] if "arg_attrs" in main.attributes else [()] * len(main.type.inputs)
+        marked = []
+        for number, attributes in enumerate(given, -hoisted):
+            own = {x.name: x.attr for x in attributes if x.name not in ("tf.aliasing_output", "jax.buffer_donor")}
+            if number in aliases:
+                own["tf.aliasing_output"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), aliases[number])
+            elif number in donors:
+                own["jax.buffer_donor"] = ir.BoolAttr.get(True)
+            marked.append(ir.DictAttr.get(own))
+        main.attributes["arg_attrs"] = ir.ArrayAttr.get(marked)
+        changed._lowering._hlo, changed._lowering._executable = module, None
     return changed
 
 

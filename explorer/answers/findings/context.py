@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from explorer.answers.exploration import Exploration
-from explorer.answers.findings.claim import CannotCheck, Work
+from explorer.answers.findings.claim import NO_KERNELS, CannotCheck, Work
 from explorer.answers.findings.compile_time import whole_seconds
 from explorer.answers.findings.time_model import UNKNOWN_STEPS, TimeModel
 from explorer.answers.memory import memory_on_arguments, sizes_from
@@ -104,7 +104,7 @@ class RuleContext:
         if (fused := self.record.fused) is self.input.module:
             return self.input
         if not fused:
-            raise CannotCheck("the trace has no module from after fusion")
+            raise CannotCheck(NO_KERNELS)
         return ModuleIndex(fused, self.record.costs_of(fused))
 
     @property

@@ -24,7 +24,7 @@ from explorer.base.provenance import Rewrite
 from explorer.base.symbolic import variables
 from explorer.base.units import show_bytes
 from explorer.hlo.costs import Costs
-from explorer.hlo.ir import Module
+from explorer.hlo.ir import Module, PassedArguments
 from explorer.hlo.linking import empty_module
 from explorer.hlo.parser import parse
 from explorer.hlo.queries import left_out_constants
@@ -116,6 +116,7 @@ class _Body:
     recompiled_without_values: dict[str, str | None] = field(default_factory=dict)  # for when it is shared in turn
     meshes: list[dict[str, int]] = field(default_factory=list)
     device_ids: list[int] = field(default_factory=list)
+    passed: PassedArguments | None = None
 
 
 class SavedTrace(NamedTuple):
@@ -280,6 +281,7 @@ def _body(
         {str(label): why for label, why in record.programs.without_values.items()} if record.programs else {},
         list(map(dict, record.module.meshes)),
         list(record.module.device_ids),
+        record.module.passed,
     )
 
 
@@ -297,7 +299,7 @@ def _record(body: _Body, module: Module, path: Path) -> Record:
         unopened = f"The saved trace has LLVM's passes only for kernels that had been opened, and {kernel} had not."
         return body.llvm_passes[target].get(kernel, _OnRequest(missing=unopened)).get()
 
-    module.meshes, module.device_ids = body.meshes, body.device_ids
+    module.meshes, module.device_ids, module.passed = body.meshes, body.device_ids, body.passed
     module.cell_numbers, rows = body.cell_numbers, Programs(body.programs)
     causes: dict[str | int, str | None] = dict(body.recompiled_without_values.items())
     hlo = {saved.name for saved in body.stages if saved.kind == "hlo"}

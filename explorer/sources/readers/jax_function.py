@@ -18,6 +18,7 @@ from explorer.sources.loading import is_of_torch, load
 from explorer.sources.opened import ChangeableMesh, Compilable, Opened
 from explorer.sources.readers.text import as_text
 from explorer.xla import compile_from, functions, jaxlib_api, placement
+from explorer.xla.donating import passed_arguments
 from explorer.xla.functions import FunctionCall, is_stage
 from explorer.xla.meshes.remeshing import MeshProgram
 from explorer.xla.meshes.sizes import MeshSizes, meshes_in, resized
@@ -80,6 +81,7 @@ def _module_of(function: StagedFunction) -> Module:
     module = load(function.stage)
     if not is_stage(function.stage, "Exported"):
         module.weak_arguments = jaxlib_api.weak_arguments(function.stage)
+        module.passed = passed_arguments(function, module)
     return module
 
 

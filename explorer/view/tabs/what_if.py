@@ -17,6 +17,7 @@ from explorer.record.record import in_one_run
 from explorer.runtime.compilation import Compilation
 from explorer.runtime.controls import Setting
 from explorer.view.questions import Question, Request
+from explorer.xla.donating import apart
 
 
 class OptionSwitch(TypedDict):
@@ -129,8 +130,8 @@ def _flags(compilation: Compilation) -> str:
     names = [str(target if str(target) in TARGETS else target.at_hand) for target in compilation.targets]
     if set(names) <= TARGETS.keys():  # or else it is JAX's own device, which is the default
         words += ["--target", *names]
-    if compilation.settings:
-        words += ["--set", *(f"{name}={_spelt(name, value)}" for name, value in compilation.settings.items())]
+    if settings := apart(compilation.settings)[1]:  # what is donated is written in the Python
+        words += ["--set", *(f"{name}={_spelt(name, value)}" for name, value in settings.items())]
     return " ".join(words)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.rules.both_branches import both_branches
+from explorer.answers.findings.rules.donation import donation
 from explorer.answers.findings.rules.host_call import host_call
 from explorer.answers.findings.rules.large_constant import large_constant
 from explorer.answers.findings.rules.large_temporary import large_temporary
@@ -16,6 +17,7 @@ from explorer.answers.findings.rules.unrolled import unrolled
 from explorer.answers.findings.rules.unused_work import unused_work
 
 RULES: dict[str, Callable[[RuleContext], Iterable[Claim]]] = {
+    "donation": donation,
     "recompile": recompile,
     "large-constant": large_constant,
     "unrolled": unrolled,
