@@ -21,7 +21,6 @@ from explorer.hlo.shapes import ArrayShape, leaves
 
 Groups = Sequence[tuple[int, ...]]
 
-POINT_TO_POINT = ("collective-permute", "send")
 _OPCODES = frozenset([*COLLECTIVES, *(f"{opcode}-start" for opcode in COLLECTIVES), "send"])
 _PAIRS_OF_SEND = re.compile(r"_xla_send_recv_source_target_pairs=\"?\{([0-9{}, ]*)\}")
 _PAIR = re.compile(r"\{ *([0-9]{1,9}) *, *([0-9]{1,9}) *\}")
@@ -44,6 +43,11 @@ class Exchange:
     arrays: list[ArrayShape] = field(default_factory=list)  # that a device puts in, one for each operand
     sent: list[int] | None = None  # by the device that sends most, of each of them
     note: str = ""  # why a figure is None, or else what was assumed
+
+    @property
+    def name(self) -> str:
+        """A computation's ops have names of their own, but equal fusions may share one computation."""
+        return self.steps[0].name
 
 
 def exchanges(module: Module, devices: int = 1) -> list[Exchange]:

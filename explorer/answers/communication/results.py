@@ -54,7 +54,7 @@ class Collective(Result):
     kind: str
     """Such as "all-gather", "all-reduce", "reduce-scatter", "all-to-all", "collective-permute" or "send"."""
     name: str
-    """The name of its op in the compiler's last HLO."""
+    """The name of its op in the compiler's last HLO, or of the fusion or `async-start` that holds it."""
     axes: list[str] | None
     """The axes of the mesh along which it sends. None if no mesh is known, or its groups are not made of axes."""
     group_size: int | None
@@ -105,11 +105,14 @@ class Collective(Result):
             "time": "~" * (self.is_estimated and self.seconds is not None) + self.cell("seconds"),
             "exposed": "" if self.exposed is None else self.cell("exposed"),
             "source": self.cell("source"),
-            "why": self.cause.summary if self.cause else _WHO[self.inserted],
+            "why": self._why(),
         }
 
-
-_WHO = {True: "The partitioner put it in.", False: "The program asks for it.", None: ""}
+    def _why(self) -> str:
+        if self.cause:
+            return self.cause.summary + f" It is one of {len(self.parts):,} arrays." * (len(self.parts) > 1)
+        who = {True: "The partitioner", False: "The program itself", None: "It"}[self.inserted]
+        return f"{who} sends {self.sends}." if self.sends else ""
 
 
 class Collectives(Rows[Collective]):
