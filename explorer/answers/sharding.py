@@ -6,9 +6,11 @@ from collections import defaultdict
 from typing import Annotated
 
 from explorer.answers.exploration import Exploration
+from explorer.answers.sharding_picture import picture
 from explorer.answers.values.value import op_named
 from explorer.base.errors import HloError
 from explorer.base.results import HIDDEN, Result, Rows
+from explorer.base.tables import Section, Table
 from explorer.hlo.shapes import leaves
 from explorer.hlo.sharding import Mesh
 from explorer.record.op_shardings import Basis, OpShardings, Placed
@@ -57,6 +59,13 @@ class OpSharding(Result):
     note: str = ""
     """Why something is unknown."""
 
+    def picture(self) -> Table | None:
+        return picture(self.parts, self.tiles) if self.parts and self.tiles is not None else None
+
+    def sections(self) -> list[Section]:
+        drawn = self.picture()
+        return [*super().sections(), *(["Which devices hold which part:", drawn] if drawn else [])]
+
 
 def sharding(exploration: Exploration, name: str, stage: str | None = None, element: int = 0) -> OpSharding:
     """The sharding of an instruction's result, with its whole shape, its shape on one device, and who holds which part.
@@ -71,13 +80,20 @@ def sharding(exploration: Exploration, name: str, stage: str | None = None, elem
         raise HloError(f"{at.op.name} has no array {element!r}: its shape is {at.op.shape}")
     if isinstance(found := shardings_in(exploration).find(at.op, at.stage.module), str):
         return OpSharding(at.op.name, at.stage.name, note=found)
-    placed, devices = found[element], shardings_in(exploration).devices
+    own = described(found[element], exploration)
+    own.name, own.stage = at.op.name, at.stage.name
+    own.note = f"This is array {element} of {count}. {own.note}".strip() if count > 1 else own.note
+    return own
+
+
+def described(placed: Placed, exploration: Exploration) -> OpSharding:
+    """With no name and no stage, since many ops share it."""
+    record, devices = exploration.compilation.record, shardings_in(exploration).devices
     own, whole, mesh = placed.sharding, placed.whole, mesh_for(placed.sharding, record)
     named = own.on(mesh)
-    notes = [f"This is array {element} of {count}."] * (count > 1) + list(_notes(placed, mesh))
     return OpSharding(
-        at.op.name,
-        at.stage.name,
+        "",
+        "",
         own.spec(mesh),
         mesh.shape if mesh else None,
         None if own.is_manual else str(whole),
@@ -87,7 +103,7 @@ def sharding(exploration: Exploration, name: str, stage: str | None = None, elem
         named.axis_names(named.manual) if named else None if own.is_manual else [],
         placed.basis,
         parts_of(placed, record, devices),
-        " ".join(notes),
+        " ".join(_notes(placed, mesh)),
     )
 
 

@@ -13,14 +13,19 @@ from typing import NamedTuple, NotRequired, TypedDict
 import graphviz
 import numpy as np
 
+from explorer.answers.communication.sending import Sending
+from explorer.answers.communication.totals import along
 from explorer.answers.facts import facts_of, scope_of
 from explorer.answers.unfused import ranked_edges
 from explorer.base.results import Result, optional
 from explorer.base.symbolic import Dim
-from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.collectives import exchanges
+from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, OTHER_NAMES
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape
+from explorer.record.extent import device_count, extent_of
+from explorer.record.partitioning import mesh_of
 from explorer.record.python.user_lines import Lines, user_lines
 from explorer.record.stage import Stage
 from explorer.view.lineages import LineageInfo
@@ -78,6 +83,7 @@ class StageGraph(TypedDict):
     opcodes: Sequence[str]  # all that HLO has
     other_names: NotRequired[dict[str, str]]  # of opcodes, as JAX spells them
     extent: NotRequired[str]  # whether its shapes and costs are those on one device; empty if there is only one
+    collectives: NotRequired[dict[int, str]]  # by lineage, their axes. The ops that hold or wait for one count too
     stage: str
     lineages: list[LineageInfo]
 
@@ -148,8 +154,24 @@ def stage_graph(request: Request, stage: Stage) -> StageGraph:
         "opcodes": tuple(OPS),
         "other_names": OTHER_NAMES,
         "extent": facts.extent.words,
+        "collectives": _collectives(request, module),
         "stage": stage.name,
         "lineages": request.new_lineages(),
+    }
+
+
+def _collectives(request: Request, module: Module) -> dict[int, str]:
+    record = request.record
+    if not extent_of(record).devices:
+        return {}
+    sending = request.exploration.derived(Sending)
+    found = sending.exchanges if module is sending.module else exchanges(module, device_count(record))
+    mesh = mesh_of(record)
+    return {
+        request.number(op.lineage): words
+        for each in found
+        for words in [along(mesh.axes_of(each.groups) if mesh and each.groups else None, each.group_size)]
+        for op in (each.op, *each.steps)
     }
 
 

@@ -16,6 +16,7 @@ from explorer.record.stage import Stage, StageKind
 from explorer.view.lineages import LineageInfo
 from explorer.view.measured import Duration, duration
 from explorer.view.questions import Request
+from explorer.view.tabs.communication import has_collectives
 
 _TITLES = {
     "python": "Python",
@@ -80,6 +81,7 @@ class Overview(TypedDict):
     canSimulate: NotRequired[bool]  # older outputs lack it
     hasTimeline: NotRequired[bool]  # it has a profile's events
     extent: NotRequired[str]  # whether the kernels' figures are for one device; empty if there is only one
+    hasCollectives: NotRequired[bool]
     tab: str | None  # the one that the view opens on; older outputs may have none
     programs: NotRequired[int]  # how many its dump, profile or watched run has
     module: str | None  # the one of them that is shown
@@ -111,6 +113,7 @@ def overview(request: Request) -> Overview:
         "canSimulate": exploration.compilation.can_simulate and any(stage.kind == "ptx" for stage in record.stages),
         "hasTimeline": bool(exploration.recorded and exploration.recorded.recording.devices),
         "extent": extent_of(record, exploration.measurements.get("timing")).words,
+        "hasCollectives": has_collectives(request),
         "tab": exploration.tab or ("Time" if record.lacks_hlo else "Summary"),
         "programs": record.programs.count if record.programs else 0,
         "module": record.programs.module if record.programs else None,

@@ -1,9 +1,10 @@
 """A file for each tab of the viewer, with the questions that it puts. Answers are stored in this order."""
 
-from explorer.view import detour, first_look, runs
+from explorer.view import detour, first_look, runs, shardings
 from explorer.view.questions import needing_hlo
 from explorer.view.tabs import (
     changes,
+    communication,
     elements,
     findings,
     kernels,
@@ -17,7 +18,7 @@ from explorer.view.tabs import (
     what_if,
 )
 
-_NEEDING_HLO = (passes, memory, elements, values, what_if)
+_NEEDING_HLO = (passes, memory, communication, shardings, elements, values, what_if)
 
 QUESTIONS = {
     name: needing_hlo(question) if topic in _NEEDING_HLO else question
@@ -31,6 +32,8 @@ QUESTIONS = {
         timeline,
         kernels,
         memory,
+        communication,
+        shardings,
         elements,
         values,
         changes,

@@ -89,6 +89,14 @@ export interface Questions {
     keywords: { target: string | null };
     answer: MemoryChart;
   };
+  communication: {
+    keywords: Record<string, never>;
+    answer: ShownCommunication;
+  };
+  shardings: {
+    keywords: { stage: string };
+    answer: StageShardings;
+  };
   "element-choices": {
     keywords: Record<string, never>;
     answer: number[];
@@ -1117,6 +1125,7 @@ export interface Overview {
   canSimulate?: boolean;
   hasTimeline?: boolean;
   extent?: string;
+  hasCollectives?: boolean;
   tab: string | null;
   programs?: number;
   module: string | null;
@@ -1375,6 +1384,13 @@ export interface SentAhead {
   state?: RunnerState;
 }
 
+/** explorer/answers/communication/totals.py */
+export type SentBy = [
+  name: string,
+  bytes: number,
+  is_partial: boolean,
+];
+
 export type Setting = boolean | number | string | null;
 
 /** explorer/view/tabs/timeline.py */
@@ -1388,6 +1404,42 @@ export type ShownActivity = [
   source: string,
   text: string,
 ];
+
+/** explorer/view/tabs/communication.py */
+export interface ShownCollective {
+  name: string;
+  kind: string;
+  axes: string[] | null;
+  along: string;
+  groupSize: number | null;
+  bytes: number | null;
+  count: number | null;
+  inserted: boolean | null;
+  sends: string;
+  why: string;
+  source: string | null;
+  seconds: number | null;
+  totalSeconds: number | null;
+  isEstimated: boolean;
+  exposed: number | null;
+  notes: string[];
+  ops: number[];
+  neededBy: number | null;
+}
+
+/** explorer/view/tabs/communication.py */
+export interface ShownCommunication {
+  rows: ShownCollective[];
+  total: number | null;
+  whyNoTotal: string;
+  devices: number;
+  mesh: string;
+  byAxis: SentBy[];
+  byKind: SentBy[];
+  linkSpeed: number;
+  notes: string[];
+  lines: Record<string, number[]>;
+}
 
 /** explorer/view/tabs/changes.py */
 export interface ShownComparison {
@@ -1510,6 +1562,17 @@ export interface ShownRun {
   doing: RunStep | null;
   places: RunPlace[];
   recorded?: RecordedRuns;
+}
+
+/** explorer/view/shardings.py */
+export interface ShownSharding {
+  spec: string;
+  globalShape: string | null;
+  localShape: string;
+  isLocal: boolean;
+  titles: string[];
+  rows: string[][];
+  notes: string;
 }
 
 /** explorer/view/tabs/changes.py */
@@ -1647,6 +1710,7 @@ export interface StageGraph {
   opcodes?: string[];
   other_names?: Record<string, string>;
   extent?: string;
+  collectives?: Record<number, string>;
   stage: string;
   lineages: LineageInfo[];
 }
@@ -1663,6 +1727,12 @@ export interface StageInfo {
 }
 
 export type StageKind = "python" | "hlo" | "buffers" | "loops" | "mlir" | "llvm" | "asm" | "ptx" | "sass";
+
+/** explorer/view/shardings.py */
+export interface StageShardings {
+  kinds: (ShownSharding | string)[];
+  ops: Record<number, number>;
+}
 
 /** explorer/view/text.py */
 export interface StageText {

@@ -18,11 +18,12 @@ import type { Host, Progress } from "./host";
 import { readDocument } from "./host";
 import { type Choice, Lineages, Selection } from "./lineages";
 import { Poses } from "./poses";
+import { Shardings } from "./shardings";
 
 /** `origin` is the part in which the user made the selection: it alone does not scroll. */
 export type Change =
   | { what: "selection"; origin?: object }
-  | { what: "filter" | "loaded" | "heat" | "progress" | "resources" | "unfused" | "target" };
+  | { what: "filter" | "loaded" | "heat" | "progress" | "resources" | "unfused" | "shardings" | "target" };
 
 export type Keywords<Q extends keyof Questions> = Questions[Q]["keywords"];
 export type Answer<Q extends keyof Questions> = Questions[Q]["answer"];
@@ -68,6 +69,7 @@ export class Session {
   edge: UnfusedInfo | null = null;
   /** The index of the Python stage, or -1. */
   readonly python: number;
+  readonly shardings: Shardings;
 
   private firstScreenIsUp = () => {};
   /** What can wait is asked for after this, so that it does not delay the graph. A view may show no graph. */
@@ -91,6 +93,9 @@ export class Session {
   ) {
     this.python = overview.stages.findIndex(({ kind }) => kind === "python");
     this.lineages.add(overview.lineages);
+    const isSharded = overview.extent && !overview.lacksHlo;
+    const askShardings = isSharded ? (stage: string) => this.ask("shardings", { stage }) : undefined;
+    this.shardings = new Shardings(askShardings, () => this.tell({ what: "shardings" }));
     for (const [key, document] of this.isXla ? [] : (fromFirstLook.get(host) ?? [])) this.documents.set(key, document);
     fromFirstLook.delete(host);
     this.kernelLineages = new Set(overview.kernels.map(({ lineage }) => lineage));

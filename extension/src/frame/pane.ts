@@ -116,7 +116,9 @@ export class Pane {
     const { name, kind, target, title } = stages[stage];
     if (form === "graph") {
       startLayout(session.host).catch(() => undefined); // the layout itself will say what is wrong
-      const graph = await session.graph(stage);
+      // Where they come quickly, the graph is spared a second layout.
+      const shardings = !(session.isLarge && session.isLive) && session.shardings.fetch(name);
+      const [graph] = await Promise.all([session.graph(stage), shardings]);
       return () => new GraphView(session, graph, name === "fusion");
     }
     if (form === "diff") {

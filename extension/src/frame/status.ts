@@ -3,6 +3,8 @@
 
 import { type Child, fill, h, icon, plural, refill } from "../common/dom";
 import { noIr } from "../common/kernel-facts";
+import { Popover } from "../common/popover";
+import { otherShape, shardingCard, shardingGlyph } from "../common/sharding";
 import { placesOf } from "../common/source-lines";
 import type { SourceLine, UnfusedInfo } from "../data/generated";
 import { Times } from "../data/heat";
@@ -50,6 +52,15 @@ function ofEdge(session: Session, edge: UnfusedInfo): Child[] {
   ];
 }
 
+/** It opens on the picture. */
+function sharding({ shardings }: Session, id: number): Child {
+  const found = shardings.of(id);
+  if (typeof found !== "object") return undefined;
+  const words = h("code", { class: "long" }, `${found.spec} ${otherShape(found)}`.trim());
+  const button = h("button", { class: "spec", title: "Which device holds which part" }, shardingGlyph(found), words);
+  return new Popover(button, "sharding-card", shardingCard(found)).element;
+}
+
 function ofInstruction(session: Session, selection: Selection, id: number): [facts: Child[], sentence: string] {
   const { lineages, overview } = session;
   const { opcode, shape, flops, source, rule, says, extent } = lineages.get(id);
@@ -59,12 +70,15 @@ function ofInstruction(session: Session, selection: Selection, id: number): [fac
   const places = placesOf(session, id);
   const isWhole = places && (lineages.isFusion(id) || session.isKernel(id));
   const place = !isWhole && (places || source);
+  const counting = "Counted from the shapes, not measured";
   const facts = [
     opcode && h("code", { class: "token-op" }, opcode),
     shape && h("code", { class: "token-type long", title: shape }, shape),
+    sharding(session, id),
     place && h("span", { class: "muted long", title: place }, place),
     kernels.length > 0 && h("span", { class: "long" }, `in ${some(kernels.map((kernel) => kernel.name))}`),
-    flops && h("span", { title: "Counted from the shapes, not measured" }, extent ? `${flops} ${extent}` : flops),
+    flops && h("span", { title: [counting, extent].filter(Boolean).join(", ") }, flops),
+    flops && extent && h("span", { class: "muted long extent", title: extent }, extent),
   ];
   const sentences = isWhole
     ? [`Python lines inside it: ${places}`]
@@ -106,6 +120,7 @@ export function statusLine(session: Session, explain: () => void): HTMLElement {
         : "Click a node or a line to light it up in every stage.";
       return refill(lines, h("div", { class: "muted long" }, hint));
     }
+    session.shardings.fetch();
     if (session.edge) return refill(lines, ...ofEdge(session, session.edge));
     const { choice } = selection;
     const [facts, sentence] =
@@ -132,7 +147,7 @@ export function statusLine(session: Session, explain: () => void): HTMLElement {
       h("div", { class: "muted long", title: sentence }, sentence),
     );
   };
-  session.listen(({ what }) => ["selection", "heat", "unfused", "loaded"].includes(what) && render());
+  session.listen(({ what }) => ["selection", "heat", "unfused", "loaded", "shardings"].includes(what) && render());
   render();
   return element;
 }

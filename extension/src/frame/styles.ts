@@ -1,3 +1,4 @@
+import sharding from "../common/sharding.css";
 import graph from "../graph/graph.css";
 import tabs from "../tabs/tabs.css";
 import text from "../text/text.css";
@@ -8,4 +9,4 @@ import heat from "./heat.css";
 import panes from "./panes.css";
 import status from "./status.css";
 
-export const css = [frame, bars, figures, heat, panes, text, graph, status, tabs].join("");
+export const css = [frame, bars, figures, heat, panes, text, graph, status, tabs, sharding].join("");

@@ -1,7 +1,9 @@
 // The drawn part of a graph as DOT.
 
 import { plural } from "../common/dom";
-import type { UnfusedInfo } from "../data/generated";
+import { otherShape } from "../common/sharding";
+import type { StageGraph, UnfusedInfo } from "../data/generated";
+import type { Found } from "../data/shardings";
 import type { Folded } from "./neighbourhood";
 import type { Item } from "./tree";
 
@@ -34,11 +36,24 @@ function label(...lines: string[]): string {
   return `label="${lines.filter(Boolean).map(safe).join("\\n")}"`;
 }
 
-function nodeLabel({ name, kind, size, isGroup, opcode }: Item): string {
-  if (!kind) return label(name, plural(size, "op"));
+/** A collective's axes, or those of the collectives that a folded group hides. */
+function sendsOver(node: Item, { collectives = {}, extent }: StageGraph): string {
+  const axes = new Set(extent ? node.lineages().flatMap((lineage) => collectives[lineage] ?? []) : []);
+  return axes.size ? `${node.isGroup ? "sends " : ""}over ${[...axes].join("; ")}` : "";
+}
+
+/** A scalar has nothing to cut. */
+function shardingLine(found: Found): string {
+  return typeof found === "object" && !found.localShape.endsWith("[]")
+    ? `${found.spec}  ${otherShape(found)}`.trim()
+    : "";
+}
+
+function nodeLabel({ name, kind, size, isGroup, opcode }: Item, ...more: string[]): string {
+  if (!kind) return label(name, plural(size, "op"), ...more);
   const [, operation, shape, detail] = kind;
   if (opcode === "constant") return label(`${name} = ${detail}`);
-  return label(name, `${operation}  ${shape}`, detail || (isGroup ? plural(size, "op") : ""));
+  return label(name, `${operation}  ${shape}`, detail || (isGroup ? plural(size, "op") : ""), ...more);
 }
 
 function tagText({ name, kind, opcode, inputs }: Item): string {
@@ -68,7 +83,14 @@ function maker(node: Item): Item {
 }
 
 /** `focus` is drawn even if it is a constant that a folded scope reads. */
-export function sketch(folded: Folded, shown: Set<Item>, style: string, edges: UnfusedInfo[], focus?: Item): Sketch {
+export function sketch(
+  folded: Folded,
+  shown: Set<Item>,
+  graph: StageGraph,
+  edges: UnfusedInfo[],
+  shardingOf: (item: Item) => Found,
+  focus?: Item,
+): Sketch {
   const reasons = new Map(edges.map((edge) => [`${edge.producer} ${edge.consumer}`, edge]));
   const nodes = folded.nodes.filter((node) => shown.has(node));
   const rank = ranks(folded, nodes);
@@ -84,8 +106,10 @@ export function sketch(folded: Folded, shown: Set<Item>, style: string, edges: U
   const explained = new Set<UnfusedInfo>();
 
   for (const [index, node] of nodes.entries()) {
-    const look = node.isGroup ? `class="folded",margin="0.27,0.05",` : "";
-    put(node.parent as Item, `n${index}[${look}${nodeLabel(node)}]`);
+    const sends = sendsOver(node, graph);
+    const classes = [node.isGroup && "folded", sends && "sends"].filter(Boolean).join(" ");
+    const look = (classes && `class="${classes}",`) + (node.isGroup ? `margin="0.27,0.05",` : "");
+    put(node.parent as Item, `n${index}[${look}${nodeLabel(node, sends, shardingLine(shardingOf(node)))}]`);
     const link = (from: number, source?: Item) => {
       const keys = source ? [source.kernel, maker(source)].map((end) => `${end.lineage} ${node.kernel.lineage}`) : [];
       const why = reasons.get(keys[0]) ?? reasons.get(keys[1]);
@@ -124,5 +148,5 @@ export function sketch(folded: Folded, shown: Set<Item>, style: string, edges: U
       );
       return [`subgraph cluster${part.id} {${title};labeljust=l;style="rounded,filled";margin=9`, ...write(part), "}"];
     });
-  return { dot: ["digraph {", style, ...write(folded.tree.top), ...links, "}"].join("\n"), shapes, unfused };
+  return { dot: ["digraph {", graph.style, ...write(folded.tree.top), ...links, "}"].join("\n"), shapes, unfused };
 }

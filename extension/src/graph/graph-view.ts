@@ -21,6 +21,8 @@ import { Forest, type Item, type Tree } from "./tree";
 const RADII = [1, 2, 3, 4, 6, 8, 12, 20, 50];
 /** Graphviz would not finish more. */
 const MOST_NODES = 1500;
+/** Past so many instructions, shardings would keep the kernel busy, and wait for a selection. */
+const MOST_FOR_SHARDINGS = 10_000;
 
 /** An item's name with those of the groups around it, which another compilation may have too. */
 function pathOf(item: Item): string {
@@ -58,6 +60,8 @@ export class GraphView implements Content, Gestures {
   private cursor?: Item;
   private picture?: Picture;
   private drawing = new AbortController();
+  /** The drawing has them. */
+  private hasShardings = false;
   private scope?: [Item, SourceLine];
 
   constructor(
@@ -123,7 +127,10 @@ export class GraphView implements Content, Gestures {
         fill(this.why, askWhy(session));
         if (session.unfused.length) this.draw(this.cursor);
       }
+      if (change.what === "shardings" && this.hasShardings !== session.shardings.has(graph.stage))
+        this.draw(this.focus);
       if (change.what !== "selection") return;
+      session.shardings.fetch(graph.stage);
       this.light();
       if (change.origin !== this) this.follow();
     });
@@ -250,11 +257,14 @@ export class GraphView implements Content, Gestures {
     const folded = new Folded(tree, this.open, this.byKernel);
     const centre = focus ? folded.centreFor(focus) : folded.start;
     const { shown, radius } = this.part(folded, centre, excuse !== undefined);
-    const drawn = sketch(folded, shown, this.graph.style, this.isFused ? session.unfused : [], focus);
+    this.hasShardings = session.shardings.has(this.graph.stage);
+    const shardingOf = ({ lineage }: Item) => session.shardings.of(lineage, this.graph.stage);
+    const drawn = sketch(folded, shown, this.graph, this.isFused ? session.unfused : [], shardingOf, focus);
     const svg = await layOut(drawn.dot, session.host, signal).catch((error: Error) => error);
     if (signal.aborted) return;
     this.point();
     session.graphIsUp();
+    if (session.overview.instructions <= MOST_FOR_SHARDINGS) session.shardings.fetch(this.graph.stage);
     if (svg instanceof Error) {
       if (!excuse && shown.size > 1) return this.draw(focus, `${svg.message} with ${plural(shown.size, "node")}`);
       this.picture = undefined;

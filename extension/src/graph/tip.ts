@@ -1,6 +1,7 @@
 // Hover help: what the node or edge under the pointer is, and what it does.
 
 import { type Child, fill, h, plural } from "../common/dom";
+import { shardingCard } from "../common/sharding";
 import { placeIn } from "../common/source-lines";
 import type { StageGraph, UnfusedInfo } from "../data/generated";
 import type { Session } from "../data/session";
@@ -19,7 +20,7 @@ export class Tip {
     private readonly colours: Colours,
   ) {}
 
-  /** Below the element if there is room, and otherwise above it. */
+  /** Below the element if there is room, or else above it, or else to its side. */
   show(beside?: Element, about?: Item[] | UnfusedInfo): void {
     const { element } = this;
     fill(element, ...(!about ? [] : Array.isArray(about) ? this.ofItems(about) : ofEdge(this.session, about)));
@@ -28,7 +29,9 @@ export class Tip {
     element.style.left = "0";
     const { offsetWidth: width, offsetHeight: height } = element;
     const top = box.bottom + 2 * GAP + height < frame.bottom ? box.bottom + GAP : box.top - GAP - height;
-    element.style.left = `${Math.max(Math.min(box.left - frame.left, frame.width - width - GAP), GAP)}px`;
+    const side = box.right + 2 * GAP + width < frame.right ? box.right + GAP : box.left - GAP - width;
+    const left = top < frame.top ? side : box.left;
+    element.style.left = `${Math.max(Math.min(left - frame.left, frame.width - width - GAP), GAP)}px`;
     element.style.top = `${Math.max(top - frame.top, 0)}px`;
   }
 
@@ -45,11 +48,15 @@ export class Tip {
     const step = item.isPerStep ? ", in one step of the loop or the op around it" : "";
     const extent = this.graph.extent && ((op && this.session.lineages.get(op[1]).extent) || this.graph.extent);
     const note = kind?.[8];
+    const sharding = this.session.shardings.of(item.lineage, this.graph.stage);
+    const axes = this.graph.collectives?.[item.lineage ?? -1];
     const facts = [
+      axes && `A collective over ${axes}`,
       op && [this.graph.scopes[op[4]].join("/"), placeIn(this.graph, op[5])].filter(Boolean).join(" · "),
       figures && `Estimated: ${figures}${extent ? ` ${extent}` : ""}${times}${step}`,
       note && `${note[0].toUpperCase()}${note.slice(1)}`,
       time && this.colours.timeInWords(item, time),
+      typeof sharding === "string" && `Sharding not known. ${sharding}`,
       item.isGroup && "Double-click to fold or unfold it",
       item.opens !== undefined && `Double-click to open ${this.graph.computations[item.opens].name}`,
     ];
@@ -57,6 +64,7 @@ export class Tip {
       h("div", {}, h("b", {}, item.name), " ", kind && h("code", {}, `${kind[1]} ${kind[2]}`)),
       h("div", {}, kind ? kind[4] : summary(item)),
       ...facts.map((fact) => (fact ? h("div", { class: "muted" }, fact) : undefined)),
+      typeof sharding === "object" && shardingCard(sharding),
     ];
   }
 }

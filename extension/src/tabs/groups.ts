@@ -1,6 +1,7 @@
 // Which sheets there are, under which question, and when each has something to say.
 import { runsOf } from "../data/runs";
 import type { Session } from "../data/session";
+import { communicationTab } from "./communication";
 import { compareTab } from "./compare";
 import { decisionsTab } from "./decisions";
 import { elementsTab } from "./elements";
@@ -27,6 +28,7 @@ export const GROUPS: Group[] = [
   { name: "Summary", sheets: [summaryTab] },
   { name: "Time", sheets: [timingTab, timelineTab], ownLabel: "Kernels and lines" },
   { name: "Memory", sheets: [memoryTab] },
+  { name: "Communication", sheets: [communicationTab] },
   { name: "Values", sheets: [valuesTab] },
   { name: "Compiler", sheets: [kernelsTab, decisionsTab, passesTab, elementsTab] },
   { name: "What if", sheets: [whatIfTab, editTab, compareTab], ownLabel: "Options" },
@@ -57,6 +59,7 @@ function hasTimes(session: Session): boolean | Promise<boolean> {
 const CONDITIONS = new Map<Tab, (session: Session) => boolean | Promise<boolean>>([
   [summaryTab, (session) => session.isLive || ifStored(askSummary(session), Boolean)],
   [timingTab, hasTimes],
+  [communicationTab, ({ overview }) => Boolean(overview.hasCollectives)],
   [timelineTab, ({ overview }) => Boolean(overview.hasTimeline)],
   [
     valuesTab,
