@@ -84,7 +84,7 @@ class Compiled:
     def __init__(self, program):
         self.program = program
         self.arguments = jax.device_put(program.arguments)
-        self.compile_seconds = self.compile()
+        self.compile()
 
     def compile(self):
         function, start = self.program.function, time.perf_counter()
@@ -99,9 +99,9 @@ class Compiled:
         use = self.executable.memory_analysis()
         return use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes + use.temp_size_in_bytes
 
-    def least_compile_seconds(self):
+    def compile_afresh(self):
         jax.clear_caches()
-        return min(self.compile_seconds, self.compile())
+        return self.compile()
 
 
 def agree(got, want):
@@ -130,7 +130,9 @@ def by_rewriting(program, mended, cost, seconds):
         raise NotApplied("the results differ")
     if cost == "time":
         return race(sides, seconds)
-    return [side.memory() if cost == "memory" else side.least_compile_seconds() for side in sides]
+    if cost == "memory":
+        return [side.memory() for side in sides]
+    return np.min([[side.compile_afresh() for side in sides] for _ in range(2)], axis=0)
 
 
 def by_what_if(trace, options, cost):

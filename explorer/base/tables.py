@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import shutil
+import textwrap
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
@@ -43,8 +44,11 @@ class Displayed:
         return "".join(map(_html, shortened(self.sections())))
 
 
-def as_text(sections: Sequence[Section]) -> str:
-    """Long cells wrap between words at the terminal's width. A table whose words need more is wider."""
+def as_text(sections: Sequence[Section], wraps_sentences: bool = False) -> str:
+    """Long cells wrap between words at the terminal's width. A table whose words need more is wider.
+
+    A notebook wraps sentences itself, but a terminal breaks their words, and a log not at all.
+    """
     import rich.console
     import rich.table
 
@@ -54,7 +58,7 @@ def as_text(sections: Sequence[Section]) -> str:
     )
     for section in filter(None, sections):
         if isinstance(section, str):
-            console.print(showable(section), soft_wrap=True)
+            console.print(_wrapped(showable(section), width) if wraps_sentences else showable(section), soft_wrap=True)
         elif section.rows:
             table = rich.table.Table(box=None, pad_edge=False, show_header=bool(section.titles))
             widths = _widths(section, width)
@@ -68,6 +72,11 @@ def as_text(sections: Sequence[Section]) -> str:
                 table.add_row(*map(showable, row))
             console.print(table)
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+
+def _wrapped(text: str, width: int) -> str:
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.split("\n")))
 
 
 def _widths(table: Table, room: int) -> list[int]:

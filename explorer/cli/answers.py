@@ -95,6 +95,6 @@ def _print(found: object, as_json: bool) -> None:
             complain(with_flags(note), "dim")
         say_json(found)
     elif isinstance(found, Displayed):
-        say(as_text(shortened(found.sections(), _MOST_ROWS, ", which --json has")))
+        say(as_text(shortened(found.sections(), _MOST_ROWS, ", which --json has"), wraps_sentences=True))
     else:
         say(str(found).rstrip("\n"))

@@ -67,7 +67,7 @@ def check(flags: Namespace) -> int:
         say_json(found or {"path": str(flags.save), "bytes": flags.save.stat().st_size})
     else:
         written = [f"Wrote {flags.save}, {units.size(flags.save.stat().st_size)}"] if flags.save else []
-        say(as_text([*(found.sections() if found else ()), *written]))
+        say(as_text([*(found.sections() if found else ()), *written], wraps_sentences=True))
     return int(found is not None and not found.passes)
 
 

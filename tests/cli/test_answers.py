@@ -62,3 +62,11 @@ def test_flags_are_read_by_their_parameters_types(ask, tmp_path):
 
 def test_no_nan_on_made_up_data_is_no_all_clear(ask):
     assert "chosen to avoid them" in ask("first-nan").splitlines()[0]
+
+
+def test_sentences_wrap_between_words_as_tables_do(ask, monkeypatch):
+    wide = ask("first-nan")
+    monkeypatch.setenv("COLUMNS", "40")
+    narrow = ask("first-nan")
+    assert max(map(len, narrow.splitlines())) <= 40 < max(map(len, wide.splitlines()))
+    assert narrow.split() == wide.split()

@@ -6,13 +6,14 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import msgspec
 
 from explorer.base.errors import HloError
-from explorer.base.files import decoded, read_file, replacing
+from explorer.base.files import decoded, replacing
 from explorer.record.saved import BASELINE_FORMAT
 
 VERSION = 1
@@ -85,8 +86,10 @@ def _members(members: dict[str, object]) -> Iterator[str]:
 
 def baseline_at(path: Path) -> Baseline | None:
     """None for anything else that a path may hold, such as a dump or a saved trace."""
-    is_small_file = os.path.isfile(path) and os.path.getsize(path) <= _LARGEST
-    return baseline_in(read_file(path), str(path)) if is_small_file else None
+    with suppress(OSError):  # the reader of sources says why
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST:
+            return baseline_in(path.read_bytes(), str(path))
+    return None
 
 
 def baseline_in(content: bytes, name: str) -> Baseline | None:
