@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from explorer.base.errors import HloError
+from explorer.base.options import MOST_REPLICAS
 from explorer.base.targets import CPU, Target
 from explorer.hlo import devices
 from explorer.hlo.ir import Module
@@ -164,9 +165,15 @@ def _compile(
     for stage in record.stages:
         stage.make_lines = _keeping(scratch, stage.make_lines)
     record = replace(record, stages=[*source_stages, *record.stages], notes=[*notes, *record.notes])
+    return record, runs or _why_absent(target, record.partitions), files._replace(record=record)
+
+
+def _why_absent(target: Target, count: int) -> HloError:
+    if target.on_cpu:
+        cause = f"this is for {count:,} devices, and at most {MOST_REPLICAS} can run on this machine's CPU"
+        return HloError(cause, hint="To check its result, run it on a smaller mesh, with smaller arrays.")
     hint = 'On a machine with a GPU, target="cuda" runs it. Here, trace.simulate() runs its PTX on the simulator.'
-    why_not = HloError(f"XLA compiled this for {target} without such a GPU, so it cannot run", hint=hint)
-    return record, runs or why_not, files._replace(record=record)
+    return HloError(f"XLA compiled this for {target} without such a GPU, so it cannot run", hint=hint)
 
 
 def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:

@@ -15,7 +15,7 @@ from explorer.xla import gpu_targets, jaxlib_api, options
 from explorer.xla.options import XlaOptions
 from explorer.xla.passes import PassTime, pass_times
 from explorer.xla.running import Loaded, XlaProgram
-from explorer.xla.sites import AbsentGpu, AtHand, Site
+from explorer.xla.sites import AbsentCpus, AbsentGpu, AtHand, Site
 
 _TRIFLE = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
   return %x : tensor<f32>
@@ -32,7 +32,7 @@ class CompileJob(NamedTuple):
 
 
 class Built(NamedTuple):
-    runs: XlaProgram | None  # None for a GPU that is not at hand
+    runs: XlaProgram | None  # None for devices that are not at hand
     passes: list[PassTime]
 
 
@@ -76,7 +76,7 @@ def build_text(job: CompileJob, folder: str | None) -> tuple[Loaded | None, list
     program = jaxlib_api.hlo_to_stablehlo(jaxlib_api.parse_hlo(text)) if is_hlo else text
     compile = functools.partial(_compile_text, program, site, partitions=jaxlib_api.partitions_of(text))
     executable, passes = _dumped(compile, site, given, folder) if folder else (compile(given), [])
-    if isinstance(site, AbsentGpu):
+    if not isinstance(site, AtHand):
         return None, passes
     entry_points = jaxlib_api.text_entry_points(executable, has_layouts="mhlo.layout_mode" in text)
     return _on_its_devices(executable, entry_points), passes
@@ -95,6 +95,8 @@ def dump_text(job: CompileJob, folder: str) -> None:
 def _compile_text(program: str | bytes, site: Site, settings: XlaOptions, partitions: int = 1) -> Any:
     if isinstance(site, AbsentGpu):
         return jaxlib_api.compile_for_absent_gpu(program, gpu_targets.config(site.target), settings, partitions)
+    if isinstance(site, AbsentCpus):
+        return jaxlib_api.compile_for_absent_cpus(program, settings, partitions)
     return jaxlib_api.compile_stablehlo(site.target.kind, program, settings, partitions)
 
 

@@ -312,6 +312,15 @@ def compile_stablehlo(platform: str, program: str | bytes, settings: Mapping[str
         return client.compile_and_load(program, devices, _partitioning(program, settings, partitions))
 
 
+def compile_for_absent_cpus(program: str | bytes, settings: Mapping[str, Any], partitions: int) -> None:
+    """One device stands for them all, which only a run would notice."""
+    cpu, options = device(CPU.kind), _partitioning(program, settings, partitions)
+    on_one = importlib.import_module("numpy").full((1, partitions), cpu.id)
+    options.device_assignment = _find("jax._src.lib", "xla_client.DeviceAssignment").create(on_one)
+    with _refusals("XLA cannot compile this module"):
+        cpu.client.compile_and_load(program, [cpu] * partitions, options)
+
+
 def compile_for_absent_gpu(
     program: str | bytes, target_config: str, settings: Mapping[str, Any], partitions: int
 ) -> None:

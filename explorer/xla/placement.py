@@ -14,6 +14,7 @@ from typing import Any
 from explorer.base.arrays import as_array
 from explorer.base.dtypes import Array
 from explorer.base.errors import HloError
+from explorer.base.options import MOST_REPLICAS
 from explorer.base.targets import CPU, CUDA, Target
 from explorer.hlo.ir import Module
 from explorer.hlo.queries import ANNOTATION_TARGETS
@@ -24,7 +25,7 @@ from explorer.xla import compiling, gpu_targets, jaxlib_api, remote
 from explorer.xla.compiling import Built, CompileJob
 from explorer.xla.options import XlaOptions
 from explorer.xla.running import Loaded, XlaProgram
-from explorer.xla.sites import HOST, AbsentGpu, AtHand, Site, check_device_count
+from explorer.xla.sites import HOST, AbsentCpus, AbsentGpu, AtHand, Site, check_device_count
 
 _XLAS_OWN = ANNOTATION_TARGETS | {"TopK", "ApproxTopK"}
 _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
@@ -33,7 +34,7 @@ _ONLY_FOR_THE_DUMP = "xla_dump_fusion_visualization"
 def site_for(target: Target, devices: int = 1) -> Site:
     """A named architecture means JAX's own GPUs if they are of that kind, and there are as many as `devices`."""
     if not target.architecture:
-        return AtHand(target)
+        return AbsentCpus() if target == CPU and devices > MOST_REPLICAS else AtHand(target)
     if _jax_gpus(target) >= devices:
         return AtHand(CUDA)
     gpu_targets.check_available(target)
@@ -66,7 +67,7 @@ def prepare(source: Any, target: Target | None, devices: int) -> None:
         elif target.architecture:
             jaxlib_api.default_target()  # JAX is about to start anyway, and then knows its GPUs
     if target and site_for(target) == HOST:
-        remote.start_worker(devices)
+        remote.start_worker(devices if site_for(target, devices) == HOST else 1)
 
 
 def build_job(job: CompileJob, folder: str, constants: Sequence[Array] = ()) -> Built:
@@ -92,7 +93,7 @@ def build_lowered(lowered: Any, text: str, module: Module, site: Site, options: 
         return build_job(CompileJob(text, False, site, settings), folder)
     is_for_its_devices = site.target == platform and jaxlib_api.has_devices(lowered)
     is_ordinary = jaxlib_api.is_ordinary(lowered) and _calls_only_xla(module)
-    if is_ordinary or "xla_cpu_max_isa" in options or not is_for_its_devices:
+    if is_ordinary or isinstance(site, AbsentCpus) or "xla_cpu_max_isa" in options or not is_for_its_devices:
         constants = [as_array(x) for x in jaxlib_api.hoisted_constants(lowered)]
         return build_job(CompileJob(text, False, site, settings), folder, constants)
     settings.pop(_ONLY_FOR_THE_DUMP, None)

@@ -73,6 +73,7 @@ def _worker(site: Site = HOST, isa: str = "", devices: int = 1, on_one_core: boo
 
     One for each `xla_cpu_max_isa` and number of devices too, which XLA heeds only as its process starts.
     """
+    site = HOST if site.target.on_cpu else site
     key = site, isa, devices, on_one_core
     if key not in _workers or not _workers[key].process.is_alive:
         _workers[key] = _Worker((site.target if isinstance(site, AtHand) else CPU).kind, isa, devices)

@@ -21,7 +21,6 @@ from explorer.xla.compiling import CompileJob
 from explorer.xla.dump import read_dump
 from explorer.xla.options import XlaOptions
 from explorer.xla.placement import dump_job
-from explorer.xla.sites import HOST
 
 MOST_FOR_CHEAP_REASONS = 200
 """Instructions. Past this, the reasons take so long that they wait until the user asks."""
@@ -42,7 +41,7 @@ def complete(record: Record, job: CompileJob) -> None:
     names, options = [stage.name for stage in record.stages], job.options
     again = _Again.of(record, job)
     record.notes[:] = [note for note in record.notes if "xla_dump_emitter_re" not in note and _REASONS not in note]
-    if "llvm" in names and (job.site == HOST or job.site.target.on_gpu):
+    if "llvm" in names and (job.site.target.on_cpu or job.site.target.on_gpu):
         at = names.index("llvm")  # the first compile has only Triton's MLIR, and the second all of it
         record.stages[at - ("mlir" in names) : at] = [Stage("mlir", "mlir", record.stages[at].target, again.mlir)]
     if not record.kernels or count_instructions(record.module) <= _MOST_FOR_ONE_COMPILE:
@@ -76,7 +75,7 @@ class _Again:
             return record.fused or record.module
 
     def mlir(self) -> list[Line]:
-        with self._record(_ALL_MLIR, on_one_core=self.job.site == HOST) as record:
+        with self._record(_ALL_MLIR, on_one_core=self.job.site.target.on_cpu) as record:
             lines = next((stage.lines for stage in record.stages if stage.name == "mlir"), [])
             first = {(op.name, op.opcode): op.lineage for op in self.fused.instructions} if self.fused else {}
             second = record.fused.instructions if record.fused else ()

@@ -1,4 +1,4 @@
-"""Where XLA compiles: on JAX's own devices, or for a GPU that is not there.
+"""Where XLA compiles: on JAX's own devices, or for devices that are not there.
 
 A target does not tell. The dump of an H100 at hand and that of an absent one are both labelled cuda:sm_90.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from explorer.base.errors import HloError
 from explorer.base.targets import CPU, Target
 
-_MOST_DEVICES = 4096  # XLA starts a thread for each
+_MOST_DEVICES = 4096
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,14 @@ class AbsentGpu:
     target: Target  # one of `gpu_targets.TARGETS`
 
 
-Site = AtHand | AbsentGpu
+@dataclass(frozen=True)
+class AbsentCpus:
+    """More CPU devices than are worth starting, with a thread for each. XLA compiles for them on one."""
+
+    target: Target = CPU
+
+
+Site = AtHand | AbsentGpu | AbsentCpus
 HOST = AtHand(CPU)
 
 

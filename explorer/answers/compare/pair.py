@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from explorer.answers.agreement import Verdict
+from explorer.answers.communication.sending import Sending
 from explorer.answers.compare import pairing
 from explorer.answers.compare.counters import ComparedCounters, compare_counters
 from explorer.answers.compare.kernel_times import ComparedKernelTimes, compare_kernel_times, race_kernels
@@ -33,6 +34,7 @@ from explorer.record.changes.diff import hidden_constants
 from explorer.record.changes.diff_text import Row, diff_rows
 from explorer.record.extent import Extent, extent_of
 from explorer.record.measurements import recorded_times
+from explorer.record.partitioning import mesh_of
 from explorer.record.record import Kernel
 from explorer.record.stage import Line, Stage
 from explorer.reference.made_up import SEED, MadeUpData, Partner
@@ -165,11 +167,18 @@ class Pair:
         found = map(find_memory, self.records, self.targets[0])
         return ComparedMemory(*(PeakMemory(x.peak, x.is_estimated, own.devices) for x, own in zip(found, self.extents)))
 
+    @cached_property
+    def communication(self) -> list[str]:
+        """What a device of each side sends in one run. Empty unless one of them is known to send something."""
+        totals = [None if side.compilation.why_no_hlo else side.derived(Sending).total()[0] for side in self.sides]
+        return [units.size(total) for total in totals] if any(totals) else []
+
     def summary(self, stage: str, with_elements: bool) -> str:
         peaks = ["", ""] if self.why_no_hlo else [f", {units.size(x.peak)} at the peak" for x in self.memory().values()]
+        sends = [f", {each} sent" for each in self.communication] or ["", ""]
         lines = [
-            f"{name}: {label}: {counted(len(record.kernels), 'kernel')}{peak}"
-            for name, label, record, peak in zip(NAMES, self.labels, self.records, peaks)
+            f"{name}: {label}: {counted(len(record.kernels), 'kernel')}{peak}{sent}"
+            for name, label, record, peak, sent in zip(NAMES, self.labels, self.records, peaks, sends)
         ]
         if self.extent_note:
             lines.append(self.extent_note)
@@ -349,6 +358,7 @@ def _traits(side: Exploration) -> dict[str, str]:
         "compiler": f"{record.compiler} {made.versions.get(record.traits.package, '')}".strip(),
         "target": ", ".join(record.targets),
         **({"model": timing["machine"], "runs": counted(len(timing["seconds"]), "recorded run")} if timing else {}),
+        **({"mesh": str(mesh)} if devices > 1 and (mesh := mesh_of(record)) else {}),
         **({"devices": f"one of {devices} devices"} if devices > 1 else {}),
         **{f"option {name}": f"{name}={value}" for name, value in made.options.items()},
         "machine": made.machine,

@@ -40,15 +40,10 @@ class MeshPoint(Result):
 class MeshSweep(Rows[MeshPoint]):
     """In a notebook it has a plot."""
 
-    target = ""
-    notes: Sequence[str] = ()
-
-    @property
-    def caption(self) -> str:
-        return f"For one device and one run, as XLA compiles it for {self.target}. Nothing was run."
+    notes: list[str]
 
     def sections(self) -> list[Section]:
-        return [*super().sections(), self.caption, *self.notes]
+        return [*super().sections(), *self.notes]
 
     def _repr_html_(self) -> str:
         marks = [

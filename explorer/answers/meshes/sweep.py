@@ -18,6 +18,7 @@ from explorer.xla.meshes.sizes import MeshSizes, check_axis, spelt, with_changes
 from explorer.xla.sites import check_device_count
 
 MOST_MESHES = 64
+_ON_CPU = "XLA:CPU widens bf16 and makes no reduce-scatter by itself, so a GPU or a TPU may hold and send less."
 _EXAMPLE = 'For example: sweep(mesh=256), or sweep(mesh=[{"data": 64, "model": 4}, {"data": 32, "model": 8}])'
 
 
@@ -39,7 +40,9 @@ def sweep_meshes(exploration: Exploration, wanted: Any, axes: Any, progress: Pro
     for point, own in zip(points, figures):
         no_worse = (x for x in known if x[0] == own[0] and x[1] <= (own[1] or 0) and x[2] <= (own[2] or 0))
         point.is_best = own in known and all(other == own for other in no_worse)
-    points.target, points.notes = str(exploration.compilation.targets[0]), list(notes)
+    target = exploration.compilation.targets[0]
+    points.notes = [f"For one device and one run, compiled for {target}. Nothing was run.", *[_ON_CPU] * target.on_cpu]
+    points.notes += notes
     _sweeps(exploration)[_setup(exploration)] = points
     return copy.deepcopy(points)
 

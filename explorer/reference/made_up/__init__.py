@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.base import units
 from explorer.base.arrays import Value, map_arrays
+from explorer.base.errors import HloError
 from explorer.base.symbolic import Var, evaluate, variables
+from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.shapes import Shape, TupleShape, leaves
 from explorer.reference.made_up.drawing import draw
@@ -22,6 +25,7 @@ from explorer.reference.made_up.needs import Need, needs_of
 from explorer.system.free_memory import check_memory
 
 SEED = 0
+_MOST_DEVICES_OF_A_HOST, _MOST_FOR_A_CLUSTER = 16, 256 * 10**6  # the second in bytes
 _USUAL_SIZE = 12  # small, and divisible by what reshapes commonly split off
 
 
@@ -40,7 +44,7 @@ class MadeUpData:
         self._sizes = {**made_up_sizes(op.shape for op in module.entry.parameters), **(sizes or {})}
 
     def arguments(self, parameters: Sequence[Instruction], seed: int = SEED) -> list[Value]:
-        _check_room([op.shape for op in parameters], self._sizes)
+        _check_room([op.shape for op in parameters], self._sizes, self._module)
         return [self._value(op, [seed, op["number"]]) for op in parameters]
 
     def constant(self, op: Instruction, number: int) -> Value:
@@ -112,8 +116,13 @@ def _sizes_in(shape: Shape, value: Any) -> Iterator[tuple[Var, int]]:
             yield from _sizes_in(element, part)
 
 
-def _check_room(shapes: Iterable[Shape], sizes: Mapping[Var, int]) -> None:
-    check_memory(sum(evaluate(leaf.bytes, sizes) for shape in shapes for leaf in leaves(shape)), "making up the data")
+def _check_room(shapes: Iterable[Shape], sizes: Mapping[Var, int], module: Module | None = None) -> None:
+    """A cluster's arrays may fit in this machine, but nobody who saw one device's figures expects them here."""
+    needed = sum(evaluate(leaf.bytes, sizes) for shape in shapes for leaf in leaves(shape))
+    if module and needed > _MOST_FOR_A_CLUSTER and (devices := partition_count(module)) > _MOST_DEVICES_OF_A_HOST:
+        cause = f"this is for {devices:,} devices, and their arguments would take {units.size(needed)} on this machine"
+        raise HloError(cause, hint="Explore it with smaller shapes, or pass the arrays yourself.")
+    check_memory(needed, "making up the data")
 
 
 def _drawn(shape: Shape, needs: Iterator[Need], random: np.random.Generator, sizes: Mapping[Var, int]) -> Value:

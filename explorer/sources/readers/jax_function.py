@@ -68,12 +68,14 @@ def _for_mesh(
 ) -> Opened:
     placement.prepare(None, target, math.prod(sizes.values()))
     function, notes = program.lowered_for(sizes, target)
+    own = program.function  # it takes the arguments as the user gives them, and the new one only their shapes
+    is_alike = (function.types, function.kept, function.results) == (own.types, own.kept, own.results)
+    if is_alike:
+        function = replace(own, stage=function.stage, kernels=function.kernels)
     compilable = _compilable(_module_of(function), function, function.stage.as_text(debug_info=True))
     opened = compilable.with_xla(target, options, Keywords.parse())
     opened.compilation.record.notes += notes
-    own = program.function  # it takes the arguments as the user gives them, and the new one only their shapes
-    is_alike = (function.types, function.kept, function.results) == (own.types, own.kept, own.results)
-    opened = replace(opened, arguments=arguments, function=own) if is_alike else opened
+    opened = replace(opened, arguments=arguments, function=function) if is_alike else opened
     return replace(opened, mesh=ChangeableMesh(sizes, partial(_for_mesh, program, arguments), notes))
 
 

@@ -82,6 +82,7 @@ class ShownComparison(TypedDict):
     kernelTimes: NotRequired[ComparedKernelTimes | None]
     isRecorded: NotRequired[bool]  # the times are those of two profiles
     extents: NotRequired[str]  # whether each side's figures are for one device
+    sent: NotRequired[list[str]]  # by a device of each side, or empty if neither sends
     ops: NotRequired[LineOps]  # of the lines of `kernelTimes`
 
 
@@ -154,6 +155,7 @@ def _summary(
         "counters": _counters(pair.counters) if pair.counters else None,
         "kernelTimes": pair.kernel_times,
         "isRecorded": is_recorded,
+        "sent": pair.communication,
         "extents": pair.extent_note,
         "ops": line_ops(request, (pair.kernel_times and pair.kernel_times.by_line) or ()),
     }

@@ -1454,6 +1454,7 @@ export interface ShownComparison {
   kernelTimes?: ComparedKernelTimes | null;
   isRecorded?: boolean;
   extents?: string;
+  sent?: string[];
   ops?: Record<string, number[]>;
 }
 

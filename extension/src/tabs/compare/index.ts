@@ -69,14 +69,15 @@ function spread({ low, median, high, text, range, runs }: ShownTime, longest: nu
   );
 }
 
-function sides({ sides, isRecorded, extents }: ShownComparison): Child[] {
+function sides({ sides, isRecorded, extents, sent = [] }: ShownComparison): Child[] {
   const longest = Math.max(...sides.map(({ time }) => time?.high ?? 0));
-  const counts = ["Kernels", "Work", "Traffic", "Peak memory"];
+  const counts = ["Kernels", "Work", "Traffic", "Peak memory", ...(sent.length ? ["Sent"] : [])];
   const heads = ["", "", ...counts, ...(longest ? [isRecorded ? "Recorded time" : "Measured time"] : [])];
   const rows = sides.map(({ label, kernels, work, traffic, note, peak, time }, index) => {
     const name = h("b", {}, index ? "+ b" : "− a");
     const totals = [work, traffic].map((figure) => h("span", { title: note || undefined }, figure, note && "*"));
-    const cells = [name, label, String(kernels), ...totals, peak, ...(longest ? [time && spread(time, longest)] : [])];
+    const figures = [String(kernels), ...totals, peak, ...sent.slice(index, index + 1)];
+    const cells = [name, label, ...figures, ...(longest ? [time && spread(time, longest)] : [])];
     return h("tr", {}, ...cells.map((cell) => h("td", {}, cell)));
   });
   const head = h("thead", {}, h("tr", {}, ...heads.map((text) => h("th", {}, text))));
