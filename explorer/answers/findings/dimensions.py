@@ -23,6 +23,10 @@ from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 
 _MOST_OPS = 200_000  # with each call written out
 _BATCH = re.compile(r'num_batch_dims="([0-9]{1,3})"')
+_INDEXING = {
+    "gather": ("offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims"),
+    "scatter": ("update_window_dims", "inserted_window_dims", "input_batching_dims", "scatter_indices_batching_dims"),
+}
 _LAST_WHOLE = {"topk": 1, "cholesky": 2, "triangular-solve": 2}
 
 
@@ -196,16 +200,9 @@ class Dimensions:
         op, table, is_gather = visit.op, visit.operands[0], visit.op.opcode == "gather"
         indices = visit.operands[len(visit.results)]
         rows = visit.results[0] if is_gather else visit.operands[len(visit.results) + 1]
-        names = ("offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims")
         if not is_gather:
-            names = (
-                "update_window_dims",
-                "inserted_window_dims",
-                "input_batching_dims",
-                "scatter_indices_batching_dims",
-            )
             self._join(table, visit.results[0])
-        window, collapsed, batch, of_indices = (op[name] for name in names)
+        window, collapsed, batch, of_indices = (op[name] for name in _INDEXING[op.opcode])
         pairs = zip(_others(table, [*collapsed, *batch]), window)
         taken_whole = [(d, k) for d, k in pairs if table.shape.dims[d] == rows.shape.dims[k]]
         self._join(table, rows, taken_whole)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from explorer.answers.findings.context import ModuleIndex
 from explorer.hlo.ir import Instruction
 from explorer.hlo.queries import branches
+from explorer.hlo.shapes import ArrayShape
 
 RENAMING = ("bitcast", "reshape")
 
@@ -60,3 +61,11 @@ def is_unchanged(loop: Instruction, path: tuple[int, ...], index: ModuleIndex) -
     while spot.op.opcode in ("tuple", "get-tuple-element") and (earlier := handed_from(spot, index)):
         spot = earlier[0]
     return spot == Spot(body.parameters[0], path)
+
+
+def changes_layout(op: Instruction) -> bool:
+    """Whether it is a copy that puts the dimensions in another order."""
+    if op.opcode != "copy" or not isinstance(op.shape, ArrayShape):
+        return False
+    new, old = op.shape.layout, op.operands[0].array.layout
+    return bool(new and old and new.minor_to_major != old.minor_to_major)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from explorer.answers.findings.claim import Claim, Work
 from explorer.answers.findings.context import RuleContext
-from explorer.answers.findings.flow import Spot, handed_from, is_unchanged, maker
+from explorer.answers.findings.flow import Spot, changes_layout, handed_from, is_unchanged, maker
 from explorer.base import units
 from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
@@ -132,7 +132,7 @@ class _Way:
         context = self._context
         for spot in (*self._with("copy", "select", "concatenate"), *self._put_back):
             moved = 2 * context.bytes(updated(spot.op)[0][1] if spot in self._put_back else spot.op)
-            if not _changes_layout(spot.op):
+            if not changes_layout(spot.op):
                 yield spot.kernel, min(1, moved / (context.number(self._last.cost(spot.kernel).bytes) or moved))
         once = self._last.frequency(self._loop)
         holders = dict.fromkeys([self._loop, *(spot.kernel for spot in self._spots)] if self._spots else ())
@@ -224,7 +224,3 @@ class _Way:
             return [user]
         inside = (parameter for parameter, x in zip(user.called[0].parameters, user.operands) if x is array)
         return [read for parameter in inside for read in self._last.users(parameter)]
-
-
-def _changes_layout(op: Instruction) -> bool:
-    return op.opcode == "copy" and isinstance(op.shape, ArrayShape) and op.shape.layout != op.operands[0].array.layout
