@@ -13,8 +13,8 @@ from typing import NamedTuple, NotRequired, TypedDict
 import graphviz
 import numpy as np
 
+from explorer.answers.communication.axes import along, axes_in
 from explorer.answers.communication.sending import Sending
-from explorer.answers.communication.totals import along
 from explorer.answers.facts import facts_of, scope_of
 from explorer.answers.unfused import ranked_edges
 from explorer.base.results import Result, optional
@@ -25,7 +25,6 @@ from explorer.hlo.ops import OPS, OTHER_NAMES
 from explorer.hlo.queries import branches
 from explorer.hlo.shapes import ArrayShape
 from explorer.record.extent import device_count, extent_of
-from explorer.record.partitioning import mesh_of
 from explorer.record.python.user_lines import Lines, user_lines
 from explorer.record.stage import Stage
 from explorer.view.lineages import LineageInfo
@@ -164,13 +163,11 @@ def _collectives(request: Request, module: Module) -> dict[int, str]:
     record = request.record
     if not extent_of(record).devices:
         return {}
-    sending = request.exploration.derived(Sending)
+    sending, axes = request.exploration.derived(Sending), axes_in(record)
     found = sending.exchanges if module is sending.module else exchanges(module, device_count(record))
-    mesh = mesh_of(record)
     return {
-        request.number(op.lineage): words
+        request.number(op.lineage): along(axes(each), each.group_size)
         for each in found
-        for words in [along(mesh.axes_of(each.groups) if mesh and each.groups else None, each.group_size)]
         for op in (each.op, *each.steps)
     }
 

@@ -9,7 +9,7 @@ from explorer.answers.sharding_picture import devices_in_words
 
 def drawn(shape, sharding):
     found = explorer.explore(
-        f"x = f32[{shape}] parameter(0), sharding={{{sharding}}}", compiler="explorer", target="cpu"
+        f"x = f32[{shape}] parameter(0), sharding={{{sharding}}}\ny = negate(x)", compiler="explorer", target="cpu"
     ).sharding("x")
     titles, rows = found.picture()
     assert "Which devices hold which part" in repr(found) and rows[0][1] in found._repr_html_()

@@ -16,6 +16,7 @@ from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.hlo.collectives import Exchange
 
+ON_ESTIMATES = "Times with ~ are estimated"
 LINK_SPEED = 90e9
 """Bytes a second: both directions of a ring of TPU v5e, whose links carry 45 GB/s each way."""
 
@@ -48,7 +49,7 @@ def listed(exploration: Exploration, link_speed: float | None = None) -> Collect
     notes = [f"Only what is written is listed: {sending.why_incomplete}."] * bool(sending.why_incomplete)
     notes += [f"Times were {where}, and include waiting for the other devices."] * bool(times)
     if len(times) < len(rows):
-        notes.append(f"Times with ~ are estimated: the bytes at {units.bandwidth(speed)}, with no latency.")
+        notes.append(f"{ON_ESTIMATES}: the bytes at {units.bandwidth(speed)}, with no latency.")
     found.notes = [*notes, *_on_accelerators(sending, described)]
     return found.or_else("None is written." if sending.why_incomplete else "The program has no collectives.")
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from explorer.answers.communication.arrays import ArrayFlow, Contents
+from explorer.answers.communication.axes import axes_in
 from explorer.answers.communication.causes import SUMS, Need, Needs
 from explorer.answers.communication.results import CollectiveCause, CollectivePart
 from explorer.answers.communication.sending import Sending
@@ -23,7 +24,7 @@ from explorer.hlo.metadata import op_name
 from explorer.hlo.name_stack import position, uncombined
 from explorer.hlo.reordering import collective_opcode
 from explorer.hlo.shapes import ArrayShape, TupleShape
-from explorer.record.partitioning import mesh_of, meshes_of, partitioning_of
+from explorer.record.partitioning import mesh_of, partitioning_of
 from explorer.record.python.user_lines import user_lines
 
 _JAX_COLLECTIVE = re.compile(
@@ -68,17 +69,8 @@ class Explainer:
     def __init__(self, sending: Sending) -> None:
         self._sending, self._record = sending, sending.record
         self._lines, self._flow = user_lines(self._record), ArrayFlow(sending.module, self._record.module)
-        self._axes: dict[int, list[str] | None] = {}
+        self.axes = axes_in(self._record)
         self.is_for_cpu = sending.is_compiled and Target.recorded(self._record.targets[0]).on_cpu
-
-    def axes(self, exchange: Exchange) -> list[str] | None:
-        if (groups := exchange.groups) is None:
-            return None
-        if id(groups) not in self._axes:
-            meshes, is_pairs = meshes_of(self._record), exchange.kind in ("collective-permute", "send")
-            found = (mesh.axes_crossed(groups) if is_pairs else mesh.axes_of(groups) for mesh in meshes)
-            self._axes[id(groups)] = next((axes for axes in found if axes is not None), None)
-        return self._axes[id(groups)]
 
     def parts(self, exchange: Exchange) -> Iterator[Explained]:
         arrays = _arrays(exchange)

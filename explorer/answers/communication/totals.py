@@ -15,13 +15,6 @@ class SentBy(NamedTuple):
     is_partial: bool  # it lacks a collective whose bytes in a run are not known
 
 
-def along(axes: Sequence[str] | None, group_size: int | None) -> str:
-    """Several axes stand together, since a ring goes through them all."""
-    if axes:
-        return ", ".join(axes)
-    return f"groups of {group_size:,}" if group_size else "unknown groups"
-
-
 def sent_by(rows: Sequence[Collective], name_of: Callable[[Collective], str]) -> list[SentBy]:
     """The most first."""
     groups = defaultdict[str, list[int | None]](list)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from explorer.answers.communication.listing import exchanges_of, listed
+from explorer.answers.communication.axes import along
+from explorer.answers.communication.listing import ON_ESTIMATES, exchanges_of, listed
 from explorer.answers.communication.results import Collective
-from explorer.answers.communication.totals import SentBy, along, sent_by
+from explorer.answers.communication.totals import SentBy, sent_by
 from explorer.hlo.collectives import Exchange
 from explorer.record.extent import device_count, extent_of
 from explorer.record.partitioning import mesh_of
@@ -33,8 +34,8 @@ class ShownCollective(TypedDict):
     isEstimated: bool
     exposed: float | None
     notes: list[str]
-    ops: list[int]  # its own lineage, and then those of the ops that hold it or wait for it
-    neededBy: int | None  # the lineage of the input's op
+    ops: list[int]  # the lineage of the op that has its name, then of those that wait for it or that it holds
+    neededBy: list[int]  # the lineages of the input's ops, first the one that `why` is of
 
 
 class ShownCommunication(TypedDict):
@@ -55,7 +56,7 @@ def _communication(request: Request) -> ShownCommunication:
     inputs = {op.name: op for op in record.module.instructions} if any(row.cause for row in found) else {}
 
     def shown(row: Collective, exchange: Exchange) -> ShownCollective:
-        needed_by = inputs.get(row.cause.op) if row.cause else None
+        needed_by = dict.fromkeys(each.cause.op for each in (row, *row.parts) if each.cause)
         return {
             "name": row.name,
             "kind": row.kind,
@@ -73,8 +74,8 @@ def _communication(request: Request) -> ShownCommunication:
             "isEstimated": row.is_estimated,
             "exposed": row.exposed,
             "notes": row.notes,
-            "ops": [request.number(op.lineage) for op in dict.fromkeys([exchange.op, *exchange.steps])],
-            "neededBy": request.number(needed_by.lineage) if needed_by else None,
+            "ops": [request.number(op.lineage) for op in dict.fromkeys([*exchange.steps, exchange.op])],
+            "neededBy": [request.number(inputs[name].lineage) for name in needed_by if name in inputs],
         }
 
     return {
@@ -86,7 +87,7 @@ def _communication(request: Request) -> ShownCommunication:
         "byAxis": sent_by(found, lambda row: along(row.axes, row.group_size)),
         "byKind": sent_by(found, lambda row: row.kind),
         "linkSpeed": found.link_speed,
-        "notes": [note for note in found.notes if "link speed" not in note],  # the tab has a control for that
+        "notes": [note for note in found.notes if not note.startswith(ON_ESTIMATES)],  # the viewer has its own speed
         "lines": line_ops(request, (row.source for row in found if row.source)),
     }
 

@@ -1424,7 +1424,7 @@ export interface ShownCollective {
   exposed: number | null;
   notes: string[];
   ops: number[];
-  neededBy: number | null;
+  neededBy: number[];
 }
 
 /** explorer/view/tabs/communication.py */

@@ -11,19 +11,19 @@ type Column = [head: string, meaning: string, cell: (row: ShownCollective) => Ch
 /** A selected collective comes from the op that needed it, and must not light that op's other collectives. */
 export function isLit({ selection }: Session, { ops, neededBy, source }: ShownCollective): boolean {
   if (!selection) return false;
-  return ops.some((id) => selection.has(id)) || selection.descendants.has(neededBy ?? -1) || selection.name === source;
+  const isNeeded = neededBy.some((id) => selection.descendants.has(id));
+  return isNeeded || ops.some((id) => selection.has(id)) || selection.name === source;
 }
 
 function unknown({ notes }: ShownCollective): HTMLElement {
-  return h("span", { class: "muted", title: ["Not known", ...notes].join(": ") }, "–");
+  return h("span", { class: "muted", title: ["Not known", ...notes].join(". ") }, "–");
 }
 
 function subject(session: Session, row: ShownCollective): HTMLElement {
   const { name, kind, ops, inserted, sends, why, neededBy, notes } = row;
   const who = inserted ? "The partitioner put it in" : "The program asks for it";
-  const details = [why, ...notes.map((note) => note.replace(/^./, (c) => c.toUpperCase()).replace(/\.?$/, "."))];
-  const words = details.filter(Boolean).join(" ");
-  const cause = neededBy !== null && session.lineages.get(neededBy).name;
+  const words = [why, ...notes].filter(Boolean).join(" ");
+  const cause = why && neededBy.length > 0 && session.lineages.get(neededBy[0]).name;
   return h(
     "div",
     {},
@@ -45,7 +45,11 @@ function subject(session: Session, row: ShownCollective): HTMLElement {
         "div",
         { class: "why muted", title: words },
         cause &&
-          h("button", { class: "link", title: "The op that needed it", click: () => session.select(neededBy) }, cause),
+          h(
+            "button",
+            { class: "link", title: "The op that needed it", click: () => session.select(neededBy[0]) },
+            cause,
+          ),
         cause && ": ",
         words,
       ),
