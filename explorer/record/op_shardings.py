@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
@@ -86,7 +86,7 @@ class OpShardings:
             return own
         if not self._before:
             return own or _NO_PROPAGATION
-        found = [self._propagated(each) for each in self._counterparts(op) if _is_same_op(op, each)]
+        found = [self._propagated(each) for each in _counterparts(op, self._by_origin) if _is_same_op(op, each)]
         return self._agreed(found) or self._handed_on(op, module) or own or _NOT_FOUND
 
     def _handed_on(self, op: Instruction, module: Module) -> Found | None:
@@ -118,24 +118,16 @@ class OpShardings:
 
     @cached_property
     def _by_origin(self) -> dict[str, list[Instruction]]:
-        found = defaultdict(list)
-        for op in self._before.instructions if self._before else ():
-            for name in op.lineage.origins:
-                found[name].append(op)
-        return found
+        """The ops before the partitioner, by the names of the input's ops that they came from."""
+        ops = self._before.instructions if self._before else ()
+        return _distinct((name, op) for op in ops for name in op.lineage.origins)
 
     @cached_property
-    def _twins(self) -> dict[str, list[Instruction]]:
-        """By their metadata, one op for each opcode, shape and sharding."""
-        found: dict[str, dict[Hashable, Instruction]] = defaultdict(dict)
-        for op in self._before.instructions if self._before else ():
-            if op.metadata:
-                found[op.metadata].setdefault((_kind(op), op.shape, op["sharding"]), op)
-        return {metadata: list(ops.values()) for metadata, ops in found.items()}
-
-    def _counterparts(self, op: Instruction) -> list[Instruction]:
-        """The ops before the partitioner that came from the same ops of the input."""
-        return [each for name in op.lineage.origins for each in self._by_origin.get(name, ())]
+    def _with_twins(self) -> dict[str, list[Instruction]]:
+        """And those that share their metadata, as a model's layers do. Later links may confuse them."""
+        ops = self._before.instructions if self._before else ()
+        twins = _distinct((op.metadata, op) for op in ops if op.metadata)
+        return _distinct((name, x) for op in ops for name in op.lineage.origins for x in twins.get(op.metadata, [op]))
 
     def _propagated(self, op: Instruction) -> tuple[Placed, ...]:
         """The partitioner replicates what has no sharding."""
@@ -169,9 +161,7 @@ class OpShardings:
         if not self._before:
             return _NO_PROPAGATION
         parts, maker = self._parts(module), _maker(op)
-        # The links may confuse ops that share their metadata, as a model's layers do, so all of those have a say.
-        twins = (each for known in self._counterparts(maker) for each in self._twins.get(known.metadata, [known]))
-        alike = [self._propagated(each) for each in twins if _could_end(maker, each)]
+        alike = [self._propagated(each) for each in _counterparts(maker, self._with_twins) if _could_end(maker, each)]
         found = [each for each in alike if [x.local for x in each] == arrays]
         if maker in parts.unfinished and not (found and all(x.sharding.is_manual for each in found for x in each)):
             return _UNFINISHED
@@ -209,6 +199,22 @@ class _PartitionedModule:
                 yield each
 
 
+def _distinct(pairs: Iterable[tuple[str, Instruction]]) -> dict[str, list[Instruction]]:
+    """For each key, one op for each kind, shape and sharding."""
+    found: dict[str, dict[Hashable, Instruction]] = defaultdict(dict)
+    for key, op in pairs:
+        found[key].setdefault((_kind(op), _primitive(op), op.shape, op["sharding"]), op)
+    return {key: list(ops.values()) for key, ops in found.items()}
+
+
+def _counterparts(op: Instruction, by_origin: Mapping[str, Sequence[Instruction]]) -> list[Instruction]:
+    return [each for name in sorted(op.lineage.origins) for each in by_origin.get(name, ())]
+
+
+def _primitive(op: Instruction) -> str:
+    return op_name(op).rpartition("/")[2]
+
+
 def _calls_by_callee(module: Module) -> dict[Computation, list[Instruction]]:
     found = defaultdict(list)
     for op in module.instructions:
@@ -239,7 +245,7 @@ def _maker(op: Instruction) -> Instruction:
 
 def _could_end(op: Instruction, whole: Instruction) -> bool:
     """Whether it can be the last of the ops that the partitioner made of `whole`."""
-    if op_name(op).rpartition("/")[2] != op_name(whole).rpartition("/")[2] or op.opcode == "parameter":
+    if _primitive(op) != _primitive(whole) or op.opcode == "parameter":
         return False
     kind, was = _kind(op), _kind(whole)
     is_library_call = op.opcode == "custom-call" and was in ("dot", "convolution")

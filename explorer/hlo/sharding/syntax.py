@@ -67,7 +67,7 @@ def _value(attributes: str, key: str) -> str:
 def _read(text: str, read: Callable[[_Reader], _T], otherwise: _T) -> _T:
     try:
         return read(_Reader(text)) if text else otherwise
-    except (ValueError, LookupError):
+    except (ValueError, LookupError, RecursionError):
         return otherwise
 
 
