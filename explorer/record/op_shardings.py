@@ -233,6 +233,10 @@ def _kind(op: Instruction) -> str:
 
 
 def _is_same_op(op: Instruction, other: Instruction) -> bool:
+    """A dot that took in the transpose after it has the value and the metadata of that."""
+    if other.opcode == "dot" or (op.opcode, other.opcode) == ("divide", "multiply"):
+        is_same = op.opcode in ("dot", "transpose", "divide") and _primitive(op) == _primitive(other)
+        return is_same and op.shape == other.shape
     return _kind(op) == _kind(other) and op.shape == other.shape
 
 

@@ -89,3 +89,22 @@ def test_it_says_what_jax_says(partitioner):
     command = [sys.executable, Path(__file__).with_name("sharding_against_jax.py"), partitioner]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+FOLDED = {  # as XLA simplifies for a GPU, before it partitions
+    "before_optimizations": """
+        d = f32[8,8] dot(x, w), lhs_contracting_dims={0}, rhs_contracting_dims={0}, metadata={op_name="dot_general"}
+        ROOT t = f32[8,8] transpose(d), dimensions={1,0}, metadata={op_name="transpose"}""",
+    "0001.spmd.after_shardy-xla.before_spmd-partitioning": """
+        ROOT e = f32[8,8] dot(w, x), lhs_contracting_dims={0}, rhs_contracting_dims={0},
+            sharding={devices=[2,1]<=[2]}, metadata={op_name="transpose"}""",
+    "0002.spmd.after_spmd-partitioning.before_pipeline-end": "ROOT f = f32[8,8] add(w, x)",
+}
+
+
+def test_a_dot_that_took_in_a_transpose_has_the_sharding_of_that(tmp_path):
+    head = "HloModule m, num_partitions=2\nENTRY main {\n x = f32[8,8] parameter(0)\n w = f32[8,8] parameter(1)\n"
+    for name, ops in FOLDED.items():
+        (tmp_path / f"module_0001.m.{name}.txt").write_text(f"{head}{ops}\n}}\n")
+    trace = explorer.explore(tmp_path)
+    assert (trace.sharding("t").spec, trace.sharding("d").spec) == ("2×1 tiles", None)
