@@ -9,7 +9,6 @@ from typing import NamedTuple
 from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.value_flow import REARRANGING, FlowValue, flow_of
-from explorer.hlo.costs.arithmetic import is_elementwise
 
 _MOST_FOLLOWED = 100  # values from one start, so that the work stays linear
 _LEAST_GAIN = 4  # in operations, of another order of two products
@@ -21,7 +20,7 @@ class Followed(NamedTuple):
 
 
 def follow(start: FlowValue, goes_on: Callable[[FlowValue], bool]) -> Followed | None:
-    """Through rearrangements, and the elementwise ops that `goes_on` accepts. None if it comes to a result."""
+    """Through rearrangements, and the ops that `goes_on` accepts. None if it comes to a result."""
     made, readers = [start], list[FlowValue]()
     seen = {start}
     for value in made:
@@ -30,7 +29,7 @@ def follow(start: FlowValue, goes_on: Callable[[FlowValue], bool]) -> Followed |
         for user in value.users:
             if user not in seen:
                 seen.add(user)
-                is_made = user.opcode in REARRANGING or (is_elementwise(user.op) and goes_on(user))
+                is_made = user.opcode in REARRANGING or goes_on(user)
                 (made if is_made else readers).append(user)
     return Followed(made, readers) if readers else None
 
@@ -45,8 +44,12 @@ def is_index(value: FlowValue) -> bool:
     return value.opcode == "iota"
 
 
+def compares_indices(value: FlowValue) -> bool:
+    return value.opcode == "compare" and all(map(is_index, value.operands))
+
+
 def is_diagonal_mask(value: FlowValue) -> bool:
-    return value.opcode == "compare" and value.op["direction"] == "EQ" and all(map(is_index, value.operands))
+    return compares_indices(value) and value.op["direction"] == "EQ"
 
 
 def depth_of(product: FlowValue) -> int:
@@ -74,6 +77,7 @@ def regrouping(context: RuleContext, product: FlowValue) -> tuple[Claim, Followe
     if not all(others) or after * _LEAST_GAIN > before:
         return None
     flow, moved = flow_of(context), sum(x.bytes for x in product.operands) * len(found.readers)
+    once = context.time.estimate(bytes=moved, products=2 * after)
     claim = Claim(
         source=flow.line(product),
         summary=f"The product {product.shape} is made only to be multiplied by {others[0][0].shape}, "
@@ -81,9 +85,7 @@ def regrouping(context: RuleContext, product: FlowValue) -> tuple[Claim, Followe
         remedy="Multiply in the other order, as in `a @ (b @ v)`, or give all factors to one `jnp.einsum`.",
         evidence=[each.op for each in (product, *found.readers)],
         faster=dict.fromkeys(flow.compiled([*found.made, *found.readers]), 1.0),
-        instead=product.around.runs
-        * context.time.estimate(bytes=moved, products=2 * after)
-        / context.record.partitions,
+        instead=product.around.runs * once / context.record.partitions,
     )
     return claim, found
 

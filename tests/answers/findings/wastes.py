@@ -83,12 +83,12 @@ def jitted_helper_in_nested_loops():
 
     def wasteful(a, b):
         x = b
-        for _ in range(20):
-            for _ in range(15):
+        for _ in range(5):
+            for _ in range(8):
                 x = relax(x, a, b)  # here
         return x
 
-    return wasteful, lambda a, b: lax.fori_loop(0, 300, lambda _, x: relax(x, a, b), b), floats(16, 16), floats(16)
+    return wasteful, lambda a, b: lax.fori_loop(0, 40, lambda _, x: relax(x, a, b), b), floats(16, 16), floats(16)
 
 
 @waste("unrolled")
@@ -127,7 +127,7 @@ def update_of_many_leaves():
     def update(weights, slopes):
         return jax.tree.map(lambda w, g: w - 0.1 * g / (jnp.abs(g) + 1e-8), weights, slopes)
 
-    return update, list(floats(150, 8)), list(floats(150, 8))
+    return update, list(floats(40, 8)), list(floats(40, 8))
 
 
 def mlp(x, w):
@@ -253,14 +253,34 @@ def scaled_identity():
 
 @waste("large-temporary")
 def gradient_of_pairwise_distances():
-    def wasteful(x, y):
-        differences = x[:, None] - y[None]  # here
-        return jnp.exp(-(differences**2).sum(-1))
+    def wasteful(scales, x):
+        differences = x[:, None] - x[None]  # here
+        return jnp.exp(-((differences * scales) ** 2).sum(-1))
 
-    def mended(x, y):
-        return jnp.exp(2 * x @ y.T - (x**2).sum(1)[:, None] - (y**2).sum(1))
+    def mended(scales, x):
+        lengths = ((x := x * scales) ** 2).sum(1)
+        return jnp.exp(2 * x @ x.T - lengths[:, None] - lengths)
 
-    return gradient(wasteful), gradient(mended), floats(256, 64), floats(384, 64)
+    return gradient(wasteful), gradient(mended), floats(6), floats(512, 6)
+
+
+@waste("large-temporary")
+def one_hot_cross_entropy():
+    def wasteful(logits, labels):
+        return -(jax.nn.one_hot(labels, 4096) * jax.nn.log_softmax(logits)).sum(-1)  # here
+
+    def mended(logits, labels):
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], -1)[:, 0]
+
+    return wasteful, mended, floats(512, 4096), ids(4096, 512)
+
+
+@waste("large-temporary")
+def triangle_for_a_running_sum():
+    def wasteful(x):
+        return jnp.tril(jnp.ones((len(x), len(x)))) @ x  # here
+
+    return wasteful, lambda x: jnp.cumsum(x, axis=0), floats(2048, 16)
 
 
 @waste("large-temporary")
@@ -400,7 +420,7 @@ def ignore(*values):
 def print_in_a_fori_loop():
     def wasteful(x):
         def step(i, x):
-            jax.debug.print("", ordered=True)  # here
+            jax.debug.print("step {}", i, ordered=True)  # here
             return jnp.cos(x)
 
         return lax.fori_loop(0, 50, step, x)
@@ -435,7 +455,7 @@ def debug_callback_under_vmap():
         jax.debug.callback(ignore, x)  # here
         return jnp.sin(x)
 
-    return jax.vmap(checked), checked, floats(16, 8)
+    return jax.vmap(checked), checked, floats(8, 8)
 
 
 @sound("host-call")

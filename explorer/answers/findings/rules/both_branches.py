@@ -43,18 +43,16 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
         if not costly and sum(is_elementwise(value.op) for value in parts) < _LEAST_OPS:
             continue
         parts |= _in_loops(flow, parts)
-        what = (
-            "both branches of a `cond`" if branches[number] == 2 else f"all {branches[number]} branches of a `switch`"
-        )
+        count = branches[number]
+        what = "both branches of a `cond`" if count == 2 else f"all {count} branches of a `switch`"
+        selects = [select for select, choice in choices.items() if choice.number is number]
         yield Claim(
             source=flow.line(number),
             summary=f"Under `vmap`, each of {number.size:,} examples computes {what}; the saving depends on the data, "
             "and is given for branches that are taken equally often.",
             remedy="If all examples take one branch, pass the condition unbatched (`in_axes=None`). Otherwise use "
             "`lax.map` instead of `vmap`, which keeps the branches, or group the examples by branch.",
-            evidence=[
-                value.op for value in (*costly, *(x for x, choice in choices.items() if choice.number is number))
-            ],
+            evidence=[value.op for value in (*costly, *selects)],
             faster={op: part for value, part in parts.items() for op in flow.compiled([value])},
             instead=context.time.estimate(launches=number.size * number.around.runs * _LAUNCHES_A_STEP),
         )
@@ -90,7 +88,9 @@ def _needs(flow: ValueFlow, choices: Mapping[FlowValue, _Choice]) -> dict[FlowVa
     """Going back from the results, of the values that only some branches need."""
     found: dict[FlowValue, _Needs] = {}
     for value in reversed(flow.values) if choices else ():
-        own = found[value] = {} if value.escapes else found.get(value, {})
+        if value not in found and not value.escapes:  # nothing reads it
+            continue
+        own = found[value] = {} if value.escapes else found[value]
         for place, operand in enumerate(value.operands):
             needs = own
             if place and (choice := choices.get(value)):

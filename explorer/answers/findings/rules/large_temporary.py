@@ -11,6 +11,7 @@ from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.matrices import (
     Followed,
+    compares_indices,
     depth_of,
     follow,
     is_diagonal_mask,
@@ -26,9 +27,9 @@ from explorer.record.memory import LiveBuffer
 
 _LEAST_ELEMENTS = 2**17
 _LEAST_REPEATS, _LEAST_GROWTH, _LEAST_GROWTH_OF_SCORES = 4, 8, 16
-_LEAST_FEATURES = 8  # for which a product is the faster way to distances
+_LEAST_FEATURES = 4  # for which a product is the faster way to distances
 _MOST_BYTES_OF_A_BLOCK = 2**26  # in a loop, a smaller array is taken to be a block of the work already
-_LINEAR = ("convert", "multiply", "divide", "select")
+_LINEAR = ("convert", "multiply", "divide", "select", "add", "subtract", "negate")
 _IN_BLOCKS = (
     "Go over blocks of {0} with `lax.map(f, {0}, batch_size=...)`, and under `grad` wrap `f` in `jax.checkpoint`."
 )
@@ -55,10 +56,11 @@ def large_temporary(context: RuleContext) -> Iterator[Claim]:
         if is_large_product and (regrouped := regrouping(context, start)):
             if stored := _stored(context, regrouped[1]):
                 yield replace(regrouped[0], smaller={buffer: buffer.bytes for buffer in stored})
-        elif advice := _scores(start) if is_large_product else _advice(start):
-            if flow.expression(start.op) not in of_conds and (claim := _claim(context, start, advice)):
-                told.update(advice.followed.made)
-                yield claim
+            continue
+        advice = _scores(start) if is_large_product else _advice(start)
+        if advice and flow.expression(start.op) not in of_conds and (claim := _claim(context, start, advice)):
+            told.update(advice.followed.made)
+            yield claim
 
 
 def _claim(context: RuleContext, start: FlowValue, advice: _Advice) -> Claim | None:
@@ -71,7 +73,7 @@ def _claim(context: RuleContext, start: FlowValue, advice: _Advice) -> Claim | N
     once = context.time.estimate(bytes=advice.bytes_instead, products=advice.products_instead)
     return Claim(
         source=flow.line(start),
-        summary=f"{advice.what} is stored as {largest.shape.partition('{')[0]}, which takes {units.size(largest.bytes)}.",
+        summary=f"{advice.what} is stored as {largest.shape}, which takes {units.size(largest.bytes)}.",
         remedy=advice.remedy,
         evidence=[value.op for value in (start, made[-1], *readers)],
         faster=dict.fromkeys(flow.compiled(advice.replaced), 1.0),
@@ -90,14 +92,21 @@ def _has_grown(value: FlowValue, times: int) -> bool:
 
 
 def _data_in(value: FlowValue) -> int:
-    return max(value.source.dims, default=1) if value.source.opcode == "iota" else value.source.size
+    """How many elements it is made from, if it repeats them."""
+    source = value.source
+    if is_index(source):
+        return max(source.dims, default=1)
+    is_of_repeats = is_elementwise(source.op) and all(x.source.size == 1 for x in source.operands)
+    return 1 if is_of_repeats else source.size
 
 
 def _advice(start: FlowValue) -> _Advice | None:
     if start.opcode == "broadcast":
         return _repeats(start)
-    if is_diagonal_mask(start):
-        return _diagonal(start)
+    if compares_indices(start):
+        return _of_indices(start)
+    if start.opcode == "gather" and (table := start.operands[0].source).opcode == "convert":
+        return _one_hot(start, table.dims[-1]) if is_diagonal_mask(table.operands[0]) else None
     if len(start.operands) != 2 or not is_elementwise(start.op) or not _has_grown(start, _LEAST_GROWTH):
         return None
     if start.opcode == "compare" and start.op["direction"] == "EQ":
@@ -107,55 +116,66 @@ def _advice(start: FlowValue) -> _Advice | None:
     return _pairs(start) if all(_data_in(operand) > 1 for operand in start.operands) else None
 
 
-def _traffic(followed: Followed, most: float = math.inf) -> float:
-    """Of the readers, if they read all but the array, and of each operand at most so many times their own size."""
-    made, moved = set(followed.made), 0.0
-    for reader in followed.readers:
-        moved += reader.bytes + sum(min(x.bytes, most * reader.bytes) for x in reader.operands if x not in made)
-    return moved
+def _traffic(followed: Followed) -> float:
+    """Of the readers, were it not for the array."""
+    made = set(followed.made)
+    return sum(x.bytes for reader in followed.readers for x in (reader, *reader.operands) if x not in made)
 
 
 def _one_hot(start: FlowValue, classes: int) -> _Advice | None:
-    if not (found := follow(start, lambda value: value.opcode in (*_LINEAR, "add", "negate"))):
+    what, found = "A one-hot array", follow(start, lambda value: _is_linear(value, start))
+    if not found:
         return None
-    what, reader = "A one-hot array", found.readers[0]
-    if all(map(is_matmul, found.readers)) and _is_all_from(found.made):
+    made, readers = found
+    if all(map(is_matmul, readers)):
         remedy = "Index instead of multiplying: `table[ids]`, or `jnp.take(table, ids, axis)`."
-        if all(depth_of(each) != classes for each in found.readers):
+        if all(depth_of(each) != classes for each in readers):
             remedy = "Add up by index instead: `jax.ops.segment_sum(x, ids, n)`, or `out.at[ids].add(x)`."
-        return _Advice(what, remedy, found, [*found.made, *found.readers], 2 * _traffic(found))
-    if reader.opcode == "reduce" and len(found.readers) == 1 and _is_all_from(found.made):
+        return _Advice(what, remedy, found, [*made, *readers], 2 * _traffic(found))
+    if all(map(_is_sum, readers)):
         remedy = "Add up by index instead: `jnp.bincount(ids, weights, length=n)`."
-        return _Advice(what, remedy, found, [*found.made, reader], 16 * start.size / classes)
-    found = follow(start, lambda value: _is_all_from([start, value], _LINEAR) or value.opcode == "convert")
-    if found and any(each.opcode in ("multiply", "select") for each in found.readers):
-        remedy = (
-            "Pick the elements instead: `jnp.take_along_axis(x, ids[..., None], -1)`, as "
-            "`optax.softmax_cross_entropy_with_integer_labels` does."
-        )
-        return _Advice(what, remedy, found, found.made)
-    return None
+        return _Advice(what, remedy, found, [*made, *readers], 16 * start.size / classes)
+    picks = [each for each in readers if each.opcode in ("multiply", "select") and not each.escapes]
+    if not (picks := [each for each in picks if each.users and all(map(_is_sum, each.users))]):
+        return None
+    remedy = (
+        "Pick the elements instead: `jnp.take_along_axis(x, ids[..., None], -1)`, as "
+        "`optax.softmax_cross_entropy_with_integer_labels` does."
+    )
+    forward = [value for value in (*made, *picks) if "transpose(" not in value.name]  # a gradient is as large anyway
+    return _Advice("A product with a one-hot array", remedy, Followed(forward, picks), forward) if forward else None
 
 
-def _is_all_from(made: Sequence[FlowValue], opcodes: Sequence[str] = ()) -> bool:
+def _is_sum(value: FlowValue) -> bool:
+    return value.opcode == "reduce" and value.op.called[0].root.opcode == "add"
+
+
+def _is_linear(value: FlowValue, start: FlowValue) -> bool:
+    """Whether it scales or shifts the one large array that it reads."""
+    large = [x for x in value.operands if _data_in(x) * _LEAST_GROWTH > start.size]
+    return value.opcode in _LINEAR and len(large) == 1
+
+
+def _is_all_from(made: Sequence[FlowValue]) -> bool:
     """Whether no other array of their size has a part in them."""
     inside = set(made)
     others = (x for value in made[1:] for x in value.operands if x not in inside)
-    is_allowed = not opcodes or all(value.opcode in opcodes for value in made[1:])
-    return is_allowed and all(_data_in(x) * _LEAST_GROWTH <= made[0].size for x in others)
+    return all(_data_in(x) * _LEAST_GROWTH <= made[0].size for x in others)
 
 
-def _diagonal(start: FlowValue) -> _Advice | None:
-    found = follow(start, lambda value: value.opcode in _LINEAR)
-    if not found or not _is_all_from(found.made):
+def _of_indices(start: FlowValue) -> _Advice | None:
+    """A diagonal or a triangle, as `jnp.diag`, `jnp.eye` and `jnp.tril` make them."""
+    if not (found := follow(start, lambda value: _is_linear(value, start))) or not all(map(is_matmul, found.readers)):
         return None
-    if all(map(is_matmul, found.readers)):
-        remedy = "Scale instead of multiplying: `v[:, None] * m` for `jnp.diag(v) @ m`, and `m * v` for the other side."
-        return _Advice("A diagonal matrix", remedy, found, [*found.made, *found.readers], _traffic(found))
-    if all(each.opcode == "gather" and each.size * 2 <= start.size for each in found.readers):
-        remedy = "Make only the rows that are taken, with `jax.nn.one_hot(ids, n)`, or index with `ids` directly."
-        return _Advice("A diagonal matrix", remedy, found, found.made)
-    return None
+    work, moved = [*found.made, *found.readers], _traffic(found)
+    if not is_diagonal_mask(start):
+        remedy = "Use a running sum: `jnp.cumsum(m, axis=0)` for `jnp.tril(jnp.ones((n, n))) @ m`."
+        return _Advice("A triangle of ones", remedy, found, work, 8 * moved)
+    if any(value.opcode in ("add", "subtract") for value in found.made):
+        remedy = "Apply each term by itself, as in `m - m.mean(0)` for `(jnp.eye(n) - 1 / n) @ m`."
+        return _Advice("A diagonal plus a constant", remedy, found, work, 2 * moved)
+    remedy = "Scale instead of multiplying: `v[:, None] * m` for `jnp.diag(v) @ m`, and `m * v` for the other side."
+    return _Advice("A diagonal matrix", remedy, found, work, moved)
 
 
 def _repeats(start: FlowValue) -> _Advice | None:
@@ -173,7 +193,7 @@ def _repeats(start: FlowValue) -> _Advice | None:
 
 def _pairs(start: FlowValue) -> _Advice | None:
     """An elementwise op of two broadcasts, such as `x[:, None] - y[None]`."""
-    found = follow(start, lambda value: True)
+    found = follow(start, lambda x: is_elementwise(x.op) or (is_matmul(x) and x.size * 3 > start.size))
     if not found or not all(each.opcode == "reduce" or is_matmul(each) for each in found.readers):
         return None
     made, readers = found
@@ -189,25 +209,24 @@ def _pairs(start: FlowValue) -> _Advice | None:
         )
         steps = sum(each.size for each in readers) * math.isqrt(max(side.size for side in sides))
         return _Advice("An outer product", remedy, found, work, moved, 4 * steps)
-    is_summed = all(each.opcode == "reduce" and each.op.called[0].root.opcode == "add" for each in readers)
+    is_summed = all(map(_is_sum, readers))
     if is_summed and start.opcode == "multiply" and not arithmetic:
         remedy = "Write the sum of products as one `jnp.einsum` or `@`."
         return _Advice("An outer product", remedy, found, work, moved, 2 * start.size * len(readers))
     is_squared = any(len(set(x.operands)) == 1 for x in arithmetic) and all(x.opcode == "multiply" for x in arithmetic)
-    if is_summed and is_squared and start.opcode == "subtract" and start.size >= _LEAST_FEATURES * readers[0].size:
+    has_features = all(_LEAST_FEATURES * each.size <= start.size for each in readers)
+    if is_summed and is_squared and has_features and start.opcode == "subtract":
         remedy = (
             "Expand the square: `(x**2).sum(1)[:, None] + (y**2).sum(1) - 2 * x @ y.T`. That loses digits for close "
             "points; `lax.map` over blocks of `x` loses none, and saves the memory alone."
         )
         return _Advice("The difference of each pair", remedy, found, work, 3 * moved, 2 * start.size * len(readers))
-    if not _is_all_from([*made, *(x for x in readers if x.size == start.size)]) and len(readers) == 1:
-        return None
-    return _Advice("A value for each pair", _IN_BLOCKS.format("rows"), found, kept=0.25)
+    return _Advice("A value for each pair", _IN_BLOCKS.format("rows"), found, kept=0.25) if _is_all_from(made) else None
 
 
 def _scores(product: FlowValue) -> _Advice | None:
     """Of attention. A hidden layer or a table of logits is no waste, however wide."""
-    found = follow(product, lambda value: True) if _has_grown(product, _LEAST_GROWTH_OF_SCORES) else None
+    found = follow(product, lambda x: is_elementwise(x.op)) if _has_grown(product, _LEAST_GROWTH_OF_SCORES) else None
     if not found or not any(value.opcode == "exponential" for value in found.made):
         return None
     reducers = {each.op.called[0].root.opcode for each in found.readers if each.opcode == "reduce"}

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.value_flow import FlowValue, ValueFlow, buffers_of, flow_of
-from explorer.base import units
 from explorer.base.dtypes import DType
 from explorer.hlo.argument_names import argument_name
 from explorer.hlo.layouts import is_scheduled
@@ -43,6 +42,8 @@ def promotion(context: RuleContext) -> Iterator[Claim]:
     for value, meeting in causes.items():
         effects[meeting].append(value)
     for meeting, values in effects.items():
+        if not flow.expression(meeting.op.op) and not (meeting.wide and _is_argument(meeting.wide)):
+            continue  # with no stacks, `astype` looks the same
         products = [value for value in values if value.is_product and _was_meant_narrow(value, causes, widened)]
         stays_wide = meeting.is_by_a_detail and any(_is_kept(value, meeting) for value in values)
         if products or stays_wide:
@@ -123,14 +124,13 @@ def _is_argument(value: FlowValue) -> bool:
 def _claim(context: RuleContext, meeting: _Meeting, values: Sequence[FlowValue]) -> Claim:
     flow, narrow, wide = flow_of(context), meeting.narrow.operands[0].dtype, meeting.narrow.dtype
     products = [value for value in values if value.is_product]
-    after = units.counted(len(products), "product") if products else "all"
-    effect = f"{after} from there on {'run' if len(products) > 1 else 'runs'} in {wide}"
+    effect = f"{'the products' if products else 'the arrays'} after it are in {wide} too"
     name = f"jnp.{narrow.numpy.name}"
     if meeting.wide is None:
-        summary = f"A {narrow} value is widened and never narrowed again, so {effect}."
+        summary = f"A value is widened from {narrow} to {wide} and never narrowed again, so {effect}."
         remedy = f"Where the wide part ends, add `.astype({name})`."
     else:
-        summary = f"{_in_words(flow, meeting.wide, meeting.op)} widens a {narrow} value, so {effect}."
+        summary = f"{_in_words(flow, meeting.wide, meeting.op)} widens a value from {narrow}, so {effect}."
         remedy = (
             f"Make that operand {narrow}, with `dtype={name}` or `.astype({name})`, or as a Python number. If this "
             "step needs the digits, narrow its result instead."

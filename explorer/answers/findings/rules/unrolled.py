@@ -12,12 +12,14 @@ from explorer.answers.findings.compile_time import SECONDS_AN_OP, kernel_seconds
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.value_flow import REARRANGING, FlowValue, ValueFlow, flow_of
 from explorer.hlo.metadata import Frame
+from explorer.hlo.python_callbacks import is_callback
 from explorer.record.python.source import has_source
 from explorer.record.python.traced_stacks import Stack
 from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Record
 
 _LEAST_REPEATS = 8
+_MANY_REPEATS = 32  # from here on it is told however quickly it compiles, since a larger body or length will not
 _MOST_LOOPS = 8
 _NO_WORK = ("parameter", "constant", "get-tuple-element")
 _MOVING = (*REARRANGING, "slice", "concatenate", "convert")
@@ -48,14 +50,15 @@ def unrolled(context: RuleContext) -> Iterator[Claim]:
             continue
         heaviest = max(work, key=lambda copies: (copies[0].is_product, copies[0].size, -len(copies)))
         is_chain = _longest_chain(flow, heaviest) >= _LEAST_REPEATS // 2
+        if is_callback(heaviest[0].op):  # `vmap` repeats it, and `host-call` says so
+            continue
         if not is_chain and (not source or _is_over_leaves(body, heaviest)):
             continue
         seconds = 0.0
         for copies in body:
             kernels = [of_kernels.get(op, 0) for op in flow.compiled(copies)]
-            seconds += (
-                (len({value.op for value in copies}) - 1) * SECONDS_AN_OP + sum(kernels) - max(kernels, default=0)
-            )
+            written = len({value.op for value in copies})  # a jitted helper's ops stand once for all its calls
+            seconds += (written - 1) * SECONDS_AN_OP + sum(kernels) - max(kernels, default=0)
         yield Claim(
             source=source,
             summary=f"One body is written out {'' if source else 'about '}{repeats:,} times, as a loop in Python does, "
@@ -63,6 +66,7 @@ def unrolled(context: RuleContext) -> Iterator[Claim]:
             remedy=_TO_SCAN if is_chain else _TO_MAP,
             evidence=[value.op for value in heaviest],
             compile_seconds=seconds * scale,
+            recurs=repeats >= _MANY_REPEATS,
             cause=repeats,
         )
 

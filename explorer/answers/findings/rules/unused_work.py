@@ -109,7 +109,7 @@ def _instead_of_sort(context: RuleContext, sort: FlowValue, depth: int, length: 
     keys, on_cpu = sort.operands[0].dtype, context.time.rates.is_cpu
     if "_shuffle" in sort.name:
         return 0.9, f"Draw with `lax.top_k(jax.random.uniform(key, (n,)), {depth})[1]`: other values, as evenly spread."
-    if len(sort.op.called[0].parameters) > 2 and "lexsort" in sort.name:
+    if "lexsort" in sort.name:
         return None
     if depth == 1:
         return 0.9, "Use `jnp.max` or `jnp.min`, or `jnp.argmax` or `jnp.argmin` for the place."
@@ -131,11 +131,11 @@ def _of_running_total(context: RuleContext, total: FlowValue) -> Iterator[Claim]
     else:
         axes = [d for d, w in enumerate(total.op["window"]) if w.size > 1 and w.size == total.dims[d]]
     readings = _readings(total) if len(axes) == 1 else []
-    if readings and all(each.axes == set(axes) and each.part * total.dims[axes[0]] < 1.5 for each in readings[:2]):
-        flow = flow_of(context)
+    if readings and all(each.axes == set(axes) and each.part * total.dims[axes[0]] < 1.5 for each in readings):
+        flow, part = flow_of(context), sum(each.part for each in readings)
         yield Claim(
             source=flow.line(total),
-            summary=f"Only {_in_words(sum(each.part for each in readings))} of the running total {total.shape} is read.",
+            summary=f"Only {_in_words(part)} of the running total {total.shape} is read.",
             remedy="Reduce instead, as with `jnp.sum(x, axis)` for the last element of `jnp.cumsum(x, axis)`.",
             evidence=[total.op, readings[0].reader.op],
             faster=dict.fromkeys(flow.compiled([total]), 1.0),

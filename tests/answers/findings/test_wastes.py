@@ -1,0 +1,82 @@
+"""Six kinds of waste are found on their line, and not in the mended program or in one that only looks like it."""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import explorer
+from tests.answers.findings.wastes import BF16, SOUND, WASTES, floats, mlp
+
+pytestmark = pytest.mark.filterwarnings("error::explorer.answers.findings.review.RuleFailed")
+
+COMPILERS = ["explorer", pytest.param("xla", marks=pytest.mark.slow)]
+FUSED_BY_OURS = {"repeated_keys", "one_hot_cross_entropy"}
+
+
+def of_kind(kind, trace):
+    return [finding for finding in trace.findings() if finding.kind == kind]
+
+
+def marked_line(make):
+    lines, first = inspect.getsourcelines(make)
+    return next(f"wastes.py:{first + n}" for n, line in enumerate(lines) if line.endswith("# here\n"))
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("name", WASTES)
+def test_a_waste_is_found_on_its_line_until_it_is_mended(name, compiler):
+    kind, make = WASTES[name]
+    with jax.enable_x64(name.endswith("x64")):
+        wasteful, mended, *arguments = make()
+        before, after = (explorer.explore(each, *arguments, compiler=compiler) for each in (wasteful, mended))
+    found = of_kind(kind, before)
+    is_stored = compiler == "xla" or name not in FUSED_BY_OURS
+    assert [finding.source for finding in found] == [marked_line(make)] * is_stored
+    assert of_kind(kind, after) == []
+    for saving in (finding.saving for finding in found if finding.saving.bytes):
+        assert before.memory().peak - after.memory().peak >= saving.bytes / 2
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("name", SOUND)
+def test_a_look_alike_is_not_found(name, compiler):
+    kind, make = SOUND[name]
+    assert of_kind(kind, explorer.explore(*make(), compiler=compiler)) == []
+
+
+@pytest.mark.parametrize("name", ["numpy_scalar", "diagonal_matrix", "switch_between_experts", "trace_of_a_product"])
+def test_the_text_of_xlas_last_module_is_enough(name):
+    kind, make = WASTES[name]
+    wasteful, _, *arguments = make()
+    [finding] = of_kind(kind, explorer.explore(jax.jit(wasteful).lower(*arguments).compile().as_text()))
+    assert finding.source == marked_line(make)
+
+
+def test_the_widening_of_xla_for_a_cpu_is_not_the_users():
+    def model(x, w, scale):
+        return mlp((x * scale).astype(x.dtype), w)
+
+    lowered = jax.jit(model).lower(floats(512, 512, dtype=BF16), floats(512, 512, dtype=BF16), floats(512))
+    assert of_kind("promotion", explorer.explore(lowered.compile().as_text())) == []
+
+
+def test_promotion_names_the_argument_and_claims_no_time_on_a_cpu():
+    arguments = floats(512, 512, dtype=BF16), floats(512, 512, dtype=BF16), floats(512)
+    trace = explorer.explore(lambda x, w, gain: mlp(x * gain, w), *arguments, compiler="explorer")
+    [finding] = of_kind("promotion", trace)
+    assert finding.summary.startswith("The f32 argument `gain` widens a value from bf16")
+    assert (finding.saving.seconds, finding.saving.bytes) == (None, None)
+
+
+def test_a_text_with_no_stacks_shows_its_repeats():
+    def steps(x, w):
+        for _ in range(50):
+            x = jnp.tanh(x @ w)
+        return x
+
+    text = jax.jit(steps).lower(np.ones((4, 8), "float32"), np.ones((8, 8), "float32")).as_text("hlo")
+    [finding] = of_kind("unrolled", explorer.explore(text))
+    assert finding.source is None and "about 49 times" in finding.summary  # the first step reads an argument
