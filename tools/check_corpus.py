@@ -4,19 +4,28 @@
 
 It takes .hlo files, folders of them, and .json lists of {"what": ..., "hlo": ...}. Every module must load, and its
 printed text must load to the same text. Wherever jaxlib parses the original, it must parse the printed text to the
-same module. With --sound, the verifier must find nothing either.
+same module. Each collective in the text must be listed once, with a group size and its bytes if its groups are written.
+With --sound, the verifier must find nothing either.
 """
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import explorer
+from explorer.hlo.collectives import exchanges
 from explorer.hlo.documents import find_modules
 from explorer.hlo.ir import Module
 from explorer.xla import jaxlib_api
+
+COLLECTIVE = re.compile(
+    r"^ *(?:ROOT )?\S+ = .*? (?:all-(?:gather|reduce)|reduce-scatter|(?:ragged-)?all-to-all"
+    r"|collective-(?:permute|broadcast|reduce))(?:-start)?\(",
+    re.MULTILINE,
+)
 
 
 def texts(path: Path) -> Iterator[tuple[str, str]]:
@@ -37,12 +46,24 @@ def as_xla_sees(text: str) -> list[str] | None:
     return module.to_string(options).splitlines()
 
 
+def fault_in_collectives(printed: str, module: Module) -> str | None:
+    found = [each for each in exchanges(module) if each.kind != "send" and each.op.opcode != "custom-call"]
+    listed = sum(len([op for op in each.steps if op.opcode == "fusion"]) or 1 for each in found)  # a TPU repeats them
+    if listed != (written := len(COLLECTIVE.findall(printed))):
+        return f"it has {written} collectives, but {listed} are listed"
+    unsized = (each for each in found if each.op.attributes.get("replica_groups") and each.group_size is None)
+    uncounted = (each for each in found if each.group_size and each.sent is None and "run time" not in each.note)
+    return next((f"{each.name}: {each.note}" for each in (*unsized, *uncounted)), None)
+
+
 def fault(original: str, module: Module, must_be_sound: bool) -> str | None:
     if must_be_sound and module.problems:
         return str(module.problems[0])
     printed = str(module)
     if str(explorer.load(printed)) != printed:
         return "the printed text loads as another module"
+    if wrong := fault_in_collectives(printed, module):
+        return wrong
     if (wanted := as_xla_sees(original)) is None:
         return None
     if (got := as_xla_sees(printed)) is None:

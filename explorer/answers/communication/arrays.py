@@ -47,7 +47,7 @@ class ArrayFlow:
     def __init__(self, module: Module, given: Module) -> None:
         """`given` is the input, whose parameters have the arguments' names."""
         own, named = module.entry.parameters, given.entry.parameters
-        self._names = {op: argument_name(x) for op, x in zip(own, named if len(named) == len(own) else own)}
+        self._names = {op: _called(x) for op, x in zip(own, named if len(named) == len(own) else own)}
         self._module, self._given, self._homes = module, given, module.homes()
         self._callers: defaultdict[Computation, list[Instruction]] = defaultdict(list)
         for op in self._homes:
@@ -74,7 +74,7 @@ class ArrayFlow:
         """The ops that take its elements, or a part of them."""
 
         def is_handed_on(each: Node) -> bool:
-            return bool(self._moved[each]) and each[0].opcode not in ("slice", "dynamic-slice")
+            return bool(self._moved.get(each)) and each[0].opcode not in ("slice", "dynamic-slice")
 
         walk = _walk(node, lambda each: self._users[each] if each == node or is_handed_on(each) else ())[1:]
         return [each[0] for each in walk if not is_handed_on(each) or each[0] is self._module.entry.root]
@@ -145,7 +145,7 @@ class ArrayFlow:
     def _results(self) -> Mapping[Node, str]:
         """`jax.grad` returns one array for each of the weights, in their order."""
         root, given = self._module.entry.root, self._given.entry
-        weights = {op: name for op in given.parameters if _are_weights(name := argument_name(op))}
+        weights = {op: name for op in given.parameters if _are_weights(name := _called(op))}
         shapes, results = [op.shape for op in weights], leaves(given.root.shape)
         starts = [k for k in range(len(results) - len(shapes) + 1) if results[k : k + len(shapes)] == shapes]
         paths = list(_paths(root.shape))[starts[0] :] if len(starts) == 1 else []
@@ -184,6 +184,11 @@ class ArrayFlow:
         if is_start or op.opcode == "tuple" or op.attributes.get("custom_call_target") in _HANDS_ON:
             return [(op.operands[path[0] if path else 0], path[1:])]
         return []
+
+
+def _called(parameter: Instruction) -> str:
+    """Without metadata, only its number may tell it from the others."""
+    return argument_name(parameter) if op_name(parameter) else parameter.name
 
 
 def _passed(caller: Instruction, callee: Computation, number: int) -> list[Instruction]:

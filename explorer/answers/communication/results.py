@@ -111,6 +111,8 @@ class Collective(Result):
     def _why(self) -> str:
         if self.cause:
             return self.cause.summary + f" It is one of {len(self.parts):,} arrays." * (len(self.parts) > 1)
+        if self.inserted is None and self.sends == "an array":
+            return ""
         who = {True: "The partitioner", False: "The program itself", None: "It"}[self.inserted]
         return f"{who} sends {self.sends}." if self.sends else ""
 
