@@ -27,7 +27,7 @@ def passed_arguments(function: StagedFunction, module: Module) -> PassedArgument
     if tokens + len(function.kept) != len(parameters) or max(function.kept, default=-1) >= len(given):
         return None
     # A jitted function's own tree has a None for each static argument, and a plain function's for each such leaf.
-    own = function.traced and function.traced.structure
+    own: Any = function.traced and function.traced.structure
     tree = own if getattr(own, "num_leaves", None) == len(given) else stage.in_tree
     positional = tree.children()[0].children()
     positions = [position for position, each in enumerate(positional) for _ in range(each.num_leaves)]
@@ -43,7 +43,7 @@ def parse_donation(given: Mapping[str, object]) -> dict[str, str]:
     parsed = {}
     for name, kind, wanted in ((_NUMBERS, int, "a number from 0"), (_NAMES, str, "a name")):
         if (value := given.get(name)) is not None:
-            items = list(value) if isinstance(value, list | tuple | set | range) else [value]
+            items: list[Any] = list(value) if isinstance(value, list | tuple | set | range) else [value]
             if not all(type(item) is kind and not str(item).startswith("-") for item in items):
                 raise OptionError(f"{name} must be {wanted} or a list of them, not {value!r:.80}")
             parsed[name] = ",".join(map(str, sorted(set(items))))

@@ -89,7 +89,7 @@ class RuleContext:
         self.record = exploration.compilation.record
         self.target = next(map(Target.recorded, self.record.targets), UNKNOWN)
         self._sizes = AssumedSizes(sizes_from(self.record.module, exploration.arguments, {}))
-        self.time = TimeModel(self.record, exploration.measurements.get("timing"), self._sizes)
+        self.time = TimeModel(exploration, self._sizes)
 
     @cached_property
     def input(self) -> ModuleIndex:

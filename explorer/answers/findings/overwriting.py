@@ -70,7 +70,7 @@ class Overwriting:
 
     def _in_one_buffer(self, op: Instruction) -> list[Instruction]:
         """The ops that write one buffer in turn, the last first."""
-        chain = []
+        chain: list[Instruction] = []
         while True:
             if op.opcode == "bitcast":
                 op = op.operands[0]

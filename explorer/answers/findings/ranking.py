@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -111,7 +110,7 @@ def _fall_of_peak(context: RuleContext, smaller: Mapping[LiveBuffer, int]) -> in
         return 0
     steps = len(memory.steps)
     gone = in_use((replace(buffer, bytes=size) for buffer, size in smaller.items()), steps)
-    return memory.peak - max(map(operator.sub, in_use(memory.buffers, steps), gone))
+    return memory.peak - max(alive - freed for alive, freed in zip(in_use(memory.buffers, steps), gone))
 
 
 def _finding(waste: _Waste, saving: Saving) -> LinkedFinding:

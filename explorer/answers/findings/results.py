@@ -29,10 +29,11 @@ class Saving(Result):
 
     @property
     def in_words(self) -> str:
+        compiling = self.compile_seconds
         figures = {
-            "time": self.seconds and f"{units.duration(self.seconds)} a run",
-            "memory": self.bytes and f"{units.size(self.bytes)} of peak memory",
-            "compile time": self.compile_seconds and f"{units.duration(self.compile_seconds)} of compile time",
+            "time": f"{units.duration(self.seconds)} a run" if self.seconds else "",
+            "memory": f"{units.size(self.bytes)} of peak memory" if self.bytes else "",
+            "compile time": f"{units.duration(compiling)} of compile time" if compiling else "",
         }
         basis = "estimated" if self.is_estimated else "measured"
         if self.share_of in figures:

@@ -8,18 +8,20 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from explorer.answers.communication.sending import Sending
+from explorer.answers.exploration import Exploration
 from explorer.answers.findings.claim import Work
 from explorer.answers.findings.rates import Rates, nominal_seconds, rates_for
 from explorer.compiler.stages.kernels import with_host_ops
 from explorer.hlo.ir import Instruction
 from explorer.record.attribution.parts import attribution
-from explorer.record.measurements import StoredTiming
 from explorer.record.memory import AssumedSizes
 from explorer.record.python.user_lines import user_lines
-from explorer.record.record import Kernel, Record
+from explorer.record.record import Kernel
 
 UNKNOWN_STEPS = 10
 """What a loop whose length the data decides is taken to run."""
+_A_CALL = 20e-6  # seconds, to start a run and wait for it
 _CONTROL = ("while", "conditional", "call")
 
 
@@ -34,8 +36,9 @@ class Piece(NamedTuple):
 class TimeModel:
     """All times are of one run on one device."""
 
-    def __init__(self, record: Record, timing: StoredTiming | None, sizes: AssumedSizes) -> None:
-        self._record, self._sizes = record, sizes
+    def __init__(self, exploration: Exploration, sizes: AssumedSizes) -> None:
+        record, timing = exploration.compilation.record, exploration.measurements.get("timing")
+        self._exploration, self._record, self._sizes = exploration, record, sizes
         self._timing = timing if timing and timing["kernels"] and not timing.get("is_inflated") else None
         self._last = record.fused
         self._ops = {op.lineage: op for op in self._last.instructions} if self._last else {}
@@ -58,7 +61,7 @@ class TimeModel:
     @cached_property
     def total(self) -> float:
         runs = self._timing["seconds"] if self._timing else ()
-        return statistics.median(runs) if runs else sum(self.steps.values())
+        return statistics.median(runs) if runs else _A_CALL + sum(self.steps.values())
 
     def of(self, work: Work) -> float:
         """Of all its launches. An op of the input has the time of all that the compiler made of it."""
@@ -129,8 +132,15 @@ class TimeModel:
         op, count = self.op_of(kernel), self.launches(kernel)
         if not count:
             return 0.0
-        costs = self._record.costs_of(self._last) if self._last else None
-        return count * nominal_seconds(kernel, op, costs, self.rates, self._sizes)
+        if op in self._sent:
+            return count * (self.rates.collective + self._sent[op] / self.rates.link)
+        return count * nominal_seconds(kernel, op, self.rates, self._sizes)
+
+    @cached_property
+    def _sent(self) -> dict[Instruction | None, int]:
+        """The bytes that each collective sends, by the op that starts it."""
+        exchanges = self._exploration.derived(Sending).exchanges if self._last else ()
+        return {each.steps[0]: sum(each.sent) for each in exchanges if each.sent is not None}
 
 
 def members_of(op: Instruction) -> list[Instruction]:

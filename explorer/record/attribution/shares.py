@@ -12,7 +12,7 @@ from explorer.hlo.costs import ONCE, Costs, is_free
 from explorer.hlo.ir import Computation, Instruction
 
 _FUNCTION_WEIGHT = 20  # about the length of the polynomial and the range reduction that stand for one
-_FUNCTIONS = frozenset(
+FUNCTIONS = frozenset(
     {"exponential", "exponential-minus-one", "exp2", "log", "log2", "log-plus-one", "logistic", "power", "cbrt"}
     | {"sine", "cosine", "tan", "asin", "acos", "atan", "atan2", "erf", "lgamma", "digamma"}
     | {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
@@ -102,7 +102,7 @@ def as_fractions(loads: Mapping[Instruction, OpLoad]) -> dict[Instruction, OpLoa
 
 
 def _load(op: Instruction, flops: float, moved: float) -> OpLoad:
-    return OpLoad(flops * (_FUNCTION_WEIGHT if op.opcode in _FUNCTIONS else 1) + moved, flops, moved)
+    return OpLoad(flops * (_FUNCTION_WEIGHT if op.opcode in FUNCTIONS else 1) + moved, flops, moved)
 
 
 def _amount(count: Dim | None) -> float:

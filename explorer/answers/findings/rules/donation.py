@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from explorer.answers.findings.claim import CannotCheck, Claim
+from explorer.answers.findings.claim import CannotCheck, Claim, Work
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.overwriting import Overwriting
 from explorer.answers.findings.updates import Change, Update, updates_in
@@ -66,9 +66,10 @@ def _returns(context: RuleContext) -> dict[int, _Return]:
     module, has_gradient = context.input.module, attribution(context.record).positions.has_gradient
     parameters, found = module.entry.parameters, []
     for index, shape in enumerate(donations.result_shapes(module)):
-        for number, update in updates_in(module, index, has_gradient).items() if isinstance(shape, ArrayShape) else ():
+        if not isinstance(shape, ArrayShape):
+            continue
+        for number, update in updates_in(module, index, has_gradient).items():
             if isinstance(own := parameters[number].shape, ArrayShape):
-                # The new weights also hold the old momentum, but take more steps to get there than the new momentum.
                 found.append((own.dims != shape.dims, -update.change, index, number, update))
     returns: dict[int, _Return] = {}
     taken: set[int] = set()
@@ -159,7 +160,7 @@ class _Donor:
     def _claim(
         self, pairs: Mapping[int, int], summary: str, remedy: str, what_if: Mapping[str, object] | None, cause: str
     ) -> Claim:
-        context, smaller, faster = self._context, {}, {}
+        context, smaller, faster = self._context, {}, dict[Work, float]()
         numbers = sorted(pairs, key=lambda k: -context.bytes(self._on_device[k]))
         for k in numbers:
             result = self._results_on_device[pairs[k]]
@@ -185,8 +186,8 @@ class _Donor:
             which = "all" if any(not name.endswith("['rest']") for name in names) else "all-except-first"
             return f'Give `donate="{which}"` to `eqx.filter_jit`, which uses up the other arrays too', _by_name(names)
         if None not in positions and self._module.passed and self._module.passed.counts_static:
-            written = positions[0] if len(positions) == 1 else tuple(positions)
-            return f"Give `donate_argnums={written}` to `jit`", {"donate_argnums": positions}
+            numbers = positions[0] if len(positions) == 1 else tuple(positions)
+            return f"Give `donate_argnums={numbers}` to `jit`", {"donate_argnums": positions}
         if (self._module.passed is None and None not in positions) or any(map(_UNNAMED.match, names)):
             return "Put it among the `donate_argnums` of `jit`", _by_name(names)
         written = ", ".join(f'"{name}"' for name in names)
