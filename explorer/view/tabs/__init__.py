@@ -9,6 +9,7 @@ from explorer.view.tabs import (
     findings,
     kernels,
     memory,
+    mesh,
     passes,
     programs,
     summary,
@@ -38,6 +39,7 @@ QUESTIONS = {
         values,
         changes,
         what_if,
+        mesh,
         programs,
         detour,
     )

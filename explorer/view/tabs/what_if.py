@@ -10,6 +10,7 @@ from typing import TypedDict, cast
 from explorer.answers.editing.code import EDITED
 from explorer.answers.editing.edit import Language, editable, kernel_code, try_edit
 from explorer.answers.exploration import Exploration
+from explorer.answers.summary import summary
 from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.targets import TARGETS, Target
@@ -18,6 +19,7 @@ from explorer.runtime.compilation import Compilation
 from explorer.runtime.controls import Setting
 from explorer.view.questions import Question, Request
 from explorer.xla.donating import apart
+from explorer.xla.meshes.sizes import spelt
 
 
 class OptionSwitch(TypedDict):
@@ -115,8 +117,16 @@ def _token(_: Exploration) -> str:
 
 
 def _effect(original: Exploration, exploration: Exploration) -> str:
+    if original.mesh and exploration.mesh != original.mesh:
+        before, after = _on_a_device(original), _on_a_device(exploration)
+        return f"For one device: from {before} on {spelt(original.mesh)}, to {after}. Compare has more."
     before, after = _size(original), _size(exploration)
     return f"{f'Still {after}' if before == after else f'From {before} to {after}'} (counted). Compare has more."
+
+
+def _on_a_device(exploration: Exploration) -> str:
+    found = summary(exploration)
+    return f"{units.size(found.peak)} of memory and {units.size(found.communication)} sent"
 
 
 def _size(exploration: Exploration) -> str:
@@ -141,7 +151,7 @@ def _spelt(name: str, value: object) -> str:
     return repr(",".join(value) if isinstance(value, tuple) else value).replace("'", '"')
 
 
-def _change(request: Request, targets: list[str], options: Mapping[str, Setting | list[str]]) -> None:
+def _change(request: Request, targets: list[str], options: Mapping[str, Setting | list[str] | dict[str, int]]) -> None:
     request.view.progress("Compiling again")
     compilation = request.exploration.compilation
     # These need not be names that a user can give: a TPU, or a GPU that only XLA compiles for.

@@ -150,7 +150,7 @@ export interface Questions {
     answer: WhatIfControls | string;
   };
   "what-if-change": {
-    keywords: { targets: string[]; options: Record<string, Setting | string[]> };
+    keywords: { targets: string[]; options: Record<string, Setting | string[] | Record<string, number>> };
     answer: null;
   };
   "what-if-reset": {
@@ -168,6 +168,14 @@ export interface Questions {
   "what-if-edit": {
     keywords: { kernel: string; language: Language; target: string; text: string };
     answer: EditOutcome | EditFault;
+  };
+  mesh: {
+    keywords: Record<string, never>;
+    answer: ShownMesh | null;
+  };
+  "mesh-sweep": {
+    keywords: { devices: number; axes: string[] };
+    answer: null;
   };
   programs: {
     keywords: Record<string, never>;
@@ -967,6 +975,17 @@ export interface MemoryUse {
   devices?: number | null;
 }
 
+/** explorer/answers/meshes/results.py */
+export interface MeshPoint {
+  mesh: Record<string, number>;
+  devices: number;
+  peak: number | null;
+  communication: number | null;
+  flops: number | string | null;
+  is_best: boolean;
+  error: string | null;
+}
+
 export type Message = RunMessage | SimulateMessage | SelectMessage | ReadMessage | OpenMessage | ExploreMessage | ResendMessage;
 
 export type NonFinite = "nan" | "inf";
@@ -1509,6 +1528,14 @@ export type ShownLane = [
   name: string,
   events: number,
 ];
+
+/** explorer/view/tabs/mesh.py */
+export interface ShownMesh {
+  axes: [string, number][];
+  notes: string[];
+  points: MeshPoint[];
+  sweepNotes: string[];
+}
 
 /** explorer/view/tabs/memory.py */
 export interface ShownPeak {

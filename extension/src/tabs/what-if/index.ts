@@ -4,6 +4,8 @@ import { h } from "../../common/dom";
 import type { Host } from "../../data/host";
 import { remark, type Tab } from "../tab";
 import { controls } from "./controls";
+import { MeshControls } from "./mesh";
+import meshCss from "./mesh.css";
 import { remedyPart } from "./remedy";
 import remedyCss from "./remedy.css";
 import css from "./what-if.css";
@@ -13,15 +15,18 @@ const changedBy = new WeakMap<Host, string | undefined>();
 
 export const whatIfTab: Tab = {
   name: "What if",
-  css: css + remedyCss,
+  css: css + meshCss + remedyCss,
   async open(sheet) {
     const { session } = sheet;
     await sheet.draw(async () => {
       if (!session.isLive) return [remark("Compiling again takes Python, so this works only in a running notebook.")];
       const all = await session.ask("what-if");
       if (typeof all === "string") return [remark(all)];
-      const switches = controls(session, all, (name) => changedBy.set(session.host, name));
-      return [h("div", { class: "what-if" }, await remedyPart(session), ...switches)];
+      const changing = (name?: string) => changedBy.set(session.host, name);
+      const [effect, ...switches] = controls(session, all, changing);
+      const mesh = await session.ask("mesh");
+      const sizes = mesh && new MeshControls(session, mesh, all.targets, changing).element;
+      return [h("div", { class: "what-if" }, await remedyPart(session), effect, sizes, ...switches)];
     });
     const control = changedBy.get(session.host);
     const named = [...sheet.element.querySelectorAll<HTMLElement>("[name]")];
