@@ -11,7 +11,6 @@ from explorer.base.provenance import Lineage
 from explorer.base.symbolic import Dim, Var
 from explorer.hlo.costs import ONCE, Cost, Costs, Frequency
 from explorer.hlo.costs.custom_calls import declared, estimated_operations
-from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Instruction, Module
 from explorer.record.circumstances import Circumstances
 from explorer.record.llvm_passes import LlvmPasses
@@ -214,6 +213,8 @@ class Record:
     @property
     def partitions(self) -> int:
         """How many devices the compiler split the program over. Its last HLO tells, whatever its input asked."""
+        from explorer.hlo.devices import partition_count  # with the parser of shardings
+
         return partition_count(fused) if self.traits.partitions and self.kernels and (fused := self.fused) else 1
 
     @property

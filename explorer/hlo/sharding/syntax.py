@@ -33,7 +33,7 @@ _CACHED = 4096
 @lru_cache(maxsize=_CACHED)
 def read_attribute(text: str) -> Shardings:
     """What follows `sharding=`."""
-    return _read(text, _Reader.attribute, ())
+    return _read(text, _ShardingReader.attribute, ())
 
 
 @lru_cache(maxsize=_CACHED)
@@ -45,18 +45,18 @@ def read_shardy(attributes: str, key: str, of_module: str) -> Shardings:
 @lru_cache(maxsize=64)
 def read_meshes(of_module: str) -> Mapping[str, Sharding]:
     """By name. Each is given as the sharding that cuts nothing, since a mesh may be one device."""
-    return _read(_value(of_module, "meshes"), _Reader.meshes, {})
+    return _read(_value(of_module, "meshes"), _ShardingReader.meshes, {})
 
 
 @lru_cache(maxsize=_CACHED)
 def read_manual_axes(attributes: str) -> list[str] | None:
-    return _read(_value(attributes, "manual_axes"), _Reader.manual_axes, None)
+    return _read(_value(attributes, "manual_axes"), _ShardingReader.manual_axes, None)
 
 
 @lru_cache(maxsize=_CACHED)
 def read_mesh_of_groups(text: str) -> Mesh | None:
     """Replica groups may be written as `mesh['data'=4,'model'=2] {'data'}`."""
-    return _read(text, _Reader.xla_mesh, None)
+    return _read(text, _ShardingReader.xla_mesh, None)
 
 
 def _value(attributes: str, key: str) -> str:
@@ -64,14 +64,14 @@ def _value(attributes: str, key: str) -> str:
     return re.sub(r'\\++"', '"', attributes.partition(f"xla.sdy.{key}=")[2].lstrip('"'))
 
 
-def _read(text: str, read: Callable[[_Reader], _T], otherwise: _T) -> _T:
+def _read(text: str, read: Callable[[_ShardingReader], _T], otherwise: _T) -> _T:
     try:
-        return read(_Reader(text)) if text else otherwise
+        return read(_ShardingReader(text)) if text else otherwise
     except (ValueError, LookupError, RecursionError):
         return otherwise
 
 
-class _Reader:
+class _ShardingReader:
     def __init__(self, text: str) -> None:
         self._text, self._start, self._end, self._next = text, 0, 0, ""
         self._take()
