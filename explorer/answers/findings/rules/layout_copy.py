@@ -12,7 +12,6 @@ from explorer.hlo.argument_names import argument_name
 from explorer.hlo.costs.parts import updated
 from explorer.hlo.ir import Instruction
 from explorer.hlo.shapes import ArrayShape
-from explorer.record.attribution.parts import attribution
 
 _LEAST_BYTES = 2**16
 _MOVING = ("transpose", "copy", "slice", "dynamic-slice")
@@ -22,6 +21,8 @@ _WEIGHT = 8  # times the size of a product's result, above which an operand is t
 
 def layout_copy(context: RuleContext) -> Iterator[Claim]:
     last = context.last
+    if any("transpose(jvp(" in op.metadata for op in context.input.homes):
+        return  # a gradient reads each weight in two orders, so one of them must be made
     for kernel in filter(None, map(context.time.op_of, context.kernels)):
         if not isinstance(kernel.shape, ArrayShape) or (size := context.bytes(kernel)) < _LEAST_BYTES:
             continue
@@ -30,8 +31,7 @@ def layout_copy(context: RuleContext) -> Iterator[Claim]:
         turns = [op for op in large if op.opcode == "transpose" or changes_layout(op)]
         if not turns or any(op.opcode not in (*_MOVING, *RENAMING) for op in large):
             continue
-        # A gradient reads each weight in two orders, so one of them must be made.
-        if not (product := _product_after(context, kernel)) or attribution(context.record).positions.has_gradient:
+        if not (product := _product_after(context, kernel)):
             continue
         source, is_cache = _source(context, kernel)
         is_argument = source.opcode == "parameter" and last.homes[source] is last.module.entry

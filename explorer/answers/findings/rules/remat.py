@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from dataclasses import replace
 
 from explorer.answers.findings.claim import Claim, Work
 from explorer.answers.findings.context import RuleContext
@@ -12,6 +13,7 @@ from explorer.hlo.ir import Instruction
 from explorer.hlo.metadata import op_name
 from explorer.hlo.name_stack import position
 from explorer.record.attribution.parts import attribution
+from explorer.record.memory import LiveBuffer, in_use
 
 _MOST_GROWTH = 0.05  # of the peak
 _KEPT_BY_A_GRADIENT = ("exponential", "tanh", "logistic", "erf", "log", "rsqrt", "sine", "cosine", "power")
@@ -25,22 +27,29 @@ def remat(context: RuleContext) -> Iterator[Claim]:
     def is_recomputed(op: Instruction) -> bool:
         return all(each.phase == "recomputed" for each in positions.of(op, op.lineage))
 
+    kernels = list(filter(None, map(context.time.op_of, context.kernels)))
+    results = {kernel: maker(Spot(kernel), last).op for kernel in kernels}
+    results |= {kernel: root.operands[0] for kernel, root in results.items() if root.opcode == "tuple"}
+    repeated = {kernel for kernel in kernels if is_recomputed(results[kernel])}
     again: dict[Work, float] = {}
-    growth = 0  # if all that is recomputed were kept from the forward pass instead
-    for kernel in filter(None, map(context.time.op_of, context.kernels)):
-        if not (members := [x.op for x in context.time.pieces(kernel) if x.op and is_recomputed(x.op)]):
+    kept: set[LiveBuffer] = set()  # from the forward pass, were there no checkpoint
+    besides = 0  # the bytes that would be kept too, and have no buffer now
+    for kernel in kernels:
+        members = [x.op for x in context.time.pieces(kernel) if x.op and is_recomputed(x.op)]
+        if members and last.frequency(kernel).counted is None:
+            return
+        if kernel not in repeated:
+            costly = [op for op in members if op.opcode in _KEPT_BY_A_GRADIENT]
+            stand_ins = {op for op in costly if _is_only_reader(context, op, kernel, repeated)}
+            besides += last.runs(kernel) * sum(context.bytes(op) for op in costly if op not in stand_ins)
             continue
-        if last.frequency(kernel).counted is None:
-            return
-        if is_recomputed(maker(Spot(kernel, (0,) * (kernel.opcode == "fusion" and _has_several(kernel))), last).op):
-            again |= dict.fromkeys(members, 1)
-            at_peak = (x.bytes for x in context.buffers(kernel) if x.first <= memory.peak_step <= x.last)
-            growth += max(0, last.runs(kernel) * context.bytes(kernel) - sum(at_peak))
-        else:
-            growth += last.runs(kernel) * sum(context.bytes(op) for op in members if op.opcode in _KEPT_BY_A_GRADIENT)
-        if growth > _MOST_GROWTH * memory.peak:
-            return
-    if again:
+        again |= dict.fromkeys(members, 1)
+        if not repeated.issuperset(last.users(kernel)):
+            buffers = {*context.buffers(kernel), *context.buffers(results[kernel])}
+            kept |= buffers
+            besides += (last.runs(kernel) - bool(buffers)) * context.bytes(kernel)
+    longer = (replace(buffer, first=0) if buffer in kept else buffer for buffer in memory.buffers)
+    if again and max(in_use(longer, len(memory.steps))) + besides <= (1 + _MOST_GROWTH) * memory.peak:
         heaviest = sorted(again, key=context.time.of, reverse=True)
         barriers = (op for op in context.input.ops("opt-barrier") if position(op_name(op)).phase == "backward")
         why = f"what it recomputes is all alive at the peak of {units.size(memory.peak)}, or small beside that"
@@ -53,5 +62,8 @@ def remat(context: RuleContext) -> Iterator[Claim]:
         )
 
 
-def _has_several(fusion: Instruction) -> bool:
-    return fusion.called[0].root.opcode == "tuple"
+def _is_only_reader(context: RuleContext, op: Instruction, fusion: Instruction, of_one_of: Set[Instruction]) -> bool:
+    """Its result could then be kept in the place of its operand."""
+    operand = op.operands[0]
+    is_alone = operand.opcode == "parameter" and len(context.last.users(operand)) == 1
+    return is_alone and fusion.opcode == "fusion" and fusion.operands[operand["number"]] in of_one_of

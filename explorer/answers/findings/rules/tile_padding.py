@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from explorer.answers.findings.claim import Claim, Work
 from explorer.answers.findings.context import RuleContext
+from explorer.answers.findings.flow import Spot, maker
 from explorer.base import units
 from explorer.hlo.ir import Instruction
 from explorer.hlo.layouts import has_tiles, is_in_main_memory, memory_space, stored_bytes
@@ -26,6 +27,7 @@ def tile_padding(context: RuleContext) -> Iterator[Claim]:
             continue
         touching = [each for each in (op, *last.users(op)) if each in kernels]
         minor = "×".join(str(shape.dims[d]) for d in shape.layout.minor_to_major[1::-1])
+        buffers = (*context.buffers(op), *context.buffers(maker(Spot(op), last).op))
         yield Claim(
             source=next(filter(None, map(context.line, touching)), None),
             summary=f"{shape} holds {units.size(used)} and takes {units.size(stored)}, because its two innermost "
@@ -34,7 +36,7 @@ def tile_padding(context: RuleContext) -> Iterator[Claim]:
             "merging a short dimension with its neighbour.",
             evidence=[op, *touching],
             faster=dict(_in_padding(context, each, stored, used) for each in touching),
-            smaller={buffer: stored - used for buffer in context.buffers(op) if buffer.bytes == stored},
+            smaller={buffer: stored - used for buffer in buffers if buffer.bytes == stored},
         )
 
 
