@@ -13,7 +13,7 @@ from tests.answers.findings.wastes import BF16, SOUND, WASTES, floats, mlp
 pytestmark = pytest.mark.filterwarnings("error::explorer.answers.findings.review.RuleFailed")
 
 COMPILERS = ["explorer", pytest.param("xla", marks=pytest.mark.slow)]
-FUSED_BY_OURS = {"repeated_keys", "one_hot_cross_entropy"}
+FUSED_BY_OURS = {"repeated_keys", "one_hot_cross_entropy", "gradient_of_pairwise_distances"}
 
 
 def of_kind(kind, trace):

@@ -16,6 +16,7 @@ from explorer.hlo.costs.arithmetic import is_elementwise
 _TESTS = {"EQ": operator.eq, "NE": operator.ne, "LT": operator.lt}
 _COSTLY = ("while", "sort", "fft", "custom-call", "cholesky", "triangular-solve", "reduce-window")
 _LEAST_OPS = 24  # of arithmetic in branches that have nothing costly. Fewer are done as fast as the data are read
+_GAIN_UNDER_GRAD = 0.5  # a branch that is kept must still fill in the other's residuals
 _MOST_BRANCHES = 1000
 _LAUNCHES_A_STEP = 4  # of a loop over the examples: to slice, to test, to branch and to store
 
@@ -43,6 +44,7 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
         if not costly and sum(is_elementwise(value.op) for value in parts) < _LEAST_OPS:
             continue
         parts |= _in_loops(flow, parts)
+        gain = _GAIN_UNDER_GRAD if any("transpose(" in value.name for value in costly) else 1
         count = branches[number]
         what = "both branches of a `cond`" if count == 2 else f"all {count} branches of a `switch`"
         selects = [select for select, choice in choices.items() if choice.number is number]
@@ -53,7 +55,7 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
             remedy="If all examples take one branch, pass the condition unbatched (`in_axes=None`). Otherwise use "
             "`lax.map` instead of `vmap`, which keeps the branches, or group the examples by branch.",
             evidence=[value.op for value in (*costly, *selects)],
-            faster={op: part for value, part in parts.items() for op in flow.compiled([value])},
+            faster={op: gain * part for value, part in parts.items() for op in flow.compiled([value])},
             instead=context.time.estimate(launches=number.size * number.around.runs * _LAUNCHES_A_STEP),
         )
 
