@@ -11,7 +11,7 @@ from explorer.base.results import Result, Rows, Seconds, SymbolicBytes, Symbolic
 from explorer.base.symbolic import estimate
 from explorer.base.tables import Section, Table
 from explorer.record.attribution.parts import attribution
-from explorer.record.extent import device_count
+from explorer.record.extent import extent_of
 from explorer.record.record import Kernel
 
 
@@ -73,8 +73,7 @@ def list_of_kernels(exploration: Exploration) -> KernelList:
 
     rows = KernelList(sorted(map(listed, record.kernels), key=cost, reverse=True))
     if rows:
-        devices = timing["recorded"]["devices"] if timing and "recorded" in timing else device_count(record)
-        each = f" on each of {devices} devices" * (devices > 1)
+        each = extent_of(record, timing).after("")
         counted = "as the profile's events tell them" if record.lacks_hlo else "counted from the shapes"
         rows.heading = f"{len(rows):,} kernel{'s' * (len(rows) > 1)}{each}, with the costs of one run.\n"
         rows.heading += f"Work and traffic are {counted}{', and time is measured' * bool(seconds)}."

@@ -59,12 +59,15 @@ class FoundOp(Result):
     """How often one run executes it, or None where the data decides."""
     devices: Annotated[int | None, HIDDEN] = optional()
     """For a program of several devices: how many each have these figures, or 1 if they are for the whole program."""
+    is_shard: Annotated[bool | None, HIDDEN] = optional()
+    """True, in place of `devices`, inside a `shard_map` that leaves some axes to XLA. The figures are one shard's."""
 
     @classmethod
     def caption(cls, rows: Sequence[FoundOp]) -> str:
-        first, *others = sorted({row.devices for row in rows}, key=lambda devices: devices or 0)
-        in_shard_map = [Extent(devices).sentence("Inside a shard_map they") for devices in others]
-        return " ".join([Extent(first).sentence("Shapes and costs"), *in_shard_map])
+        extents = {Extent(row.devices, bool(row.is_shard)) for row in rows}
+        first, *others = sorted(extents, key=lambda extent: extent.devices != 1)
+        in_shard_map = [extent.sentence("Inside a shard_map they") for extent in others]
+        return " ".join([first.sentence("Shapes and costs"), *in_shard_map])
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self.values()))
@@ -173,7 +176,8 @@ class _Finder:
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
         cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
-        rest = work.sentence, distance, sources, runs, self._facts.extent.of(op).devices
+        devices, is_shard = self._facts.extent.of(op)
+        rest = work.sentence, distance, sources, runs, devices, is_shard or None
         return FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, *rest)
 
 

@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 
 from explorer.hlo.devices import manual_computations, own_grid, partition_count, replica_count
 from explorer.hlo.ir import Instruction, Module
+from explorer.hlo.sharding import meshes_in
+from explorer.hlo.sharding.syntax import read_manual_axes
 from explorer.record.measurements import StoredTiming
 from explorer.record.record import Record
 
@@ -15,11 +17,13 @@ from explorer.record.record import Record
 class Extent(NamedTuple):
     devices: int | None
     """How many devices each have the figure, or 1 if it is for all together. None for a program of one device."""
+    is_shard: bool = False
+    """It is neither: it is inside a `shard_map` over some of the axes, and the others may cut it further."""
 
     @property
     def words(self) -> str:
         if self.devices is None:
-            return ""
+            return "for one shard of a shard_map" * self.is_shard
         return "for the whole program" if self.devices == 1 else f"on each of {self.devices:,} devices"
 
     @property
@@ -28,11 +32,11 @@ class Extent(NamedTuple):
         return Extent(self.devices and 1)
 
     def after(self, figure: str, joint: str = " ") -> str:
-        return f"{figure}{joint}{self.words}" if self.devices else figure
+        return f"{figure}{joint}{self.words}" if self.words else figure
 
     def sentence(self, subject: str) -> str:
         """`subject` is plural. Empty for a program of one device."""
-        return f"{subject} are {'those ' * (self.devices > 1)}{self.words}." if self.devices else ""
+        return f"{subject} are {'those ' * ((self.devices or 1) > 1)}{self.words}." if self.words else ""
 
 
 class _Extents(NamedTuple):
@@ -71,20 +75,27 @@ class StageExtent:
     """Of the ops of one stage. Shapes are global until the partitioner has run, but not inside a `shard_map`."""
 
     def __init__(self, record: Record, module: Module) -> None:
-        self._module, (self._kernels, self._written_for) = module, _extents(record)
+        self._module, (self.of_kernels, self._written_for) = module, _extents(record)
         self._is_split_later = module is not record.fused and self._written_for > 1 and record.partitions > 1
 
     @cached_property
     def whole(self) -> Extent:
-        return Extent(1) if self._is_split_later and own_grid(self._module).devices == 1 else self._kernels
+        return Extent(1) if self._is_split_later and own_grid(self._module).devices == 1 else self.of_kernels
 
     @property
     def words(self) -> str:
         """For figures that may be of any of its ops."""
-        return self.whole.words + ", but inside a shard_map for one device" * bool(self._local_ops)
+        return self.whole.words + ", but inside a shard_map for one shard" * bool(self._local_ops)
 
     def of(self, op: Instruction) -> Extent:
-        return Extent(self._written_for) if op in self._local_ops else self.whole
+        return self._in_shard_map if op in self._local_ops else self.whole
+
+    @cached_property
+    def _in_shard_map(self) -> Extent:
+        marked = (read_manual_axes(op.attributes.get("frontend_attributes", "")) for op in self._module.instructions)
+        sizes = mesh.shape if (mesh := next(iter(meshes_in(self._module)), None)) else {}
+        is_partial = any(size > 1 and name not in axes for axes in marked if axes for name, size in sizes.items())
+        return Extent(None, is_shard=True) if is_partial else Extent(self._written_for)
 
     @cached_property
     def _local_ops(self) -> set[Instruction]:

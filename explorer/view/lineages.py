@@ -29,7 +29,7 @@ class LineageInfo(TypedDict):
     opcode: NotRequired[str]
     shape: NotRequired[str]
     flops: NotRequired[str]
-    extent: NotRequired[str]  # whether its shape and work are those on one device, in a program of several
+    extent: NotRequired[str]  # whether its work is that on one device, where the overview's words do not hold
     lines: NotRequired[tuple[str, ...]]  # such as model.py:14; an op of a helper that is not inlined has each call's
     source: NotRequired[str]  # where it has no line, its op_name; older outputs have a line here
     says: NotRequired[str]  # what it does, where there is more to say than the help of its opcode
@@ -82,9 +82,9 @@ class LineageTable:
                     entry["source"] = metadata.op_name(instruction)
                 if work.sentence != (op.help if op else ""):
                     entry["says"] = work.sentence
-                if extent := facts.extent.of(instruction).words:
-                    entry["extent"] = extent
                 if work.flops:
+                    if (extent := facts.extent.of(instruction)) != facts.extent.of_kernels:
+                        entry["extent"] = extent.words
                     entry["flops"] = in_words(work.flops, facts.costs.frequency_of_computation(computation))
 
     def describe_listed(self, lineage: Lineage, op: ListedOp) -> None:

@@ -58,6 +58,11 @@ def test_a_shard_maps_body_is_one_devices_in_an_input_that_is_the_whole_programs
     trace = explorer.explore(lambda x, w: jax.numpy.exp(mapped(x, w)), *arguments, compiler="explorer", target="cpu")
     assert [(op.flops, op.devices) for op in trace.find("op:dot")] == [(PRODUCT // 4, 4)]
     assert [(op.flops, op.devices) for op in trace.find("op:exponential")] == [(256 * 128, 1)]
+    grid = jax.make_mesh((2, 2), ("data", "model"), (AxisType.Auto,) * 2, devices=list(mesh.devices.flat))
+    partly = jax.shard_map(layer, mesh=grid, in_specs=(P("data"), P()), out_specs=P("data"), axis_names={"data"})
+    shards = explorer.explore(jax.jit(partly), X, W, compiler="explorer", target="cpu").find("op:dot")
+    assert [(op.flops, op.devices, op.is_shard) for op in shards] == [(PRODUCT // 2, None, True)]
+    assert "for one shard" in repr(shards)
     assert trace.memory().devices == 1 and WHOLE in repr(trace.memory()) and WHOLE in repr(trace.summary())
 
 

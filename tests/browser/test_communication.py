@@ -39,7 +39,7 @@ def test_a_report_lists_the_collectives_and_estimates_for_another_link(page, vis
     expect(rows).to_have_count(100)
     sheet.get_by_label("Link speed").fill("0.001")
     expect(rows.first).to_have_text(re.compile("all.*all-gather.*412 kB1≈ 12 ms"))
-    expect(sheet.locator(".headline")).to_contain_text("≈ 60 ms estimated")
+    expect(sheet.locator(".headline")).to_contain_text("60 ms estimated")
     expect(sheet.get_by_label("Link speed")).to_be_focused()
 
     page.locator(".drawing .search input").fill("name:s120")

@@ -637,6 +637,7 @@ export interface FoundOp {
   sources: string[];
   runs: number | null;
   devices?: number | null;
+  is_shard?: boolean | null;
 }
 
 /** explorer/answers/findings/trial.py */

@@ -63,7 +63,7 @@ function sharding({ shardings }: Session, id: number): Child {
 
 function ofInstruction(session: Session, selection: Selection, id: number): [facts: Child[], sentence: string] {
   const { lineages, overview } = session;
-  const { opcode, shape, flops, source, rule, says, extent } = lineages.get(id);
+  const { opcode, shape, flops, source, rule, says, extent = overview.extent } = lineages.get(id);
   const kernels = session.selectedKernels().filter(({ lineage }) => lineage !== id);
   const origins = [...selection.ancestors].map((id) => lineages.get(id)).filter(({ parents }) => !parents.length);
   const made = rule && `Made by ${rule.replaceAll("_", " ")} from ${some(origins.map((origin) => origin.name))}.`;

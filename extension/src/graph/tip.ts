@@ -46,7 +46,7 @@ export class Tip {
     const figures = [counted(item, "flops"), counted(item, "bytes")].filter(Boolean).join(", ");
     const times = item.times > 1 ? `, for the ${item.times.toLocaleString("en")} times that it can run` : "";
     const step = item.isPerStep ? ", in one step of the loop or the op around it" : "";
-    const extent = this.graph.extent && ((op && this.session.lineages.get(op[1]).extent) || this.graph.extent);
+    const { extent } = this.graph;
     const note = kind?.[8];
     const sharding = this.session.shardings.of(item.lineage, this.graph.stage);
     const axes = this.graph.collectives?.[item.lineage ?? -1];

@@ -76,7 +76,7 @@ class Listing {
     fill(this.headline, ...this.inAll(all));
     refill(
       this.totals,
-      this.breakdown("By axis", "along", found.byAxis),
+      this.breakdown(found.mesh ? "By axis" : "By group", "along", found.byAxis),
       this.breakdown("By kind", "kind", found.byKind),
     );
     refill(
@@ -101,7 +101,7 @@ class Listing {
     return [
       h("b", {}, size(total)),
       ` sent by ${who} in a run`,
-      h("span", { class: "muted" }, ` · ${count}, ${estimated ? "≈ " : ""}${time} ${basis}`),
+      h("span", { class: "muted" }, ` · ${count}, ${time} ${basis}`),
     ];
   }
 

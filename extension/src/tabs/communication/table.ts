@@ -1,5 +1,5 @@
 // A row for each collective, which selects its op.
-import { type Child, h } from "../../common/dom";
+import { type Child, h, withCode } from "../../common/dom";
 import { duration, percent, size } from "../../common/units";
 import type { ShownCollective } from "../../data/generated";
 import { chip } from "../../data/heat";
@@ -51,7 +51,7 @@ function subject(session: Session, row: ShownCollective): HTMLElement {
             cause,
           ),
         cause && ": ",
-        words,
+        ...withCode(words),
       ),
   );
 }
