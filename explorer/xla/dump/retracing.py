@@ -105,7 +105,7 @@ def _is_constant(op: Instruction) -> bool:
 
 def _maker(visit: _Visit) -> tuple[_Visit, list[Instruction]]:
     """The op that computes a value, and those that only hand it on, the last first."""
-    (op, call), passed, indices = visit, [], []
+    (op, call), passed, indices = visit, list[Instruction](), list[int]()
     while True:
         kind, here = kind_to_partitioner(op), op
         if kind == "call" and op.called:

@@ -81,7 +81,7 @@ class StridedRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Axis:
+class DotAxis:
     """Some dimensions, as a sequence of runs. Vectors lie along a run, and never span two."""
 
     dims: Index
@@ -175,7 +175,7 @@ class Contraction:
     def lies_along_depth(self, factor: Factor, lanes: int) -> bool:
         free, deep = self.free_run(factor, lanes), self.depth_run(factor, lanes)
         if deep.is_dense and free.is_dense:
-            lengths = Axis(self.depth, deep.dimensions).run, Axis(self.extents(factor), free.dimensions).run
+            lengths = DotAxis(self.depth, deep.dimensions).run, DotAxis(self.extents(factor), free.dimensions).run
             return estimate(lengths[0]) > estimate(lengths[1])
         return deep.is_dense
 
@@ -210,7 +210,7 @@ def _longest_run(
 ) -> StridedRun:
     shortest = next((count for count in range(1, len(dims) + 1) if dims[-count] != 1), len(dims))
     for count in range(max(most, shortest), shortest - 1, -1):
-        axis, is_last = Axis(tuple(dims), count), count == shortest
+        axis, is_last = DotAxis(tuple(dims), count), count == shortest
         if is_last and lanes > 1 and axis.run % lanes == 0:  # a fused reshape may leave only each vector in one piece
             step = Var("lane", below=lanes)
             position = Var("vector", below=axis.run // lanes).expr * lanes + step.expr

@@ -5,7 +5,7 @@ from __future__ import annotations
 from explorer.base.symbolic import Dim, ceil_div, delinearise, estimate, product
 from explorer.base.units import counted
 from explorer.compiler.cpu.schedules.dot import tiling
-from explorer.compiler.kernels.dot.contraction import Axis
+from explorer.compiler.kernels.dot.contraction import DotAxis
 from explorer.compiler.kernels.dot.products import Local, Products, clamped, contraction_schedule
 from explorer.compiler.loops.ir import Value
 from explorer.compiler.loops.machine import Machine
@@ -21,14 +21,14 @@ def inner_products(fusion: Fusion, machine: Machine) -> Schedule | None:
         return None
     rows, (lanes, registers) = estimate(c.rows), tiling.vector_unit(c, machine)
     left, right = (c.depth_run(factor, lanes) for factor in (c.left, c.right))
-    depth = Axis(c.depth, min(left.dimensions, right.dimensions), lanes)
+    depth = DotAxis(c.depth, min(left.dimensions, right.dimensions), lanes)
     is_small = rows == 1 and estimate(c.columns) >= 4  # then it matters little how the left factor lies
     if not right.is_dense or not (left.is_dense or is_small) or estimate(depth.run) < 2 * lanes:
         return None
     columns = max(1, min(estimate(c.columns), tiling.FEW, (registers - 4) // rows))
     while lanes * rows * columns < 4 * depth.lanes and 4 * lanes <= estimate(depth.run):
         lanes *= 2  # several registers side by side hide the latency of each
-    blocks = tiling.Blocks.of(Axis(depth.dims, depth.in_run, lanes), tiling.STREAMED_PER_TASK // 4)
+    blocks = tiling.Blocks.of(DotAxis(depth.dims, depth.in_run, lanes), tiling.STREAMED_PER_TASK // 4)
     grid, wanted = (c.batches, ceil_div(c.columns, columns)), tiling.streaming_tasks(c)
     task_tiles, splits = -(-volume(grid) // wanted), max(1, min(wanted // volume(grid), estimate(blocks.count)))
 

@@ -13,7 +13,7 @@ from explorer.base import symbolic
 from explorer.base.dtypes import PRED
 from explorer.base.symbolic import Dim, Index, Var, ceil_div, delinearise, estimate, linearise, minimum, product
 from explorer.compiler.cpu.schedules.dot import tiling
-from explorer.compiler.kernels.dot.contraction import Axis, Contraction, Factor
+from explorer.compiler.kernels.dot.contraction import Contraction, DotAxis, Factor
 from explorer.compiler.kernels.dot.ops import as_contraction
 from explorer.compiler.kernels.dot.products import Local, Products, clamped, contraction_schedule
 from explorer.compiler.loops.builder import CACHE_LINE
@@ -52,8 +52,8 @@ class _Packing(NamedTuple):
     tile, and multiplies one strip of rows after another by all the panels. A factor that is at hand is not copied.
     """
 
-    rows: Axis  # with lanes, a strip is a panel too; without, its rows lie along the depth
-    columns: Axis
+    rows: DotAxis  # with lanes, a strip is a panel too; without, its rows lie along the depth
+    columns: DotAxis
     depth: tiling.Blocks
     transposes: bool  # the columns lie along the depth in memory
     copies_rows: bool
@@ -94,9 +94,9 @@ def register_tiles(fusion: Fusion, machine: Machine) -> Schedule:
     in_bands = is_whole and not are_near and estimate(c.rows) <= _BAND and _is_at_hand(c, c.right, math.inf)
     copies_columns = not (are_near or in_bands)
     if not is_dense and estimate(columns.run) < lanes:
-        columns = Axis(columns.dims, len(columns.dims), lanes)
+        columns = DotAxis(columns.dims, len(columns.dims), lanes)
     along_depth = [c.left] * (rows.lanes == 1) + [c.right] * (transposes or not copies_columns)
-    depth = Axis(c.depth, min((c.depth_run(f, lanes).dimensions for f in along_depth), default=len(c.depth)), lanes)
+    depth = DotAxis(c.depth, min((c.depth_run(f, lanes).dimensions for f in along_depth), default=len(c.depth)), lanes)
 
     # The cores with the widest vectors have the larger caches too.
     room = _PANELS * max(1, machine.vector_bytes // 32) // c.dtype.bytes
@@ -154,29 +154,29 @@ _WHY = {  # by whether the rows and the columns are copied
 def _is_at_hand(c: Contraction, factor: Factor, span: float) -> bool:
     """Whether a tile can read the factor where it is: with no test or conversion, and in even steps that stay near."""
     run = c.depth_run(factor, 1)
-    length = estimate(Axis(c.depth, run.dimensions).run)
+    length = estimate(DotAxis(c.depth, run.dimensions).run)
     if run.stride is None or length < min(_SHORTEST_RUN, volume(c.depth)) or not c.is_plain(factor):
         return False
     return run.stride == 1 or abs(run.stride) * volume(c.depth) * c.dtype.bytes <= span
 
 
-def _has_useless_runs(c: Contraction, depth: Axis) -> bool:
+def _has_useless_runs(c: Contraction, depth: DotAxis) -> bool:
     batch, run, step = Var("batch", below=c.batches), Var("run", below=depth.runs), Var("step", below=depth.run)
     guards = c.useful(c.index(batch.expr), depth.index(run.expr, step.expr))
     return bool(guards) and not any(step in symbolic.variables(guard.position) for guard in guards)
 
 
-def _axis(c: Contraction, factor: Factor, lanes: int) -> Axis:
-    return Axis(c.extents(factor), c.free_run(factor, lanes).dimensions, lanes)
+def _axis(c: Contraction, factor: Factor, lanes: int) -> DotAxis:
+    return DotAxis(c.extents(factor), c.free_run(factor, lanes).dimensions, lanes)
 
 
-def _rows(c: Contraction, lanes: int) -> Axis:
+def _rows(c: Contraction, lanes: int) -> DotAxis:
     """With lanes if they are neighbours in memory, and fill most of their vectors."""
     rows = _axis(c, c.left, lanes)
     across = lanes > 1 and c.free_run(c.left, lanes).is_dense and not c.lies_along_depth(c.left, lanes)
     if across and estimate(rows.run) * 4 >= 3 * estimate(ceil_div(rows.run, lanes)) * lanes:
         return rows
-    return Axis(rows.dims, len(rows.dims))
+    return DotAxis(rows.dims, len(rows.dims))
 
 
 def _tile(rows: int, vectors: int, registers: int, row_lanes: int) -> tuple[int, int]:
@@ -211,7 +211,7 @@ class _BlockGrid:
     across: int = 1
 
     @classmethod
-    def of(cls, c: Contraction, rows: Axis, columns: Axis, strip: int, vectors: int) -> _BlockGrid:
+    def of(cls, c: Contraction, rows: DotAxis, columns: DotAxis, strip: int, vectors: int) -> _BlockGrid:
         strips, panels = -(-estimate(rows.slots) * rows.lanes // strip), -(-estimate(columns.slots) // vectors)
         return cls(estimate(c.batches), strips, strip, panels, vectors * columns.lanes)
 
@@ -464,7 +464,7 @@ class _PackedBlock:
         return clamped(slot, self.s.columns.slots, self.s.tile_vectors), place
 
     def _copy_vectors(
-        self, read: ReadFactor, axis: Axis, slot: Dim, copy: Local, places: list[tuple[Index, Dim]]
+        self, read: ReadFactor, axis: DotAxis, slot: Dim, copy: Local, places: list[tuple[Index, Dim]]
     ) -> None:
         b, (run, start) = self.b, axis.locate(slot)
         if axis.run % axis.lanes != 0:  # what the stack held could be subnormal, and slow

@@ -8,7 +8,7 @@ from explorer.base.symbolic import Dim, Index, ceil_div, delinearise, estimate, 
 from explorer.base.units import counted
 from explorer.compiler.cpu.schedules.dot import tiling
 from explorer.compiler.cpu.tasks import even_part
-from explorer.compiler.kernels.dot.contraction import Axis
+from explorer.compiler.kernels.dot.contraction import DotAxis
 from explorer.compiler.kernels.dot.products import Local, Products, contraction_schedule
 from explorer.compiler.loops.machine import Machine
 from explorer.compiler.lower.elements import flatten
@@ -26,7 +26,7 @@ def streamed(fusion: Fusion, machine: Machine) -> Schedule | None:
         return None
     rows, (lanes, registers) = estimate(c.rows), tiling.vector_unit(c, machine)
     run = c.free_run(c.right, lanes)
-    columns = Axis(c.extents(c.right), run.dimensions, lanes)
+    columns = DotAxis(c.extents(c.right), run.dimensions, lanes)
     if not run.is_dense or estimate(columns.run) < lanes:
         return None
     while 4 * lanes * rows <= registers * columns.lanes and 2 * lanes <= estimate(columns.run):
@@ -48,7 +48,7 @@ def streamed(fusion: Fusion, machine: Machine) -> Schedule | None:
     return contraction_schedule(c, summary, reason, splits, multiply)
 
 
-def _piece(p: Products, columns: Axis, width: int, split: Dim, batch: Dim, run: Dim, start: Dim) -> None:
+def _piece(p: Products, columns: DotAxis, width: int, split: Dim, batch: Dim, run: Dim, start: Dim) -> None:
     b, c = p.b, p.c
     rows, depth, length = estimate(c.rows), product(c.depth), tiling.part_size(columns.run, width, start)
     sums = Local.new(b, "sums", p.dtype, rows * width)

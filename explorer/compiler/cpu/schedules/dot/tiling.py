@@ -9,7 +9,7 @@ from typing import NamedTuple
 from explorer.base.dtypes import PRED
 from explorer.base.symbolic import Dim, ceil_div, estimate, maximum, minimum
 from explorer.compiler.cpu.tasks import even_part
-from explorer.compiler.kernels.dot.contraction import Axis, Contraction
+from explorer.compiler.kernels.dot.contraction import Contraction, DotAxis
 from explorer.compiler.kernels.dot.ops import as_contraction
 from explorer.compiler.loops.builder import LoopBuilder
 from explorer.compiler.loops.machine import Machine
@@ -55,12 +55,12 @@ class DepthPiece(NamedTuple):
 class Blocks:
     """The depth cut into blocks: several whole runs each, or else a part of one."""
 
-    axis: Axis
+    axis: DotAxis
     runs: int
     length: int
 
     @classmethod
-    def of(cls, axis: Axis, size: int) -> Blocks:
+    def of(cls, axis: DotAxis, size: int) -> Blocks:
         if isinstance(axis.run, int) and axis.run <= size:
             return cls(axis, even_part(axis.runs, size // axis.run), axis.run)
         return cls(axis, 1, even_part(axis.run, size, axis.lanes))
@@ -90,7 +90,7 @@ def part_size(total: Dim, size: int, start: Dim) -> Dim:
     return size if isinstance(total, int) and total % size == 0 else minimum(size, total - start)
 
 
-def in_vectors(b: LoopBuilder, name: str, length: Dim, axis: Axis, visit: Callable[[Dim], None]) -> None:
+def in_vectors(b: LoopBuilder, name: str, length: Dim, axis: DotAxis, visit: Callable[[Dim], None]) -> None:
     """Visit `length` positions of a run. They start at a whole vector, and end at one or at the run's end."""
     with b.loop(name, length // axis.lanes) as step, b.loop("lane", axis.lanes, "vector") as lane:
         visit(step.index * axis.lanes + lane.index)
@@ -99,7 +99,7 @@ def in_vectors(b: LoopBuilder, name: str, length: Dim, axis: Axis, visit: Callab
             _in_last_vector(b, axis, lambda lane: visit(length // axis.lanes * axis.lanes + lane))
 
 
-def in_slot(b: LoopBuilder, axis: Axis, start: Dim, visit: Callable[[Dim], None]) -> None:
+def in_slot(b: LoopBuilder, axis: DotAxis, start: Dim, visit: Callable[[Dim], None]) -> None:
     """Visit the lanes of the vector at `start` that lie inside its run."""
     is_ragged = axis.run % axis.lanes != 0
     is_whole = b.less(start + axis.lanes - 1, axis.run) if is_ragged else b.const(True, PRED)
@@ -110,7 +110,7 @@ def in_slot(b: LoopBuilder, axis: Axis, start: Dim, visit: Callable[[Dim], None]
             _in_last_vector(b, axis, visit)
 
 
-def _in_last_vector(b: LoopBuilder, axis: Axis, visit: Callable[[Dim], None]) -> None:
+def _in_last_vector(b: LoopBuilder, axis: DotAxis, visit: Callable[[Dim], None]) -> None:
     rest = axis.run % axis.lanes
     with b.loop("lane", rest if isinstance(rest, int) else axis.lanes, "vector") as lane:  # noqa: SIM117
         with b.when(b.less(lane.index, rest)):
