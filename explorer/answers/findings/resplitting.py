@@ -60,11 +60,13 @@ class Resplitter:
     def _all_given(self) -> Iterator[Given]:
         found: list[tuple[Literal["argument", "constraint", "result"], Instruction, Labelled]]
         found = [("argument", op, arrays[0]) for op, arrays in self.dimensions.arguments.items() if len(arrays) == 1]
-        for op in self._context.input.ops("custom-call"):
-            # On a mesh with explicit axes JAX constrains every op, under that op's name.
-            is_constraint = op_name(op).endswith(("sharding_constraint", "reshard"))
-            is_result = op["custom_call_target"] == "xla.sdy.FuncResultSharding"
-            for visit in self.dimensions.visits.get(op, ()) if is_constraint or is_result else ():
+        calls = self._context.input.ops("custom-call")
+        marks = {op for op in calls if op["custom_call_target"] == "Sharding"}
+        constraints = {op for op in marks if op_name(op).endswith(("sharding_constraint", "reshard"))}
+        for op in calls:
+            # On a mesh with explicit axes, JAX itself constrains every op and every result.
+            is_result = op["custom_call_target"] == "xla.sdy.FuncResultSharding" and len(marks) == len(constraints)
+            for visit in self.dimensions.visits.get(op, ()) if op in constraints or is_result else ():
                 found.append(("result" if is_result else "constraint", op, visit.results[0]))
         for kind, op, array in found:
             if (written := sharding_of(op, self._context.input.module)) and (named := written.on(self._mesh)):
@@ -98,6 +100,18 @@ class Resplitter:
             changes = self._of_operands(visit, places, axes) if visit.op.opcode == "dot" else None
             if (changes := changes or self._everywhere(own, places, axes)) is not None:
                 yield Resplit(frozenset(changes), sent)
+
+    def for_one_op(self, visit: Visit, axes: Sequence[str]) -> Split | None:
+        """Of its first operand, with these axes on a dimension that it does not work along."""
+        array = visit.operands[0]
+        cuts = [tuple(x for x in self.axes_on(d) if x not in axes) for d in self.dimensions.along(array)]
+        whole = {d for each, d in visit.whole if each is array}
+        if len({x for cut in cuts for x in cut}) < sum(map(len, cuts)) or any(cuts[d] for d in whole):
+            return None
+        for d, size in enumerate(map(self._context.number, array.shape.dims)):
+            if d not in whole and size % self.parts((*cuts[d], *axes)) == 0:
+                return (*cuts[:d], (*cuts[d], *axes), *cuts[d + 1 :])
+        return None
 
     def _fits(self, dimension: int, axes: Sequence[str]) -> bool:
         return self.dimensions.divides(dimension, self.parts(axes))

@@ -163,7 +163,13 @@ class _Way:
                 "or a `while_loop` makes such a select, so write it in that way, with a fixed number of steps."
             )
             return _Reason("because a select chooses between the old and the new array", remedy, update, selects[0].op)
-        return self._late_read() if update else None
+        return (self._late_read() or self._in_a_branch(update)) if update else None
+
+    def _in_a_branch(self, update: Instruction) -> _Reason | None:
+        if not self._with("conditional"):
+            return None
+        remedy = "Let the branches choose the entry, and update after them: `x.at[i].set(lax.cond(p, f, g, x[i]))`."
+        return _Reason("because it is updated inside a branch", remedy, update)
 
     def _swap(self, update: Instruction | None, other: tuple[int, ...]) -> _Reason:
         rewritten = maker(Spot(self._end.op, other), self._last, "copy").op

@@ -18,11 +18,12 @@ from explorer.hlo.argument_names import argument_name
 from explorer.hlo.collectives import Exchange
 from explorer.hlo.metadata import op_name
 from explorer.hlo.name_stack import position
+from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.sharding import Mesh
 from explorer.record.partitioning import mesh_of
 from explorer.record.python.user_lines import user_lines
 
-_MOST_OPS, _MOST_NAMED = 64, 3
+_MOST_OPS, _MOST_NAMED, _MOST_STEPS_TO_A_BROADCAST = 64, 3, 10
 _LEAST_BYTES = 2**10
 _SUMS = ("all-reduce", "reduce-scatter")
 _PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
@@ -60,6 +61,8 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
         if good:
             best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
             yield _claim(context, resplitter, culprit, best, 1 - best.sent / saved[best.changes])
+        elif claim := _only_here(context, resplitter, culprit):
+            yield claim
 
 
 def _upheaval(way: Resplit) -> tuple[int, int]:
@@ -93,12 +96,25 @@ def _is_by_design(
     if op.opcode == exchange.kind or (len(exchange.arrays) > 1 and exchange.kind != "all-to-all"):
         return True  # or it stands for many, of which one gave it its line
     if exchange.kind in _SUMS:
-        return op.opcode in _PRODUCTS or position(op_name(op)).phase == "backward"
+        if op.opcode in (*_PRODUCTS, "scatter") or position(op_name(op)).phase == "backward":
+            return True
+        return op.opcode == "reduce" and (0 in op["dimensions"] or not _normalises(context, op))
     if op.opcode not in _PRODUCTS or op.attributes.get("lhs_batch_dims"):
         return False
     source = maker(Spot(exchange.op.operands[0]), context.last, "convert", "copy", "transpose", "dynamic-slice")
     cuts = Counter(axis for d in resplitter.dimensions.of(visit) for axis in resplitter.axes_on(d))
     return source.op.opcode == "parameter" and all(cuts[axis] > 1 for axis in axes)
+
+
+def _normalises(context: RuleContext, reduce: Instruction) -> bool:
+    """Whether its result is soon spread over its operand's shape again, as in a softmax."""
+    reached = {reduce}
+    for _ in range(_MOST_STEPS_TO_A_BROADCAST):
+        reached = {user for op in reached for user in context.input.users(op) if isinstance(user.shape, ArrayShape)}
+        if any(op.opcode == "broadcast" and op.dims == reduce.operands[0].dims for op in reached):
+            return True
+        reached = {op for op in reached if context.bytes(op) < context.bytes(reduce.operands[0])}
+    return False
 
 
 def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way: Resplit, part: float) -> Claim:
@@ -133,6 +149,25 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
         faster={**_repeated(context, resplitter, culprit), **{step: part for x in exchanges for step in x.steps}},
         smaller=smaller,
         cause=None if op.opcode == "dot" and len(changes) == 1 else way.changes or None,
+    )
+
+
+def _only_here(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) -> Claim | None:
+    """Where the split must stay, as for the logits of a split vocabulary, an all-to-all is cheaper than a gather."""
+    op, gathers = culprit.visit.op, culprit.exchanges
+    if op.opcode not in ("sort", "reduce-window") or any(each.kind != "all-gather" for each in gathers):
+        return None
+    if not (split := resplitter.for_one_op(culprit.visit, sorted(culprit.axes))):
+        return None
+    source = context.line(gathers[0].op)
+    why = _why(resplitter, culprit, _name(context, culprit.visit, source))
+    exchanged = 2 / resplitter.parts(culprit.axes)  # there and back, each a part of the gather
+    return Claim(
+        source=source,
+        summary=f"{why}, so each device is sent all of it, {units.size(culprit.sent)}, and does the others' work too.",
+        remedy=f"Give its operand and its result `{resplitter.spec(split)}` with `jax.lax.with_sharding_constraint`.",
+        evidence=[*(each.op for each in gathers), op],
+        faster={**_repeated(context, resplitter, culprit), **{x: 1 - exchanged for each in gathers for x in each.steps}},
     )
 
 
