@@ -46,8 +46,14 @@ class Overwriting:
 
     def once_rewritten(self, parameter: Instruction, size: int) -> Overwritten | None:
         """For a program that is changed so that the last op to read the parameter updates it in place."""
-        starts = [span[0] for span in map(self._span, self._readers(parameter)) if span]
-        return self._from(max(starts), parameter, size, None) if starts else None
+        spans = {op: span for op in self._readers(parameter) if (span := self._span(op))}
+        if not (last := max(spans, key=spans.__getitem__, default=None)):
+            return None
+        # The blank array that a scan stacks its results in is made before it starts.
+        blanks = (
+            [op for op in last.operands[0].operands if op.shape == parameter.shape] if last.opcode == "while" else []
+        )
+        return self._from(min(span[0] for span in map(self._span, [last, *blanks]) if span), parameter, size, None)
 
     def _from(self, start: int, parameter: Instruction, size: int, copy: Instruction | None) -> Overwritten | None:
         end = len(self._context.memory.steps) - 1
