@@ -41,6 +41,7 @@ nav:
       - Watch a whole script: guides/watch.md
       - Find an op in a large graph: guides/graph.md
       - See what a pass did: guides/passes.md
+      - Act on the findings: guides/findings.md
       - Find where the time goes: guides/time.md
       - Find what fills the memory: guides/memory.md
       - Follow one element: guides/elements.md
