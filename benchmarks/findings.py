@@ -4,8 +4,9 @@ python -m benchmarks.findings [SET or NAME ...] [--seconds 0.3]
 
 The sets are `applications` and `libraries`, which were not written for the rules, and `pairs`, the rules' own wasteful
 programs. A finding is applied by its `what_if`, or else by a program that was rewritten as its remedy says, and whose
-results must agree. One with neither counts as failed. Times are medians, taken in alternation; memory is that of XLA's
-`memory_analysis()`, or of its plan for a `what_if`; a compile time is the least of two, from tracing to the executable.
+results must agree. One with neither counts as failed, and one that claims a gain only on another kind of device is
+counted apart. Times are medians, taken in alternation; memory is that of XLA's `memory_analysis()`, or of its plan for
+a `what_if`; a compile time is the least of two, from tracing to the executable.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import io
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +31,8 @@ from benchmarks.mends import MENDS  # noqa: E402
 
 LEAST_CLAIM, ENOUGH_OF_IT, AIM = 0.1, 0.5, 0.8
 FEWEST_ROUNDS = 5
+OUTCOMES = {True: "yes", False: "NO", None: ""}
+COSTS = ("time", "memory", "compile time")
 
 
 class Program(NamedTuple):
@@ -157,20 +161,37 @@ def gain_of(finding, trace, subject, seconds):
     return 1 - after / before
 
 
+def trial(finding, trace, subject, seconds):
+    """Whether it gave enough, or None if this machine cannot tell, and what was measured."""
+    if finding.saving.share_of not in COSTS:
+        return None, "not here"
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # some programs print
+            gain = gain_of(finding, trace, subject, seconds)
+    except NotApplied as why:
+        return False, str(why)
+    return bool(gain >= ENOUGH_OF_IT * finding.saving.share), f"{gain:.0%}"
+
+
 def trials(name, subject, seconds):
-    """Prints a row for each finding, and yields whether it gave enough."""
+    """Prints a row for each finding, and yields its outcome."""
     trace = explorer.explore(subject.program.function, *subject.program.arguments)
     for finding in trace.findings():
-        if (claim := finding.saving.share) > LEAST_CLAIM:
-            try:
-                with contextlib.redirect_stdout(io.StringIO()):  # some programs print
-                    gain = gain_of(finding, trace, subject, seconds)
-                holds, measured = gain >= ENOUGH_OF_IT * claim, f"{gain:.0%}"
-            except NotApplied as why:
-                holds, measured = False, str(why)
-            cells = name, finding.kind, finding.saving.share_of, f"{claim:.0%}", measured, "yes" if holds else "NO"
+        if (saving := finding.saving).share > LEAST_CLAIM:
+            holds, measured = trial(finding, trace, subject, seconds)
+            cells = name, finding.kind, saving.share_of, f"{saving.share:.0%}", measured, OUTCOMES[holds]
             print(f"| {' | '.join(cells)} |", flush=True)
             yield holds
+
+
+def print_tally(title, by_program):
+    """Says whether the aim was missed."""
+    tally = Counter(holds for outcomes in by_program for holds in outcomes)
+    held, count = tally[True], tally[True] + tally[False]
+    words = f"{held} of {count} gave half their claim or more ({held / count:.0%})" if count else "none claims over 10%"
+    apart = f"; {tally[None]} more claim a gain on other devices only" * bool(tally[None])
+    print(f"Findings in {len(by_program)} {title}: {words}{apart}.")
+    return held < AIM * count
 
 
 def main():
@@ -191,13 +212,7 @@ def main():
             with jax.enable_x64(name.endswith("x64")):
                 outcomes.setdefault(title, []).append(list(trials(name, programs[name](), options.seconds)))
     print()
-    for title, by_program in outcomes.items():
-        held, count = sum(map(sum, by_program)), sum(map(len, by_program))
-        outcome = (
-            f"{held} of {count} gave half their claim or more ({held / count:.0%})" if count else "none claims over 10%"
-        )
-        print(f"Findings in {len(by_program)} {title}: {outcome}.")
-    return any(sum(map(sum, each)) < AIM * sum(map(len, each)) for each in outcomes.values())
+    return max([print_tally(title, by_program) for title, by_program in outcomes.items()])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from benchmarks.applications import rms
+
 MENDS = {}
 
 
@@ -35,3 +37,20 @@ def expanded_square(*arguments):
         return y @ jax.scipy.linalg.cho_solve((factor, True), y) / 2 + jnp.log(jnp.diag(factor)).sum()
 
     return jax.value_and_grad(likelihood), arguments
+
+
+@mend("decode_step", "loop-copy")
+def cache_in_the_carry(*arguments):
+    def step(weights, embedding, cache, token, at):
+        def layer(carry, each):
+            (x, keys, values), (w, number) = carry, each
+            q, k, v = (rms(x) @ w["qkv"]).reshape(3, keys.shape[2], -1)
+            keys, values = keys.at[number, at].set(k), values.at[number, at].set(v)
+            scores = jnp.where(jnp.arange(keys.shape[1]) <= at, jnp.einsum("hd,thd->ht", q, keys[number]) / 8, -jnp.inf)
+            x = x + jnp.einsum("ht,thd->hd", jax.nn.softmax(scores), values[number]).reshape(-1) @ w["out"]
+            return (x + (jax.nn.silu(rms(x) @ w["gate"]) * (rms(x) @ w["up"])) @ w["down"], keys, values), None
+
+        (x, *cache), _ = lax.scan(layer, (embedding[token], *cache), (weights, jnp.arange(len(cache[0]))))
+        return embedding @ rms(x), tuple(cache)
+
+    return step, arguments
