@@ -74,7 +74,7 @@ def warn(trace: Trace) -> None:
     for note in (*record.module.notes, *record.notes):
         complain(with_flags(note), "dim")
     for problem in trace.problems:
-        complain(str(problem), "yellow")
+        complain(str(HloError(problem.cause, problem.span, with_flags(problem.hint))), "yellow")
 
 
 def show(flags: Namespace) -> int:

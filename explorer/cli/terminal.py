@@ -17,6 +17,7 @@ from explorer.base.results import as_json
 
 _KEYWORD = re.compile(r'(?<!\S)(module|times|target|compiler)=(?:"([^"\n]*)"|(k\b|PROFILE)|(?![^\s.,:]))')
 _CALLS = {
+    "Compile with replicas=": "Compile with --set replicas=",
     "explorer.programs": "hlo-explorer programs",
     "explore(dump_or_function, times=PROFILE)": "Opening a dump with --times PROFILE",
 }

@@ -101,3 +101,10 @@ def test_the_kernels_of_a_profile_come_slowest_first(command):
         ("slow", pytest.approx(50e-6)),
         ("quick", pytest.approx(5e-6)),
     ]
+
+
+def test_the_remedy_for_a_module_that_does_not_compile_is_a_flag(command, capsys):
+    Path("sent.hlo").write_text(chain("collective-permute({0}), source_target_pairs={{{{0,1}}}}"))
+    assert main(["kernels", "sent.hlo"]) == 0
+    printed = capsys.readouterr()
+    assert "did not compile" in printed.out and "Compile with --set replicas=2." in printed.err
