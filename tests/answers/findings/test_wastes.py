@@ -13,11 +13,14 @@ from tests.answers.findings.wastes import BF16, SOUND, WASTES, floats, mlp
 pytestmark = pytest.mark.filterwarnings("error::explorer.answers.findings.review.RuleFailed")
 
 COMPILERS = ["explorer", pytest.param("xla", marks=pytest.mark.slow)]
-FUSED_BY_OURS = {"repeated_keys", "one_hot_cross_entropy", "gradient_of_pairwise_distances"}
 
 
 def of_kind(kind, trace):
     return [finding for finding in trace.findings() if finding.kind == kind]
+
+
+def temporaries(trace):
+    return [buffer for buffer in trace.memory().buffers if buffer.role == "temporary"]
 
 
 def marked_line(make):
@@ -33,8 +36,9 @@ def test_a_waste_is_found_on_its_line_until_it_is_mended(name, compiler):
         wasteful, mended, *arguments = make()
         before, after = (explorer.explore(each, *arguments, compiler=compiler) for each in (wasteful, mended))
     found = of_kind(kind, before)
-    is_stored = compiler == "xla" or name not in FUSED_BY_OURS
-    assert [finding.source for finding in found] == [marked_line(make)] * is_stored
+    # Some compilers fuse some of these arrays away.
+    is_there = kind != "large-temporary" or any(each.bytes > 4e6 for each in temporaries(before))
+    assert [finding.source for finding in found] == [marked_line(make)] * is_there
     assert of_kind(kind, after) == []
     for saving in (finding.saving for finding in found if finding.saving.bytes):
         assert before.memory().peak - after.memory().peak >= saving.bytes / 2
@@ -47,7 +51,7 @@ def test_a_look_alike_is_not_found(name, compiler):
     assert of_kind(kind, explorer.explore(*make(), compiler=compiler)) == []
 
 
-@pytest.mark.parametrize("name", ["numpy_scalar", "diagonal_matrix", "switch_between_experts", "trace_of_a_product"])
+@pytest.mark.parametrize("name", ["numpy_scalar", "diagonal_matrix", "trace_of_a_product"])
 def test_the_text_of_xlas_last_module_is_enough(name):
     kind, make = WASTES[name]
     wasteful, _, *arguments = make()

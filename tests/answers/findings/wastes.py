@@ -266,11 +266,11 @@ def gradient_of_pairwise_distances():
 
 @waste("large-temporary")
 def one_hot_cross_entropy():
-    def wasteful(logits, labels):
-        return -(jax.nn.one_hot(labels, 4096) * jax.nn.log_softmax(logits)).sum(-1)  # here
+    def wasteful(log_odds, labels):
+        return -(jax.nn.one_hot(labels, 4096) * log_odds).sum(-1)  # here
 
-    def mended(logits, labels):
-        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], -1)[:, 0]
+    def mended(log_odds, labels):
+        return -jnp.take_along_axis(log_odds, labels[:, None], -1)[:, 0]
 
     return wasteful, mended, floats(512, 4096), ids(4096, 512)
 

@@ -67,6 +67,8 @@ def batched_choices(flow: ValueFlow) -> dict[FlowValue, _Choice]:
         if select.opcode != "select" or (test := select.operands[0].source).opcode != "compare":
             continue
         number, bound = test.operands[0].source, _integer(test.operands[1])
+        if number.opcode == "clamp" and number.operands[1].opcode == "broadcast":  # again, as for a gradient
+            number = number.operands[1].source
         if number.opcode == "convert" and number.operands[0].dtype is PRED:
             branches = 2
         elif number.opcode == "clamp" and _integer(number.operands[0]) == 0:
@@ -106,11 +108,10 @@ def _needs(flow: ValueFlow, choices: Mapping[FlowValue, _Choice]) -> dict[FlowVa
 
 def _is_before(flow: ValueFlow, value: FlowValue, number: FlowValue) -> bool:
     """Whether the user's code computes it before the cond. JAX ends the stacks of a branch's ops at the branch."""
-    outside = len(number.around.stack)
-    own, conds = (stack[: len(stack) - outside] for stack in map(flow.stack, (value, number)))
-    if not own or not conds:
-        return False
-    return bool(own[-1].function) and own[-1].function == conds[-1].function and conds[0] not in own
+    for own, conds in zip(*(reversed(flow.stack(each)) for each in (value, number))):
+        if own != conds:
+            return bool(own.function) and own.function == conds.function
+    return False
 
 
 def _in_loops(flow: ValueFlow, parts: Mapping[FlowValue, float]) -> dict[FlowValue, float]:
