@@ -176,9 +176,10 @@ class _Finder:
         where = home.name, "/".join(scope_of(op)), source
         operands = tuple(operand.name for operand in op.operands)
         cost, runs = (work.flops, work.bytes), self._facts.costs.frequency(op).exact
-        devices, is_shard = self._facts.extent.of(op)
-        rest = work.sentence, distance, sources, runs, devices, is_shard or None
-        return FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, *rest)
+        found = FoundOp(op.name, op.opcode, work.shape, *where, operands, *cost, work.sentence, distance, sources, runs)
+        extent = self._facts.extent.of(op)
+        found.devices, found.is_shard = extent.devices, extent.is_shard or None
+        return found
 
 
 def _is_at(place: str, field: str, text: str) -> bool:

@@ -63,8 +63,8 @@ class OpSharding(Result):
         return picture(self.parts, self.tiles) if self.parts and self.tiles is not None else None
 
     def sections(self) -> list[Section]:
-        drawn = self.picture()
-        return [*super().sections(), *(["Which devices hold which part:", drawn] if drawn else [])]
+        facts, drawn = super().sections(), self.picture()
+        return [*facts, "Which devices hold which part:", drawn] if drawn else facts
 
 
 def sharding(exploration: Exploration, name: str, stage: str | None = None, element: int = 0) -> OpSharding:

@@ -14,13 +14,13 @@ _MOST_ROWS, _MOST_COLUMNS, _BEFORE_A_GAP = 8, 4, 3
 _MOST_LISTED = 4  # devices in a cell
 
 
-class _Block(Protocol):
+class _HeldPart(Protocol):
     start: list[int]
     stop: list[int]
     devices: list[int]
 
 
-def picture(parts: Sequence[_Block], tiles: Sequence[int]) -> Table:
+def picture(parts: Sequence[_HeldPart], tiles: Sequence[int]) -> Table:
     """The cells are devices, and the headings the slices that they hold. `parts` are in row-major order.
 
     The first half of the dimensions that are cut go down, and the others across. An array's last always goes across.
@@ -33,7 +33,7 @@ def picture(parts: Sequence[_Block], tiles: Sequence[int]) -> Table:
     height, width = (math.prod(tiles[dimension] for dimension in each) for each in (down, across))
     rows, columns = _shown(height, _MOST_ROWS), _shown(width, _MOST_COLUMNS)
 
-    def slices(part: _Block, dimensions: list[int]) -> str:
+    def slices(part: _HeldPart, dimensions: list[int]) -> str:
         ranges = ((part.start[dimension], part.stop[dimension]) for dimension in dimensions)
         return ", ".join(f"{start}:{stop}" if stop > start else "padding" for start, stop in ranges) or "devices"
 

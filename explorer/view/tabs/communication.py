@@ -56,7 +56,7 @@ def _communication(request: Request) -> ShownCommunication:
     inputs = {op.name: op for op in record.module.instructions} if any(row.cause for row in found) else {}
 
     def shown(row: Collective, exchange: Exchange) -> ShownCollective:
-        needed_by = dict.fromkeys(each.cause.op for each in (row, *row.parts) if each.cause)
+        needed_by = dict.fromkeys(cause.op for cause in (row.cause, *(part.cause for part in row.parts)) if cause)
         return {
             "name": row.name,
             "kind": row.kind,
