@@ -18,6 +18,8 @@ from explorer.answers.findings.claim import CannotCheck
 from explorer.answers.findings.context import RuleContext
 from explorer.hlo.costs.arithmetic import is_elementwise
 from explorer.hlo.ir import Computation, Instruction
+from explorer.hlo.metadata import op_name
+from explorer.hlo.name_stack import position
 from explorer.hlo.queries import branches, is_annotation
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 
@@ -52,6 +54,10 @@ class Visit:
     @property
     def arrays(self) -> list[Labelled]:
         return [*self.operands, *self.results]
+
+    @property
+    def is_backward(self) -> bool:
+        return any(position(op_name(op)).phase == "backward" for op in (self.op, *self.callers))
 
 
 class Dimensions:

@@ -18,7 +18,6 @@ from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.dimensions import Dimensions, Labelled, Visit
 from explorer.hlo.ir import Instruction
 from explorer.hlo.metadata import op_name
-from explorer.hlo.name_stack import position
 from explorer.hlo.sharding import Mesh, Sharding, sharding_of
 
 Split = tuple[tuple[str, ...], ...]
@@ -166,13 +165,13 @@ class Resplitter:
     def _count_sent(self, dimension: int, axis: str) -> float:
         """If the axis cuts it throughout: an all-gather wherever it is needed whole, and an all-reduce for each sum."""
         same, size, sent = self.dimensions.same, self._mesh.shape[axis], 0.0
-        has_it = axis in self.axes_on(dimension, "argument")
         for visit in self.dimensions.uses[dimension]:
             whole = [array for array, d in visit.whole if same(array.labels[d]) == dimension]
             whole += [array for array in visit.arrays if self.dimensions.along(array).count(dimension) > 1]
             sent += visit.runs * max((self._on_a_device(array, axis) for array in whole), default=0)
-            is_sent_anyway = has_it and position(op_name(visit.op)).phase == "backward"
-            if dimension in map(same, visit.summed) and not is_sent_anyway:
+            summed = list(map(same, visit.summed))
+            is_cut = any(axis in self.axes_on(d, "argument") for d in summed)
+            if dimension in summed and not (is_cut and visit.is_backward):  # or else a gradient's, which is sent anyway
                 sent += visit.runs * 2 * self._on_a_device(visit.results[0], axis)
         return sent * (size - 1) / size
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from explorer.answers.communication.sending import Sending
 from explorer.answers.findings.claim import CannotCheck, Claim, Work
@@ -17,7 +17,7 @@ from explorer.base import units
 from explorer.hlo.argument_names import argument_name
 from explorer.hlo.collectives import Exchange
 from explorer.hlo.metadata import op_name
-from explorer.hlo.name_stack import position
+from explorer.hlo.queries import is_annotation
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.sharding import Mesh
 from explorer.record.partitioning import mesh_of
@@ -25,6 +25,7 @@ from explorer.record.python.user_lines import user_lines
 
 _MOST_OPS, _MOST_NAMED, _MOST_STEPS_TO_A_BROADCAST = 64, 3, 10
 _LEAST_BYTES = 2**10
+_LEAST_SHARE = 0.01  # of the time, if most of what is sent goes: a link may be far slower than is assumed
 _SUMS = ("all-reduce", "reduce-scatter")
 _PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
 _NOT_PARTITIONED = ("fft", "topk")  # XLA may gather their operand along any dimension
@@ -52,6 +53,7 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
     resplitter = Resplitter(context, mesh)
     culprits = sorted(_culprits(context, resplitter, mesh, exchanges), key=lambda each: -each.sent)[:_MOST_OPS]
     ways = [list(resplitter.ways(each.visit, sorted(each.axes, key=mesh.names.index))) for each in culprits]
+    all_sent = sum(sum(each.sent or ()) * context.last.runs(each.op) for each in exchanges)
     saved = Counter[object]()
     for culprit, own in zip(culprits, ways):
         saved.update(dict.fromkeys((way.changes for way in own), culprit.sent))
@@ -60,9 +62,10 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
         good = [way for way in own if (way.changes or is_mended_by_shard_map) and 2 * way.sent <= saved[way.changes]]
         if good:
             best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
-            yield _claim(context, resplitter, culprit, best, 1 - best.sent / saved[best.changes])
-        elif claim := _only_here(context, resplitter, culprit):
-            yield claim
+            claim = _claim(context, resplitter, culprit, best, 1 - best.sent / saved[best.changes])
+            yield replace(claim, least_share=_LEAST_SHARE) if 2 * saved[best.changes] >= all_sent else claim
+        elif here := _only_here(context, resplitter, culprit):
+            yield here
 
 
 def _upheaval(way: Resplit) -> tuple[int, int]:
@@ -96,7 +99,7 @@ def _is_by_design(
     if op.opcode == exchange.kind or (len(exchange.arrays) > 1 and exchange.kind != "all-to-all"):
         return True  # or it stands for many, of which one gave it its line
     if exchange.kind in _SUMS:
-        if op.opcode in (*_PRODUCTS, "scatter") or position(op_name(op)).phase == "backward":
+        if op.opcode in (*_PRODUCTS, "scatter") or visit.is_backward:
             return True
         return op.opcode == "reduce" and (0 in op["dimensions"] or not _normalises(context, op))
     if op.opcode not in _PRODUCTS or op.attributes.get("lhs_batch_dims"):
@@ -174,7 +177,8 @@ def _only_here(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) 
 def _repeated(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) -> dict[Work, float]:
     """After a gather, each device does the work of the others too, unless the op is split in another way."""
     op, gathered = culprit.visit.op, [x.group_size or 1 for x in culprit.exchanges if x.kind == "all-gather"]
-    if op.opcode in _WORKED_WHOLE and gathered and len(resplitter.dimensions.visits[op]) == 1:
+    is_whole = op.opcode in _WORKED_WHOLE and not is_annotation(op)
+    if is_whole and gathered and len(resplitter.dimensions.visits[op]) == 1:
         return {op: 1 - 1 / max(gathered)}
     axes = {axis for d in resplitter.dimensions.of(culprit.visit) for axis in resplitter.axes_on(d)}
     share = context.number(context.input.cost(op).flops) / resplitter.parts(axes)
