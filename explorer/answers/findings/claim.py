@@ -35,5 +35,6 @@ class Claim:
     is_measured: bool = False  # the saving itself was, and not only the time of the kernels that it is a part of
     only_on: str = ""  # such as "a GPU or TPU", if `faster` holds there and not on this trace's device
     recurs: bool = False  # it goes on for as long as the job does, so it is never too small in seconds
+    least_share: float | None = None  # of the time, for it to be told, if not the usual one
     what_if: Mapping[str, object] | None = None  # plain JSON
     cause: Hashable = None  # by default its `source`

@@ -88,7 +88,9 @@ def _saving(context: RuleContext, waste: _Waste) -> Saving | None:
         shares["memory"] = freed / context.memory.peak
     if compiling >= LEAST_COMPILE_SECONDS or (compiling and first.recurs):
         shares["compile time"] = compiling / (first.of_compile_seconds or context.compile_seconds)
-    if not (shares := {cost: min(share, 1.0) for cost, share in shares.items() if share >= LEAST_SHARE}):
+    least = {"time": first.least_share or LEAST_SHARE}
+    shares = {cost: min(share, 1.0) for cost, share in shares.items() if share >= least.get(cost, LEAST_SHARE)}
+    if not shares:
         return None
     largest = max(shares, key=shares.__getitem__)
     return Saving(
