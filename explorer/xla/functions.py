@@ -284,7 +284,12 @@ def _lowered(traced: Any, platforms: tuple[str, ...] | None) -> _Lowering:
         kind = usage.abstract.abstract_device
         traced = jaxlib_api.on_abstract_mesh(traced, usage.abstract)
         platforms = platforms or (kind.platform if kind else jaxlib_api.default_target().kind,)
-    return _Lowering(traced.lower(lowering_platforms=platforms), kernels, usage)
+    try:
+        return _Lowering(traced.lower(lowering_platforms=platforms), kernels, usage)
+    except ValueError as error:
+        if platforms or "only AbstractMesh" not in str(error):  # beside constants that are on real devices
+            raise
+        return _Lowering(traced.lower(lowering_platforms=(jaxlib_api.default_target().kind,)), kernels, usage)
 
 
 def _jitted_flat(call: FunctionCall) -> Flat:

@@ -44,6 +44,10 @@ class Rebinding:
             self.replaced(root)
             yield
 
+    @property
+    def counts_devices(self) -> bool:
+        return "device_count" in self._names and "device_count" not in self._numbers
+
     def numbers_like(self, sizes: set[int]) -> dict[str, int]:
         return {name: value for name, value in self._numbers.items() if value in sizes and name in self._names}
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +21,9 @@ from explorer.xla.meshes.rebinding import Rebinding
 from explorer.xla.meshes.sizes import MeshSizes, check_even, meshes_in, resized, spelt
 from explorer.xla.signatures import FunctionCall, StagedFunction
 
-_HEADS = "module @", "sdy.mesh ", "func.func public @main("  # they differ between real devices and none
+# These lines differ between real devices and none. The last places a random key.
+_OF_DEVICES = re.compile(r"module @| *sdy\.mesh | *func\.func public @main\(|.* = sdy\.sharding_constraint %arg.*ui32>$")
+_VALUE = re.compile("%[0-9]+")
 _AGAIN = "Make the function for that mesh, and explore it."
 
 
@@ -74,7 +77,7 @@ class MeshProgram:
         if self.call is None:
             raise _CannotRetrace("there is no function to trace again")
         if not self._is_reproducible:
-            raise _CannotRetrace("the function no longer traces as it did")
+            raise _CannotRetrace("the function does not trace again as it did")
         elsewhere = _CannotRetrace("the function makes its own mesh, or holds it where it cannot be replaced")
         with self._on(rebinding := Rebinding(self.sizes, sizes)) as call:
             self._check_arguments(call, sizes)
@@ -99,7 +102,10 @@ class MeshProgram:
         try:
             with self._on(Rebinding(self.sizes, self.sizes)) as call:
                 return _body(functions.lower(call, self.target)) == _body(self.function)
-        except functions.TracingError:
+        except functions.TracingError as error:
+            if "AbstractMesh does not implement" in error.cause:
+                hint = f"Read mesh.shape or mesh.size in their place. Or {_AGAIN.lower()}\n{error.hint}"
+                raise HloError("the function reads its mesh's devices, and another mesh has none", hint=hint) from error
             return False
 
     @contextlib.contextmanager
@@ -127,6 +133,9 @@ class MeshProgram:
             if rebinding.is_size_of_mesh(name):
                 hint = f"Read the size within the function, from mesh.shape or jax.lax.axis_size. Or {_AGAIN.lower()}"
                 raise HloError(f"the function reads {name}, which is {value} because of the old mesh", hint=hint)
+        if rebinding.counts_devices and math.prod(self.sizes.values()) in stale:
+            hint = f"Read mesh.size in its place. Or {_AGAIN.lower()}"
+            raise HloError("the function calls device_count, which does not follow the mesh", hint=hint)
         alike = ", ".join(f"{name} = {value}" for name, value in sorted(rebinding.numbers_like(stale - {1}).items()))
         return [f"These equal a size of the old mesh, and have not changed with it: {alike}."] * bool(alike)
 
@@ -140,4 +149,5 @@ class MeshProgram:
 
 
 def _body(function: StagedFunction) -> list[str]:
-    return [line for line in function.stage.as_text().splitlines() if not line.lstrip().startswith(_HEADS)]
+    lines = function.stage.as_text().splitlines()
+    return [_VALUE.sub("%", line) for line in lines if not _OF_DEVICES.match(line)]

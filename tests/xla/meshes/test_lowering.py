@@ -77,6 +77,15 @@ def test_real_devices_in_the_context_give_way(kind):
         assert not notes and text(function.stage) == text(written.stage)
 
 
+def test_what_a_real_mesh_alone_has_is_refused_but_a_key_is_not():
+    mesh = jax.make_mesh((1, 1), ("data", "model"), (AxisType.Auto,) * 2, devices=jax.devices()[:1])
+    x = jax.device_put(jax.numpy.ones((48, 16)), NamedSharding(mesh, P("data")))
+    for function, words in (lambda x: x / mesh.devices.size, "devices"), (lambda x: x / jax.device_count(), "count"):
+        with pytest.raises(HloError, match=f"the function (reads|calls) .*{words}"):
+            program(function, x).lowered_for(NEW, CPU)
+    assert not program(lambda x, key: x * jax.random.uniform(key), x, jax.random.key(0)).lowered_for(NEW, CPU).notes
+
+
 def mean_by_global(x):
     return jax.shard_map(lambda x: lax.pmean(x, "data"), mesh=MESH, in_specs=P("data"), out_specs=P())(x)
 
@@ -113,7 +122,7 @@ def test_a_function_that_has_changed_is_not_traced_for_the_mesh():
     made, mapped = program(scaled, *inputs(MESH)), program(lambda x: mean_by_global(x) * scale, inputs(MESH)[0])
     scale = 2.5
     function, (note,) = made.lowered_for(NEW, CPU)
-    assert "no longer traces as it did" in note and text(function.stage) == text(written.stage)
+    assert "does not trace again as it did" in note and text(function.stage) == text(written.stage)
     with pytest.raises(HloError, match="shard_map has fixed the size of data"):
         mapped.lowered_for(NEW, CPU)
 
