@@ -44,6 +44,7 @@ nav:
       - Act on the findings: guides/findings.md
       - Find where the time goes: guides/time.md
       - Find what fills the memory: guides/memory.md
+      - Size a sharded program: guides/sharding.md
       - Follow one element: guides/elements.md
       - Check a result or hunt a NaN: guides/correctness.md
       - Compare two programs: guides/compare.md

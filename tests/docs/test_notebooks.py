@@ -1,5 +1,7 @@
 """The notebooks run."""
 
+from itertools import takewhile
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -52,3 +54,17 @@ def test_the_watched_scripts_recompile_and_slow_line_are_found_and_mended():
     assert "one_hot" in names["script"].splitlines()[11 - 1]
     assert any(line.startswith("train.py:11") for line in names["comparison"].kernel_times().by_line)
     assert names["slow"].summary().flops > 20 * explorer.explore(names["after"]).summary().flops
+
+
+@pytest.mark.slow
+def test_the_all_gather_is_found_and_mended():
+    """The sweep that follows is run with the whole notebook."""
+    pytest.importorskip("jax")
+    names, cells = {}, nbformat.read(ROOT / "notebooks/17-sharding-a-model.ipynb", 4).cells
+    for cell in takewhile(lambda cell: not cell.source.startswith("## Size"), cells):
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+    rows, gather, (reduced,) = names["TOKENS"] // 2, names["gather"], names["mended"].collectives()
+    assert (gather.kind, gather.axes, gather.inserted) == ("all-gather", ["model"], True)
+    assert gather.bytes == 3 * 4 * rows * names["HIDDEN"] // 4
+    assert (reduced.kind, reduced.bytes) == ("all-reduce", 2 * 3 * 4 * rows * names["WIDTH"] // 4)

@@ -22,8 +22,10 @@ from explorer.xla.meshes.sizes import MeshSizes, check_even, meshes_in, resized,
 from explorer.xla.signatures import FunctionCall, StagedFunction
 
 # These lines differ between real devices and none. The last places a random key.
-_OF_DEVICES = re.compile(r"module @| *sdy\.mesh | *func\.func public @main\(|.* = sdy\.sharding_constraint %arg.*ui32>$")
-_VALUE = re.compile("%[0-9]+")
+_OF_DEVICES = re.compile(
+    r"module @| *sdy\.mesh | *func\.func public @main\(|.* = sdy\.sharding_constraint %arg.*ui32>$"
+)
+_VALUE = re.compile("%(?:arg)?[0-9]+")
 _AGAIN = "Make the function for that mesh, and explore it."
 
 

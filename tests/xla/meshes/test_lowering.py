@@ -83,7 +83,7 @@ def test_what_a_real_mesh_alone_has_is_refused_but_a_key_is_not():
     for function, words in (lambda x: x / mesh.devices.size, "devices"), (lambda x: x / jax.device_count(), "count"):
         with pytest.raises(HloError, match=f"the function (reads|calls) .*{words}"):
             program(function, x).lowered_for(NEW, CPU)
-    assert not program(lambda x, key: x * jax.random.uniform(key), x, jax.random.key(0)).lowered_for(NEW, CPU).notes
+    assert not program(lambda x, key: x * jax.random.bernoulli(key), x, jax.random.key(0)).lowered_for(NEW, CPU).notes
 
 
 def mean_by_global(x):
