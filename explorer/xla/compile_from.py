@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -181,7 +181,7 @@ def _keeping(scratch: Scratch, read: Callable[[], Any]) -> Callable[[], Any]:
     return lambda _scratch=scratch: read()  # type: ignore[misc]
 
 
-def _described(record: Record, options: XlaOptions) -> Record:
+def _described(record: Record, options: Mapping[str, object]) -> Record:
     record.options = {name: str(value) for name, value in options.items()}
     record.uses_jax = True
     record.notes += notes_on_callbacks(record.module) if record.module.callbacks else []

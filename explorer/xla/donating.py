@@ -11,12 +11,14 @@ from explorer.base.errors import did_you_mean
 from explorer.hlo import donation
 from explorer.hlo.ir import Module, PassedArguments
 from explorer.hlo.shapes import leaves
+from explorer.runtime.compilation import CompilerSettings
 from explorer.xla import jaxlib_api
 from explorer.xla.options import OptionError, XlaOptions
 from explorer.xla.signatures import StagedFunction
 
 DONATION = _NUMBERS, _NAMES = "donate_argnums", "donate_argnames"
 """The settings that say what is donated. They are no options of XLA's."""
+Donation = Mapping[str, tuple[Any, ...]]
 
 
 def passed_arguments(function: StagedFunction, module: Module) -> PassedArguments | None:
@@ -38,37 +40,35 @@ def passed_arguments(function: StagedFunction, module: Module) -> PassedArgument
     )
 
 
-def parse_donation(given: Mapping[str, object]) -> dict[str, str]:
-    """Each is spelt as its sorted items between commas, as XLA's lists are."""
+def parse_donation(given: Mapping[str, object]) -> Donation:
     parsed = {}
     for name, kind, wanted in ((_NUMBERS, int, "a number from 0"), (_NAMES, str, "a name")):
         if (value := given.get(name)) is not None:
             items: list[Any] = list(value) if isinstance(value, list | tuple | set | range) else [value]
             if not all(type(item) is kind and not str(item).startswith("-") for item in items):
                 raise OptionError(f"{name} must be {wanted} or a list of them, not {value!r:.80}")
-            parsed[name] = ",".join(map(str, sorted(set(items))))
+            parsed[name] = tuple(sorted(set(items)))
     return parsed
 
 
-def apart(settings: XlaOptions) -> tuple[XlaOptions, XlaOptions]:
+def apart(settings: CompilerSettings) -> tuple[Donation, XlaOptions]:
     """Those that say what is donated, and XLA's options."""
     wanted = {name: settings[name] for name in DONATION if name in settings}
     return wanted, {name: value for name, value in settings.items() if name not in wanted}
 
 
-def donating_module(module: Module, wanted: XlaOptions, is_sharded: bool) -> Module:
+def donating_module(module: Module, wanted: Donation, is_sharded: bool) -> Module:
     """Itself if nothing is wanted."""
     if not wanted:
         return module
     arguments, donors = donation.arguments_of(module), set[int]()
-    numbers, names = (filter(None, str(wanted.get(name, "")).split(",")) for name in DONATION)
-    for name in names:
+    for name in wanted.get(_NAMES, ()):
         if not (named := [each for each in arguments if each.name == name]):
             hint = did_you_mean(name, [each.name for each in arguments])
             raise OptionError(f"{module.name} reads no array argument {name!r}", hint=hint)
         donors.update(*(each.parameters for each in named))
     numbered = {each.position: each for each in arguments if each.position is not None}
-    for position in map(int, numbers):
+    for position in wanted.get(_NUMBERS, ()):
         if position not in numbered:
             known = ", ".join(f"{number} ({each.name})" for number, each in list(numbered.items())[:10])
             hint = f"It reads {known}." if known else "No positions are known, so give donate_argnames."

@@ -31,7 +31,7 @@ def test_a_finding_leads_from_its_mark_to_its_op_and_to_a_measured_gain(page, li
     row.get_by_role("button", name="cache.1").click()
     expect(page.locator(".status")).to_contain_text("parameter")
     row.get_by_role("button", name="Try it").press("Enter")
-    memory, time = (page.locator(".tried tbody tr").nth(k) for k in range(2))
+    memory, time = (page.locator(".remedy-outcome tbody tr").nth(k) for k in range(2))
     expect(memory).to_contain_text("4.19 MB (50%), as planned4.19 MB, estimated")
     expect(time).to_contain_text("measured")
     expect(open_tab(page, "Summary").locator(".findings")).to_have_text("Nothing stands out.")

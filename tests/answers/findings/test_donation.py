@@ -150,3 +150,13 @@ def test_a_text_a_compiled_and_a_function_that_calls_python():
 
     variant = explorer.explore(logging, cache := jnp.asarray(TABLE)).what_if(donate_argnames="cache")
     assert variant.memory().peak < 1.1 * SIZE and variant.run().result is not None and cache[0, 0] == 1
+
+
+@pytest.mark.slow
+def test_a_donation_stays_on_another_mesh():
+    mesh = jax.sharding.AbstractMesh((2,), ("data",))
+    cache = jax.ShapeDtypeStruct((1024, 8192), "float32", sharding=jax.NamedSharding(mesh, jax.P(None, "data")))
+    trace = explorer.explore(lambda cache: cache.at[3].set(1), cache)
+    (found,) = donations(trace)
+    assert found.saving.bytes == 4 * SIZE and "on each of 2 devices" in repr(trace.findings())
+    assert trace.what_if(**found.what_if).what_if(mesh={"data": 8}).memory().peak < 1.1 * SIZE

@@ -19,7 +19,7 @@ function outcome({ kind, remedy, gains, note }: ShownRemedy): HTMLElement {
   );
   return h(
     "section",
-    { class: "tried" },
+    { class: "remedy-outcome" },
     h("p", {}, h("b", {}, `Tried: ${kind}. `), ...withCode(remedy)),
     h("table", {}, h("thead", {}, h("tr", {}, ...titles.map((x) => h("th", {}, x)))), h("tbody", {}, ...rows)),
     h("p", { class: "muted" }, note),
