@@ -160,8 +160,8 @@ class ValueFlow:
         if has_room and op.opcode in ("call", "fusion"):
             return self._write_out(context, op.called[0], self._inside(op, around, 1), operands)
         if has_room and op.opcode == "while":
-            index = context.input
-            steps = index.costs.trips(op) or index.runs(op["body"].root) // (index.runs(op) or 1)
+            given = context.input
+            steps = given.costs.trips(op) or given.runs(op["body"].root) // (given.runs(op) or 1)
             behind = self._region(context, op["body"], self._inside(op, around, steps), operands[0])
         elif has_room and op.opcode == "conditional":
             for branch in op.called:

@@ -51,6 +51,7 @@ def test_a_look_alike_is_not_found(name, compiler):
     assert of_kind(kind, explorer.explore(*make(), compiler=compiler)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["numpy_scalar", "diagonal_matrix", "trace_of_a_product"])
 def test_the_text_of_xlas_last_module_is_enough(name):
     kind, make = WASTES[name]
