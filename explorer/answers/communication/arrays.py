@@ -100,6 +100,8 @@ class ArrayFlow:
             return Contents("weights", argument, f"the {'updated ' * is_updated}weights {argument or ''}".strip())
         if not phases:
             return Contents()
+        if phases[0] == "other" and "backward" in phases and len(arguments) == 1:  # such as an optimiser's moment
+            return Contents(None, arguments[0], f"the updated {arguments[0]}")
         if phases[0] == "backward" or (phases[0] == "other" and "backward" in phases):
             return self._gradient(node)
         return Contents("activations", None, "activations")
@@ -152,9 +154,15 @@ class ArrayFlow:
         return {(root, path): name for path, name in zip(paths, weights.values())}
 
     def _name_of(self, op: Instruction) -> str:
-        fusions = (caller for caller in self._callers[self._homes[op]] if caller.opcode == "fusion")
-        name = op_name(op) or next(map(op_name, fusions), "")
-        return name if name != op.name else ""
+        """Until a call is inlined, the names of its ops lack the transformations around it."""
+        name = "" if op_name(op) == op.name else op_name(op)
+        while callers := self._callers[self._homes[op]]:
+            op = callers[0]
+            if op.opcode == "call" and name:
+                name = f"{op_name(op)}/{name}"
+            elif op.opcode == "fusion":
+                name = name or op_name(op)
+        return name
 
     def _is_backward(self, op: Instruction) -> bool:
         return position(self._name_of(op)).phase == "backward"

@@ -1,7 +1,7 @@
 """Why the partitioner put a collective in, from the modules on either side of it.
 
-XLA keeps no record of that. But it gives a collective the metadata of the op that it was partitioning, and the module
-before it has the shardings of that op and of its operands.
+XLA keeps no record of that. But it gives a collective the metadata of the op that it was partitioning or, since
+jax 0.12, of the array that it sends. The module before it has the shardings of that op and of its operands.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
 from explorer.hlo.collectives import Exchange
 from explorer.hlo.ir import Instruction, Module
@@ -18,7 +19,7 @@ from explorer.hlo.metadata import op_name
 from explorer.hlo.ops import OPS
 from explorer.hlo.queries import MISREAD
 from explorer.hlo.replica_groups import COLLECTIVES
-from explorer.hlo.shapes import ArrayShape
+from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.sharding import REPLICATED, Axis, Mesh, Sharding, sharding_of, shardings_of
 
 SUMS = ("dot", "ragged-dot", "convolution", "reduce", "scatter")
@@ -26,12 +27,15 @@ _RESHAPES = {"reshape", "slice", "dynamic-slice", "dynamic-update-slice", "pad",
 _PREPARES = COLLECTIVES | _RESHAPES | {"transpose", "copy", "select", "broadcast"}
 _READS_ACROSS = _RESHAPES | {"reverse", "convolution", "reduce-window", "select-and-scatter"}
 _READS_ACROSS |= {"sort", "gather", "scatter"}
+_MAY_VANISH = _RESHAPES | {"copy", "tuple"}
 _ASKED_BY = {
     "sharding_constraint": "with_sharding_constraint asks for",
     "reshard": "reshard asks for",
     "device_put": "device_put asks for",
     "shard_map": "shard_map's in_specs ask for",
 }
+
+_Read = tuple[Instruction, int]  # an op, and the number of one of its operands
 
 
 class Need(NamedTuple):
@@ -52,29 +56,46 @@ class Need(NamedTuple):
 
 
 class Needs:
-    def __init__(self, before: Module, mesh: Mesh | None) -> None:
+    def __init__(self, before: Module, after: Module, mesh: Mesh | None) -> None:
         self._before, self._mesh = before, mesh
         self._ops: defaultdict[str, list[Instruction]] = defaultdict(list)
+        self._reads: defaultdict[str, list[_Read]] = defaultdict(list)  # by the op's metadata
+        self._reads_of: defaultdict[str, list[_Read]] = defaultdict(list)  # by the operand's
         for op in before.instructions:
-            if op.operands and op.opcode != "get-tuple-element":
-                self._ops[op.metadata].append(op)
+            self._ops[op.metadata].append(op)
+            for k, operand in enumerate(op.operands):
+                if isinstance(operand.shape, ArrayShape):
+                    self._reads[op.metadata].append((op, k))
+                    self._reads_of[operand.metadata].append((op, k))
+        self._shardings: dict[Instruction, Sharding] = {}
+        self._users: defaultdict[Instruction, list[Instruction]] = defaultdict(list)
+        for op in after.instructions:
+            for operand in op.operands:
+                self._users[operand].append(op)
 
     def of(self, exchange: Exchange) -> Need | None:
         """`exchange` is of the module after the partitioner. None unless all that could be its cause say the same."""
-        way = _way_to(exchange.op)
-        ops = self._ops[exchange.op.metadata]
+        way, own = _way_to(exchange.op), exchange.op.metadata
+        made = way[-1].operands[0] if way[-1].opcode == "get-tuple-element" else way[-1]
+        reads = self._reads[own] + (self._reads_of[own] if any(op.metadata == own for op in way) else [])
+        later = reachable([exchange.op], lambda op: self._users[op] if _prepares(op, own) else ())
+        nearness = {own: -len(later)} | {op.metadata: -k for k, op in reversed(list(enumerate(later[1:])))}
+        # An op that takes nothing from the collective did not need it. But one that only moves data may be gone.
+        reads = [(op, k) for op, k in reads if op.metadata in nearness or op.opcode in _MAY_VANISH]
         try:
-            made = way[-1].operands[0] if way[-1].opcode == "get-tuple-element" else way[-1]
-            found = list(self._of_result(exchange, made, ops)) if made.metadata == exchange.op.metadata else []
-            found = found or list(self._of_operands(exchange, way, ops))
+            found = list(self._of_operands(exchange, way, reads))
+            is_reduced = exchange.kind in ("all-reduce", "reduce-scatter")
+            if made.metadata == own and (is_reduced or not any(need.is_certain for need in found)):
+                found = list(self._of_result(exchange, made, self._ops[own])) or found
         except MISREAD:
             return None
         origins = {origin for op in (way[-1], *way[-1].operands) for origin in op.lineage.origins}
 
-        def likeness(need: Need) -> tuple[bool, bool, int]:
+        def likeness(need: Need) -> tuple[int, ...]:
             read = [need.operand, *need.operand.operands] if need.operand else [need.op, *need.op.operands]
+            shared = sum(bool(origins & x.lineage.origins) for x in read)
             is_same = read[0].metadata == way[-1].metadata
-            return need.is_certain, is_same, sum(bool(origins & x.lineage.origins) for x in read)
+            return nearness.get(need.op.metadata, -len(later)), need.is_certain, is_same, shared
 
         best = max(found, key=likeness, default=None)
         rivals = (need for need in found if best and need[2:4] != best[2:4] and likeness(need) == likeness(best))
@@ -94,17 +115,12 @@ class Needs:
             elif op.opcode in _READS_ACROSS:
                 yield Need("neighbours", op, operands)
 
-    def _of_operands(
-        self, exchange: Exchange, way: Sequence[Instruction], ops: Sequence[Instruction]
-    ) -> Iterator[Need]:
+    def _of_operands(self, exchange: Exchange, way: Sequence[Instruction], reads: Sequence[_Read]) -> Iterator[Need]:
         shapes = [op.shape for op in way]
-        for op in ops:
-            for k, operand in enumerate(op.operands):
-                if not isinstance(operand.shape, ArrayShape):
-                    continue
-                has = self._of(operand)
-                if (has.is_cut or has.is_unreduced) and has.local_shape(operand.shape) in shapes:
-                    yield from self._of_operand(exchange, op, k, has)
+        for op, k in reads:
+            has = self._of(op.operands[k])
+            if (has.is_cut or has.is_unreduced) and has.local_shape(op.operands[k].array) in shapes:
+                yield from self._of_operand(exchange, op, k, has)
 
     def _of_operand(self, exchange: Exchange, op: Instruction, k: int, has: Sharding) -> Iterator[Need]:
         operand = op.operands[k]
@@ -174,7 +190,13 @@ class Needs:
         return f"The {op.opcode} needs", f", since {' and '.join(reasons)}"
 
     def _of(self, op: Instruction) -> Sharding:
-        return self._named(sharding_of(op, self._before))
+        if op not in self._shardings:
+            sharding = sharding_of(op, self._before)
+            if not sharding and op.opcode == "get-tuple-element":
+                leaf = sum(map(len, map(leaves, _elements(op.operands[0])[: op["index"]])))
+                sharding = sharding_of(op.operands[0], self._before, leaf)
+            self._shardings[op] = self._named(sharding)
+        return self._shardings[op]
 
     def _named(self, sharding: Sharding | None) -> Sharding:
         sharding = sharding or REPLICATED
@@ -184,14 +206,22 @@ class Needs:
         return sharding.spec(self._mesh)
 
 
+def _prepares(op: Instruction, metadata: str) -> bool:
+    return op.opcode in _PREPARES and op.metadata in ("", metadata)
+
+
 def _way_to(collective: Instruction) -> list[Instruction]:
     """From its operand back through what the partitioner did to prepare it. The last is the array as it was."""
     way = [collective.operands[0]]
-    while (op := way[-1]).opcode in _PREPARES and op.metadata in ("", collective.metadata):
+    while _prepares(op := way[-1], collective.metadata):
         way.append(op.operands[1] if op.opcode in ("select", "dynamic-update-slice") else op.operands[0])
         if way[-1].opcode == "broadcast" and op.opcode == "select":  # the zeros of a mask
             way[-1] = op.operands[2]
     return way
+
+
+def _elements(op: Instruction) -> Sequence[Shape]:
+    return op.shape.elements if isinstance(op.shape, TupleShape) else ()
 
 
 def _cuts(sharding: Sharding, rank: int) -> Sequence[tuple[Axis, ...]]:

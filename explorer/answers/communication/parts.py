@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from explorer.answers.communication.arrays import ArrayFlow, Contents
+from explorer.answers.communication.arrays import ArrayFlow, Contents, Node
 from explorer.answers.communication.axes import axes_in
 from explorer.answers.communication.causes import SUMS, Need, Needs
 from explorer.answers.communication.results import CollectiveCause, CollectivePart
@@ -21,7 +21,7 @@ from explorer.hlo.devices import is_partitioned, partition_count
 from explorer.hlo.ir import Instruction, Module
 from explorer.hlo.layouts import is_scheduled
 from explorer.hlo.metadata import op_name
-from explorer.hlo.name_stack import position, uncombined
+from explorer.hlo.name_stack import function_of, position, uncombined
 from explorer.hlo.reordering import collective_opcode
 from explorer.hlo.shapes import ArrayShape, TupleShape
 from explorer.record.partitioning import mesh_of, partitioning_of
@@ -31,6 +31,8 @@ _JAX_COLLECTIVE = re.compile(
     r"(?:unreduced_)?(?:p(?:sum|max|min|mean|permute|broadcast|send|shuffle|gather)|all_gather|reduce_scatter"
     r"|(?:ragged_)?all_to_all)(?:2|_(?:invariant|reduced|scatter|start))*"
 )
+_BY_HAND = re.compile(r"\b(?:shard_map|shmap|xmap|pmap|xla_pmap|custom_partitioning)\b")
+_PRODUCTS = ("__cublas", "__cudnn$conv", "__onednn$matmul")
 _REDUCTIONS = {"add": "A sum", "maximum": "A maximum", "minimum": "A minimum", "multiply": "A product"}
 
 
@@ -46,6 +48,11 @@ class Sent(NamedTuple):
     def operand(self) -> Instruction:
         operands = self.exchange.op.operands
         return operands[min(self.number, len(operands) - 1)]
+
+    @property
+    def result(self) -> Node:
+        last = self.exchange.steps[-1]
+        return last, (self.number,) if isinstance(last.shape, TupleShape) else ()
 
 
 class Explained(NamedTuple):
@@ -81,10 +88,11 @@ class Explainer:
     def _explained(self, sent: Sent, size: int | None, is_combined: bool) -> Explained:
         exchange, contents, maker = sent.exchange, self._flow.contents(sent.operand), self._flow.maker(sent.operand)
         source = self._source(self._lineages(sent, maker, is_combined))
-        original = self._original(sent, contents, source, is_combined)
+        original = self._original(_keys(sent, self._flow, contents, source, is_combined))
         inserted = original.inserted if original else self._inserted(sent)
         need = original.need if original else None
-        if inserted and not need and exchange.kind in ("all-reduce", "reduce-scatter") and maker.opcode in SUMS:
+        is_sum = maker.opcode in SUMS or str(maker.attributes.get("custom_call_target")).startswith(_PRODUCTS)
+        if inserted and not need and _family(exchange) == "all-reduce" and is_sum:
             need = Need("sum", maker)
         cause = self._cause(need, exchange, contents) if need else None
         source = (original and original.source) or source
@@ -101,11 +109,15 @@ class Explainer:
 
     def _lineages(self, sent: Sent, maker: Instruction, is_combined: bool) -> Iterator[Lineage]:
         """A combined collective has the stack of its first array. XLA leaves each one's own on the op that takes it."""
+        if _is_marked(sent.exchange) and _family(sent.exchange) != "all-reduce":  # its own is the array's, not the op's
+            yield from (op.lineage for op in self._flow.readers(sent.result))
         if is_combined or not sent.name:
             takers = self._takers.get((sent.exchange.steps[-1], sent.number), ())
             yield from (op.lineage for op in takers if sent.name and op_name(op) == sent.name)
             if sent.number or not sent.name:
-                yield from [maker.lineage] if maker.opcode != "parameter" else []
+                is_reduced = _family(sent.exchange) == "all-reduce"  # that completes an op, and any other feeds one
+                near = [maker] if is_reduced else [*self._flow.readers(sent.result), maker]
+                yield from (op.lineage for op in near if op.opcode != "parameter")
                 return
         yield sent.exchange.op.lineage
 
@@ -121,6 +133,8 @@ class Explainer:
         return dict(takers)
 
     def _inserted(self, sent: Sent) -> bool | None:
+        if _is_marked(sent.exchange):
+            return True
         if self._partitions == 1 or _JAX_COLLECTIVE.fullmatch(_primitive(sent.name)):
             return False
         if self._written is not None:
@@ -131,7 +145,14 @@ class Explainer:
                 return True
             if any(sent.name.endswith(op_name(each.op) or each.op.name) for each in alike):
                 return False
-        return True if sent.name.startswith(("jit(", "pjit(")) else None
+        return True if function_of(sent.name) or self._is_all_automatic else None
+
+    @cached_property
+    def _is_all_automatic(self) -> bool:
+        """It is from JAX, and nothing in it is written for one device, so the program itself can send nothing."""
+        names = {op_name(op) for op in self._sending.module.instructions}
+        is_by_hand = any(_BY_HAND.search(name) or _JAX_COLLECTIVE.fullmatch(_primitive(name)) for name in names)
+        return any(map(function_of, names)) and not is_by_hand
 
     @cached_property
     def _partitions(self) -> int:
@@ -157,9 +178,9 @@ class Explainer:
             summary = f"{need.words[0]} {what}{need.words[1]}."
         return CollectiveCause(need.kind, op, need.op.opcode, list(need.shardings), summary)
 
-    def _original(self, sent: Sent, contents: Contents, source: str | None, is_combined: bool) -> _Original | None:
+    def _original(self, keys: Iterable[Hashable]) -> _Original | None:
         """Later passes combine, convert and rename collectives. Of several that it may be, what they share counts."""
-        for key in _keys(sent, contents, source, is_combined):
+        for key in keys if self._originals else ():
             if (found := self._originals.get(key)) and len({_gist(each) for each in found}) == 1:
                 return found[0] if len({each.source for each in found}) == 1 else found[0]._replace(source=None)
         return None
@@ -183,14 +204,19 @@ class Explainer:
         if not self._around_partitioner:
             return {}
         before, after = self._around_partitioner
-        needs, written = Needs(before, mesh_of(self._record)), {(x.kind, x.op.metadata) for x in exchanges(before)}
+        needs, written = (
+            Needs(before, after, mesh_of(self._record)),
+            {(x.kind, x.op.metadata) for x in exchanges(before)},
+        )
         found = defaultdict(list)
         for exchange in exchanges(after):
-            inserted = (exchange.kind, exchange.op.metadata) not in written
+            inserted = _is_marked(exchange) or (exchange.kind, exchange.op.metadata) not in written
             need = needs.of(exchange) if inserted else None
-            source = self._source(need.lineages if need and not exchange.op.metadata else [exchange.op.lineage])
+            source = self._source(need.lineages if need else [exchange.op.lineage])
             for sent in _arrays(exchange):
-                for key in _keys(sent, self._flow_after.contents(sent.operand), source, is_combined=False):
+                for key in _keys(
+                    sent, self._flow_after, self._flow_after.contents(sent.operand), source, is_combined=False
+                ):
                     found[key].append(_Original(sent, inserted, need, source))
         return dict(found)
 
@@ -203,6 +229,11 @@ def _arrays(exchange: Exchange) -> list[Sent]:
     return [Sent(exchange, k, *each) for k, each in enumerate(zip(arrays, uncombined(name, len(arrays))))]
 
 
+def _is_marked(exchange: Exchange) -> bool:
+    """Since jax 0.12, the partitioner says which are its own."""
+    return 'is_spmd_generated="true"' in str(exchange.op.attributes.get("frontend_attributes", ""))
+
+
 def _family(exchange: Exchange) -> str:
     return "all-reduce" if exchange.kind == "reduce-scatter" else exchange.kind
 
@@ -211,13 +242,14 @@ def _primitive(name: str) -> str:
     return name.partition("[")[0].rpartition("/")[2]
 
 
-def _keys(sent: Sent, contents: Contents, source: str | None, is_combined: bool) -> Iterator[Hashable]:
+def _keys(sent: Sent, flow: ArrayFlow, contents: Contents, source: str | None, is_combined: bool) -> Iterator[Hashable]:
     """By which it is found again in another module, the surest first."""
     exchange, size = sent.exchange, sent.array.size
     kind = _family(exchange), next((frozenset(group) for group in exchange.groups or () if 0 in group), None)
     name = _primitive(sent.name), position(sent.name).phase
     if not is_combined:
         yield kind, size, "channel", exchange.op.attributes.get("channel_id"), name
+    yield from ((kind, size, name, origin) for origin in sorted(flow.maker(sent.operand).lineage.origins))
     yield kind, size, name, contents, source
     yield kind, size, name, contents
     yield kind, size, contents, source
@@ -237,8 +269,7 @@ def _is_sliced(sent: Sent, flow: ArrayFlow) -> bool:
     exchange = sent.exchange
     if exchange.kind != "all-reduce" or not exchange.group_size or exchange.group_size == 1:
         return False
-    last = exchange.steps[-1]
-    readers = flow.readers((last, (sent.number,) if isinstance(last.shape, TupleShape) else ()))
+    readers = flow.readers(sent.result)
     return bool(readers) and all(
         op.opcode == "dynamic-slice" and op.array.size * exchange.group_size == sent.array.size for op in readers
     )

@@ -19,7 +19,7 @@ class CollectiveCause(Result):
     """"reshard" if two shardings disagreed, "sum" if an op reduces over a dimension that is split, and "neighbours" if
     it reads elements that other devices hold, as a slice or a convolution may."""
     op: str
-    """The name of the op that needed it, in the input module."""
+    """The name of the op that needed it, in the input module. Of equal ops on one line, it may be another."""
     opcode: str
     """That op's opcode."""
     shardings: list[str]
