@@ -82,6 +82,7 @@ def test_a_row_leads_to_the_python_and_an_op_shows_its_sharding(page, live):
     node = page.locator(".node", has_text='P("data", "model")', has=page.get_by_text("of [64,32]")).last
     page.locator("[data-stage=python]").get_by_text("tanh").click()
     expect(sheet.locator("tr.lit")).to_have_count(0)
+    expect(page.locator(".drawing")).to_have_attribute("data-state", "drawn")
     node.hover()
     expect(page.locator(".tip .sharding")).to_contain_text("Wholef32[64,32]On one devicef32[32,16]")
     node.click()

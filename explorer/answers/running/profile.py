@@ -223,7 +223,7 @@ def take_profile(compilation: Compilation, run: Run) -> StoredTiming:
             "launch, and other work on the machine may have slowed it. So no share of the peak is given."
         )
     if times.sharing_cores > 1 and total > run.median:  # they do not overlap, so the profiled calls were slower
-        times = times.scaled(run.median / total)
+        times = times.scaled(run.median / total)._replace(under_way=times.under_way)  # those stay as measured
         notes.append(
             f"The kernels took {units.duration(total)} in the profiled calls. Their times are scaled down to the "
             "median call, and so are estimates."
