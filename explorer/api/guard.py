@@ -11,7 +11,7 @@ from pathlib import Path
 from explorer.answers.exploration import Exploration, open_exploration
 from explorer.answers.guard import checking
 from explorer.answers.guard.baseline import Baseline, baseline_at, write_baseline
-from explorer.answers.guard.results import Check
+from explorer.answers.guard.results import CheckOutcome
 from explorer.answers.guard.taking import facts_to_check
 from explorer.base.errors import HloError
 from explorer.base.files import check_output, path_in
@@ -20,7 +20,7 @@ from explorer.sources.keywords import Keywords
 _USERS_FRAME = 3  # above this file's function and the method
 
 
-def checked_against(new: Exploration, old: object, margins: checking.Margins, allow: Collection[str]) -> Check:
+def checked_against(new: Exploration, old: object, margins: checking.Margins, allow: Collection[str]) -> CheckOutcome:
     """A check that passes has no other way to be heard than a warning."""
     checking.check_limits(margins, kinds := [allow] if isinstance(allow, str) else allow)
     found = checking.check(new, _opened(old, new.compilation.module.name), margins, kinds)

@@ -15,7 +15,7 @@ from explorer.answers.elements import reads
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings import review
 from explorer.answers.guard.checking import MARGINS, Margins
-from explorer.answers.guard.results import Check
+from explorer.answers.guard.results import CheckOutcome
 from explorer.answers.passes import diff, history, remarks, timeline
 from explorer.answers.running import counters, profile, run, sweep
 from explorer.answers.steps import split
@@ -120,7 +120,7 @@ class Trace:
         communication: float | None = MARGINS["communication"],
         time: float | None = MARGINS["time"],
         allow: Collection[str] = (),
-    ) -> Check:
+    ) -> CheckOutcome:
         """Raises an AssertionError that names the line, if a figure grew past its margin or a finding is new.
 
         `baseline` is the path of one that `save_baseline` wrote, a trace, or anything that `explore` takes with no

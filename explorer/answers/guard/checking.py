@@ -13,7 +13,7 @@ from explorer.answers.findings.results import Finding
 from explorer.answers.findings.rules import RULES
 from explorer.answers.guard.baseline import FIGURES, Baseline, Figure
 from explorer.answers.guard.moves import partners
-from explorer.answers.guard.results import FAILURES, Check, CheckedFigure, GrownLine
+from explorer.answers.guard.results import FAILURES, CheckOutcome, CheckedFigure, GrownLine
 from explorer.answers.guard.taking import ProgramFacts, facts_to_check
 from explorer.answers.running import racing
 from explorer.base.errors import HloError, did_you_mean
@@ -47,7 +47,7 @@ def check_limits(margins: Margins, allow: Collection[str]) -> None:
             raise HloError(f"there is no kind of finding {kind!r}", hint=hint)
 
 
-def check(new: Exploration, old: Exploration | Baseline, margins: Margins, allow: Collection[str]) -> Check:
+def check(new: Exploration, old: Exploration | Baseline, margins: Margins, allow: Collection[str]) -> CheckOutcome:
     with_time = margins["time"] is not None
     now = facts_to_check(new, with_time)
     before = old if isinstance(old, Baseline) else _old_baseline(old, with_time)
@@ -71,7 +71,7 @@ def check(new: Exploration, old: Exploration | Baseline, margins: Margins, allow
     if not faults and {row.outcome for row in figures} - {"not checked"} == {"not compared"}:
         raise HloError(f"no figure of {name} could be compared", hint=" ".join(caveats))
     outcome = f"{name} is worse than before: {'; '.join(faults)}." if faults else f"{name} is no worse than before."
-    return Check(not faults, outcome, figures, new_findings, caveats)
+    return CheckOutcome(not faults, outcome, figures, new_findings, caveats)
 
 
 def _old_baseline(old: Exploration, with_time: bool) -> Baseline:

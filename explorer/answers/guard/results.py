@@ -62,7 +62,7 @@ class CheckedFigure(Result):
         return percent(ratio - 1, "+") if ratio < 2 else f"{ratio:.3g}×" if ratio < 100 else f"{ratio:,.0f}×"
 
 
-class Check(Result):
+class CheckOutcome(Result):
     """A program held against an older one."""
 
     passes: bool
