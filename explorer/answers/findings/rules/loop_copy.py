@@ -210,8 +210,9 @@ class _Way:
         if updated(read) and context.line(read) == context.line(update.op):
             because, remedy = "because XLA repeats the update inside a kernel that reads its result", ""
         is_cpu_of_xla = context.target.on_cpu and context.record.traits.is_read_from_dumps
-        is_plain = all(op.opcode == "fusion" for op in update.entered) and _READS_FIRST not in context.record.options
-        if is_cpu_of_xla and is_plain and kernel not in later:
+        is_plain = all(op.opcode == "fusion" for op in update.entered)
+        is_set = context.record.options.get(_READS_FIRST, "").lower() == "true"
+        if is_cpu_of_xla and is_plain and not is_set and kernel not in later:
             option = f"Let XLA put the read first: `jax.jit(f, compiler_options={{'{_READS_FIRST}': True}})`."
             return _Reason(because, f"{option} {remedy}".strip(), update.op, read, {_READS_FIRST: True})
         barrier = "Pass the updated array through `jax.lax.optimization_barrier`. On a CPU that needs jax 0.12."

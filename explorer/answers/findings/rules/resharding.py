@@ -170,7 +170,10 @@ def _only_here(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) 
         summary=f"{why}, so each device is sent all of it, {units.size(culprit.sent)}, and does the others' work too.",
         remedy=f"Give its operand and its result `{resplitter.spec(split)}` with `jax.lax.with_sharding_constraint`.",
         evidence=[*(each.op for each in gathers), op],
-        faster={**_repeated(context, resplitter, culprit), **{x: 1 - exchanged for each in gathers for x in each.steps}},
+        faster={
+            **_repeated(context, resplitter, culprit),
+            **{x: 1 - exchanged for each in gathers for x in each.steps},
+        },
     )
 
 
