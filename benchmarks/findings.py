@@ -69,14 +69,21 @@ def libraries():
 
 
 def pairs():
+    from tests.answers.findings.traffic import PAIRS
     from tests.answers.findings.wastes import WASTES
 
     def subject(case):
         wasteful, mended, *arguments = case.make()
         return Subject(Program(wasteful, arguments), {case.kind: Program(mended, arguments)}.get)
 
+    def on_their_own_arguments(case):
+        wasteful, mended = (Program(function, arguments) for function, *arguments in case.make())
+        return Subject(wasteful, {case.kind: mended}.get)
+
     for name, case in WASTES.items():
         yield name, lambda case=case: subject(case)
+    for name, case in PAIRS.items():
+        yield name, lambda case=case: on_their_own_arguments(case)
 
 
 SETS: dict[str, Callable[[], Iterator]] = {"applications": applications, "libraries": libraries, "pairs": pairs}

@@ -16,6 +16,7 @@ from explorer.answers.findings.resplitting import Given, Resplit, Resplitter, Sp
 from explorer.base import units
 from explorer.hlo.argument_names import argument_name
 from explorer.hlo.collectives import Exchange
+from explorer.hlo.ir import Instruction
 from explorer.hlo.metadata import op_name
 from explorer.hlo.queries import is_annotation
 from explorer.hlo.shapes import ArrayShape
