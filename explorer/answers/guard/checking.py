@@ -13,7 +13,7 @@ from explorer.answers.findings.results import Finding
 from explorer.answers.findings.rules import RULES
 from explorer.answers.guard.baseline import FIGURES, Baseline, Figure
 from explorer.answers.guard.moves import partners
-from explorer.answers.guard.results import FAILURES, CheckOutcome, CheckedFigure, GrownLine
+from explorer.answers.guard.results import FAILURES, CheckedFigure, CheckOutcome, GrownLine
 from explorer.answers.guard.taking import ProgramFacts, facts_to_check
 from explorer.answers.running import racing
 from explorer.base.errors import HloError, did_you_mean
