@@ -19,7 +19,7 @@ _MOST_STEPS_BACK = 12
 _TAKING = ("slice", "dynamic-slice", "gather")
 
 
-class _Meeting(NamedTuple):
+class _Widening(NamedTuple):
     """The first op that takes a widened value. Of two, the lesser is the cause of what they lead to."""
 
     is_asked_for: bool  # with `astype`, and not by the rules of promotion
@@ -38,7 +38,7 @@ def promotion(context: RuleContext) -> Iterator[Claim]:
     flow = flow_of(context)
     widened = _widened(flow, is_scheduled(context.input.module))
     causes = _causes(flow, widened) if widened else {}
-    effects = defaultdict[_Meeting, list[FlowValue]](list)
+    effects = defaultdict[_Widening, list[FlowValue]](list)
     for value, meeting in causes.items():
         effects[meeting].append(value)
     for meeting, values in effects.items():
@@ -68,9 +68,9 @@ def _is_narrower(first: DType, second: DType) -> bool:
     return first.is_float and second.is_float and 16 <= first.bits < second.bits
 
 
-def _causes(flow: ValueFlow, widened: Mapping[FlowValue, bool]) -> dict[FlowValue, _Meeting]:
+def _causes(flow: ValueFlow, widened: Mapping[FlowValue, bool]) -> dict[FlowValue, _Widening]:
     """For each value that is wide because a narrow one was widened."""
-    causes: dict[FlowValue, _Meeting] = {}
+    causes: dict[FlowValue, _Widening] = {}
     for order, value in enumerate(flow.values):
         if not value.dtype.is_float or value.opcode in ("convert", "while") or value.source in widened:
             continue
@@ -80,14 +80,14 @@ def _causes(flow: ValueFlow, widened: Mapping[FlowValue, bool]) -> dict[FlowValu
             others = [x for x in inputs if x.dtype is value.dtype and x.source not in widened and x not in causes]
             is_forced = bool(others) and widened[fresh[0]] and value.opcode != "reduce"
             if is_forced or not found:
-                found.append(_Meeting(not is_forced, order, value, fresh[0], others[0] if is_forced else None))
+                found.append(_Widening(not is_forced, order, value, fresh[0], others[0] if is_forced else None))
         if found:
             causes[value] = min(found, key=lambda meeting: meeting[:2])
     return causes
 
 
 def _was_meant_narrow(
-    product: FlowValue, causes: Mapping[FlowValue, _Meeting], widened: Mapping[FlowValue, bool]
+    product: FlowValue, causes: Mapping[FlowValue, _Widening], widened: Mapping[FlowValue, bool]
 ) -> bool:
     """A product with a wide weight, or with an operand that the user widened, is wide on purpose."""
     if "transpose(" in product.name:  # the gradient of a product that sums in a wider type is wide too
@@ -102,7 +102,7 @@ def _was_meant_narrow(
     return any(forced) or causes[product].is_by_a_detail
 
 
-def _is_kept(value: FlowValue, meeting: _Meeting) -> bool:
+def _is_kept(value: FlowValue, meeting: _Widening) -> bool:
     return value.escapes and value.size >= meeting.op.size
 
 
@@ -121,7 +121,7 @@ def _is_argument(value: FlowValue) -> bool:
     return (origin := _origin(value)).opcode == "parameter" and not origin.around.callers
 
 
-def _claim(context: RuleContext, meeting: _Meeting, values: Sequence[FlowValue]) -> Claim:
+def _claim(context: RuleContext, meeting: _Widening, values: Sequence[FlowValue]) -> Claim:
     flow, narrow, wide = flow_of(context), meeting.narrow.operands[0].dtype, meeting.narrow.dtype
     products = [value for value in values if value.is_product]
     effect = f"{'the products' if products else 'the arrays'} after it are in {wide} too"

@@ -24,7 +24,7 @@ _Axes: TypeAlias = tuple[int | None, ...]
 """For each dimension of a later value, that of the work which it runs along, _MIXED for several, or None for none."""
 
 
-class _Reading(NamedTuple):
+class _PartRead(NamedTuple):
     reader: FlowValue
     part: float
     axes: frozenset[int | None]  # of the work, along which it cuts
@@ -93,7 +93,7 @@ def _of_sort(context: RuleContext, sort: FlowValue) -> Iterator[Claim]:
     )
 
 
-def _depth(reading: _Reading, length: int) -> int | None:
+def _depth(reading: _PartRead, length: int) -> int | None:
     """How many elements from the nearer end of the order hold all that it reads. None if the data decide."""
     reader = reading.reader
     if reader.opcode == "slice":
@@ -171,9 +171,9 @@ def _in_words(part: float) -> str:
     return f"one element in {1 / part:,.0f}"
 
 
-def _readings(work: FlowValue) -> list[_Reading]:
+def _readings(work: FlowValue) -> list[_PartRead]:
     """The ops that take a part of it, after any that keep its rows apart. Empty if much of it is needed."""
-    found: dict[FlowValue, _Reading] = {}
+    found: dict[FlowValue, _PartRead] = {}
     pending: list[tuple[FlowValue, _Axes]] = [(work, tuple(range(len(work.dims))))]
     seen = set(pending)
     for value, axes in pending:
@@ -190,7 +190,7 @@ def _readings(work: FlowValue) -> list[_Reading]:
     return list(found.values()) if 0 < sum(each.part for each in found.values()) <= _MOST_READ else []
 
 
-def _cut(user: FlowValue, value: FlowValue, axes: _Axes) -> _Reading | None:
+def _cut(user: FlowValue, value: FlowValue, axes: _Axes) -> _PartRead | None:
     if user.opcode in ("slice", "dynamic-slice") and user.operands[0] is value:
         cut = [d for d, axis in enumerate(axes) if axis is not None and user.dims[d] < value.dims[d]]
         part = math.prod(user.dims[d] / value.dims[d] for d in cut)
@@ -201,7 +201,7 @@ def _cut(user: FlowValue, value: FlowValue, axes: _Axes) -> _Reading | None:
         cut, part = list(range(len(axes))), 1 / max(1, min(value.dims[-2:]))
     else:
         return None
-    return _Reading(user, part, frozenset(axes[d] for d in cut), value)
+    return _PartRead(user, part, frozenset(axes[d] for d in cut), value)
 
 
 def _keeps_diagonal(user: FlowValue, value: FlowValue) -> bool:
