@@ -5,6 +5,7 @@ from collections import Counter
 
 import jax
 import jax.numpy as jnp
+import pytest
 from jax import lax
 from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -32,10 +33,11 @@ def weights(first=(), second=(), dtype="float32"):
     return {"w1": array((IN, HIDDEN), *first, dtype=dtype), "w2": array((HIDDEN, OUT), *second, dtype=dtype)}
 
 
-def by_hand(function, *arguments):
+def by_hand(function, *arguments, **options):
     """The gradient of a loss that is written for one device."""
     specs = jax.tree.map(lambda each: each.sharding.spec, arguments)
-    return explorer.explore(jax.grad(jax.shard_map(function, mesh=MESH, in_specs=specs, out_specs=P())), *arguments)
+    step = jax.grad(jax.shard_map(function, mesh=MESH, in_specs=specs, out_specs=P()))
+    return explorer.explore(step, *arguments, **options)
 
 
 def automatic(function, params, *others):
@@ -181,3 +183,30 @@ def test_expert_parallel_by_hand():
         return lax.psum(jnp.sum(jnp.sin(lax.all_to_all(made, "d", 0, 0, tiled=True))), "d")
 
     check(by_hand(expert, *EXPERTS), False, TO_AND_FROM_EXPERTS)
+
+
+@pytest.mark.slow
+def test_before_the_partitioner_only_what_is_written_is_listed():
+    def local(params, x):
+        return lax.psum(loss(params, x), "d")
+
+    trace = by_hand(local, weights(), array((BATCH, IN), "d"), compiler="explorer", target="cpu")
+    found = {(part.role, part.bytes) for row in trace.collectives() for part in row.parts}
+    assert found == {("gradients", 2 * RING * W1), ("gradients", 2 * RING * W2)}
+    assert "Only what is written" in repr(trace.collectives()) and trace.summary().communication is None
+
+
+@pytest.mark.slow
+def test_of_several_readers_of_an_array_each_collective_names_its_own():
+    def readers(x):
+        turned = x + lax.with_sharding_constraint(jnp.ones(x.shape), on(None, "d"))
+        running = jnp.cumsum(x, axis=0)
+        return lax.with_sharding_constraint(turned, on(None, "d")), running, jnp.sin(x)
+
+    step = jax.jit(readers, out_shardings=(on(None, "d"), on("d"), on()))
+    rows = explorer.explore(step, array((IN, ROWS), "d")).collectives()
+    assert {(row.kind, row.source, row.cause.opcode, row.cause.shardings[1]) for row in rows} == {
+        ("all-to-all", line(readers, "turned ="), "add", 'P(None, "d")'),
+        ("all-gather", line(readers, "cumsum"), "reduce-window", "P()"),
+        ("all-gather", line(readers, "jnp.sin"), "tuple", "P()"),
+    }
