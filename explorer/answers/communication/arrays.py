@@ -35,7 +35,7 @@ _WEIGHTS = re.compile(
 _NO_WEIGHTS = re.compile(r"\b(?:opt\w*|mu|nu|moment\w*|\w*cache|grads?)\b", re.I)
 
 
-class Contents(NamedTuple):
+class ArrayContents(NamedTuple):
     role: ArrayRole | None = None
     argument: str | None = None
     words: str = "an array"
@@ -79,16 +79,16 @@ class ArrayFlow:
         walk = _walk(node, lambda each: self._users[each] if each == node or is_handed_on(each) else ())[1:]
         return [each[0] for each in walk if not is_handed_on(each) or each[0] is self._module.entry.root]
 
-    def contents(self, op: Instruction) -> Contents:
+    def contents(self, op: Instruction) -> ArrayContents:
         node: Node = (op, ())
         if not isinstance(op.shape, ArrayShape) or node not in self._inputs:
-            return Contents()
+            return ArrayContents()
         if argument := self._argument(node):
             if _are_weights(argument):
-                return Contents("weights", argument, f"the weights {argument}")
-            return Contents(None, argument, f"the argument {argument}")
+                return ArrayContents("weights", argument, f"the weights {argument}")
+            return ArrayContents(None, argument, f"the argument {argument}")
         if op.shape.size == 1:
-            return Contents(words="a scalar")
+            return ArrayContents(words="a scalar")
         before = [each for each in _walk(node, self._like_it) if not self._moved.get(each)]
         arguments = [self._names[each] for each, _ in before if each in self._names]
         weights = list(filter(_are_weights, arguments))
@@ -97,16 +97,16 @@ class ArrayFlow:
         is_updated = bool(weights) and "backward" in phases and phases[0] == "other"
         if is_updated or (weights and weights == arguments and all(map(_is_elementwise, work))):
             argument = weights[0] if len(weights) == 1 else None
-            return Contents("weights", argument, f"the {'updated ' * is_updated}weights {argument or ''}".strip())
+            return ArrayContents("weights", argument, f"the {'updated ' * is_updated}weights {argument or ''}".strip())
         if not phases:
-            return Contents()
+            return ArrayContents()
         if phases[0] == "other" and "backward" in phases and len(arguments) == 1:  # such as an optimiser's moment
-            return Contents(None, arguments[0], f"the updated {arguments[0]}")
+            return ArrayContents(None, arguments[0], f"the updated {arguments[0]}")
         if phases[0] == "backward" or (phases[0] == "other" and "backward" in phases):
             return self._gradient(node)
-        return Contents("activations", None, "activations")
+        return ArrayContents("activations", None, "activations")
 
-    def _gradient(self, node: Node) -> Contents:
+    def _gradient(self, node: Node) -> ArrayContents:
         """That of an activation goes on into the products of the backward pass. That of a weight does not."""
 
         def is_passed(each: Node) -> bool:
@@ -116,14 +116,18 @@ class ArrayFlow:
 
         after = _walk(node, lambda each: self._users[each] if is_passed(each) else ())
         if any(self._is_backward(each[0]) for each in after if not is_passed(each)):
-            return Contents("activations", None, "the gradient of activations")
+            return ArrayContents("activations", None, "the gradient of activations")
         beside = (x for each in after if _is_elementwise(each[0]) for x in self._like_it(each))
         updated = {name for x in beside if (name := self._argument(x)) and not _NO_WEIGHTS.search(name)}
         returned = {name for each in after if (name := self._results.get(each))}
         names = set(filter(_are_weights, updated)) or updated or returned
         if len(names) == 1:
-            return Contents("gradients", min(names), f"the gradient of {min(names)}")
-        return Contents("gradients", None, "gradients") if len(after) < _FURTHEST else Contents(words="a gradient")
+            return ArrayContents("gradients", min(names), f"the gradient of {min(names)}")
+        return (
+            ArrayContents("gradients", None, "gradients")
+            if len(after) < _FURTHEST
+            else ArrayContents(words="a gradient")
+        )
 
     def _argument(self, node: Node) -> str | None:
         """The one that it is, but for a conversion, a scale or a slice."""

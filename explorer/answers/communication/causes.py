@@ -38,7 +38,7 @@ _ASKED_BY = {
 _Read = tuple[Instruction, int]  # an op, and the number of one of its operands
 
 
-class Need(NamedTuple):
+class Demand(NamedTuple):
     """What an op of the module before the partitioner needed."""
 
     kind: Literal["reshard", "sum", "neighbours"]
@@ -55,7 +55,7 @@ class Need(NamedTuple):
         return [each.lineage for each in (self.op if is_placed else None, self.operand) if each]
 
 
-class Needs:
+class DemandFinder:
     def __init__(self, before: Module, after: Module, mesh: Mesh | None) -> None:
         self._before, self._mesh = before, mesh
         self._ops: defaultdict[str, list[Instruction]] = defaultdict(list)
@@ -73,7 +73,7 @@ class Needs:
             for operand in op.operands:
                 self._users[operand].append(op)
 
-    def of(self, exchange: Exchange) -> Need | None:
+    def of(self, exchange: Exchange) -> Demand | None:
         """`exchange` is of the module after the partitioner. None unless all that could be its cause say the same."""
         way, own = _way_to(exchange.op), exchange.op.metadata
         made = way[-1].operands[0] if way[-1].opcode == "get-tuple-element" else way[-1]
@@ -91,7 +91,7 @@ class Needs:
             return None
         origins = {origin for op in (way[-1], *way[-1].operands) for origin in op.lineage.origins}
 
-        def likeness(need: Need) -> tuple[int, ...]:
+        def likeness(need: Demand) -> tuple[int, ...]:
             read = [need.operand, *need.operand.operands] if need.operand else [need.op, *need.op.operands]
             shared = sum(bool(origins & x.lineage.origins) for x in read)
             is_same = read[0].metadata == way[-1].metadata
@@ -101,28 +101,28 @@ class Needs:
         rivals = (need for need in found if best and need[2:4] != best[2:4] and likeness(need) == likeness(best))
         return None if any(rivals) else best
 
-    def _of_result(self, exchange: Exchange, made: Instruction, ops: Sequence[Instruction]) -> Iterator[Need]:
+    def _of_result(self, exchange: Exchange, made: Instruction, ops: Sequence[Instruction]) -> Iterator[Demand]:
         """The op has been computed, and its result is not yet what it should be."""
         for op in (op for op in ops if op.opcode == made.opcode):
             operands = tuple(self._spec(self._of(x)) for x in op.operands if x.dims)
             if exchange.kind in ("all-reduce", "reduce-scatter") or (op.opcode == "reduce" and len(op.operands) > 2):
-                yield Need("sum" if op.opcode in SUMS else "neighbours", op, operands)
+                yield Demand("sum" if op.opcode in SUMS else "neighbours", op, operands)
             elif op.opcode == "dot" and self._mesh:
                 has, wanted = self._product(op), self._of(op)
                 if has != wanted and has.local_shape(op.array).size == made.array.size:
                     words = "The dot gives", f" as {self._spec(has)}, but its result is to be {self._spec(wanted)}"
-                    yield Need("reshard", op, (self._spec(has), self._spec(wanted)), words)
+                    yield Demand("reshard", op, (self._spec(has), self._spec(wanted)), words)
             elif op.opcode in _READS_ACROSS:
-                yield Need("neighbours", op, operands)
+                yield Demand("neighbours", op, operands)
 
-    def _of_operands(self, exchange: Exchange, way: Sequence[Instruction], reads: Sequence[_Read]) -> Iterator[Need]:
+    def _of_operands(self, exchange: Exchange, way: Sequence[Instruction], reads: Sequence[_Read]) -> Iterator[Demand]:
         shapes = [op.shape for op in way]
         for op, k in reads:
             has = self._of(op.operands[k])
             if (has.is_cut or has.is_unreduced) and has.local_shape(op.operands[k].array) in shapes:
                 yield from self._of_operand(exchange, op, k, has)
 
-    def _of_operand(self, exchange: Exchange, op: Instruction, k: int, has: Sharding) -> Iterator[Need]:
+    def _of_operand(self, exchange: Exchange, op: Instruction, k: int, has: Sharding) -> Iterator[Demand]:
         operand = op.operands[k]
         wanted = certain = self._wanted(op, k)
         is_along = op.opcode in _READS_ACROSS and exchange.kind in ("collective-permute", "all-reduce")
@@ -131,14 +131,14 @@ class Needs:
         if wanted is not None and wanted != has and not is_along:
             specs, (subject, reason) = (self._spec(has), self._spec(wanted)), self._demand(op, k, wanted)
             words = subject, f" as {specs[1]}, not {specs[0]}{reason}"
-            yield Need("reshard", op, specs, words, operand, is_certain=certain is not None)
+            yield Demand("reshard", op, specs, words, operand, is_certain=certain is not None)
         elif op.opcode in _READS_ACROSS:
             specs = self._spec(has), self._spec(self._of(op))
             if is_along or specs[0] == specs[1]:
-                yield Need("neighbours", op, specs[:1], operand=operand)
+                yield Demand("neighbours", op, specs[:1], operand=operand)
             else:
                 words = f"The {op.opcode} gets", f" as {specs[0]}, but its result is {specs[1]}"
-                yield Need("reshard", op, specs, words, operand)
+                yield Demand("reshard", op, specs, words, operand)
 
     def _wanted(self, op: Instruction, k: int) -> Sharding | None:
         """The sharding of an operand with which each device can compute its part of the result, if that is plain."""

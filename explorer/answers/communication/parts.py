@@ -8,9 +8,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from explorer.answers.communication.arrays import ArrayFlow, Contents, Node
+from explorer.answers.communication.arrays import ArrayContents, ArrayFlow, Node
 from explorer.answers.communication.axes import axes_in
-from explorer.answers.communication.causes import SUMS, Need, Needs
+from explorer.answers.communication.causes import SUMS, Demand, DemandFinder
 from explorer.answers.communication.results import CollectiveCause, CollectivePart
 from explorer.answers.communication.sending import Sending
 from explorer.base.errors import HloError
@@ -57,7 +57,7 @@ class Sent(NamedTuple):
 
 class Explained(NamedTuple):
     part: CollectivePart
-    contents: Contents
+    contents: ArrayContents
     narrower: str  # the type that the program has, if XLA:CPU widened it
     is_sliced: bool  # it is all-reduced, and then each device keeps only its own part
     on_accelerator: int | None  # its bytes without either
@@ -68,7 +68,7 @@ class _Original(NamedTuple):
 
     sent: Sent
     inserted: bool | None
-    need: Need | None
+    need: Demand | None
     source: str | None
 
 
@@ -93,7 +93,7 @@ class Explainer:
         need = original.need if original else None
         is_sum = maker.opcode in SUMS or str(maker.attributes.get("custom_call_target")).startswith(_PRODUCTS)
         if inserted and not need and _family(exchange) == "all-reduce" and is_sum:
-            need = Need("sum", maker)
+            need = Demand("sum", maker)
         cause = self._cause(need, exchange, contents) if need else None
         source = (original and original.source) or source
         part = CollectivePart(str(sent.array), size, contents.role, contents.argument, inserted, cause, source)
@@ -164,7 +164,7 @@ class Explainer:
         given = self._record.module
         return None if is_partitioned(given) or is_scheduled(given) else exchanges(given)
 
-    def _cause(self, need: Need, exchange: Exchange, contents: Contents) -> CollectiveCause:
+    def _cause(self, need: Demand, exchange: Exchange, contents: ArrayContents) -> CollectiveCause:
         route = self._lines.route(need.op.lineage)
         op = route[0].name if route else min(need.op.lineage.origins)
         axes, what = self.axes(exchange), contents.words
@@ -205,7 +205,7 @@ class Explainer:
             return {}
         before, after = self._around_partitioner
         needs, written = (
-            Needs(before, after, mesh_of(self._record)),
+            DemandFinder(before, after, mesh_of(self._record)),
             {(x.kind, x.op.metadata) for x in exchanges(before)},
         )
         found = defaultdict(list)
@@ -242,7 +242,9 @@ def _primitive(name: str) -> str:
     return name.partition("[")[0].rpartition("/")[2]
 
 
-def _keys(sent: Sent, flow: ArrayFlow, contents: Contents, source: str | None, is_combined: bool) -> Iterator[Hashable]:
+def _keys(
+    sent: Sent, flow: ArrayFlow, contents: ArrayContents, source: str | None, is_combined: bool
+) -> Iterator[Hashable]:
     """By which it is found again in another module, the surest first."""
     exchange, size = sent.exchange, sent.array.size
     kind = _family(exchange), next((frozenset(group) for group in exchange.groups or () if 0 in group), None)
