@@ -17,7 +17,7 @@ from explorer.base.errors import HloError
 from explorer.record.sharing import Gate
 from explorer.record.stage import Stage
 from explorer.view import assets
-from explorer.view.archive import Archive, Claim
+from explorer.view.archive import Archive, Priority
 from explorer.view.documents import STAGE_DOCUMENTS, Documents, documents_of
 from explorer.view.preview import main_stages, preview
 from explorer.view.questions import PREFIX, key_of, parse_key
@@ -145,7 +145,7 @@ class StoredView(StoredPreview):
         self._previewed = [] if live.is_large else ["python", "input", "fusion", *code]
         self._make_preview()
         for key in live.first_keys():
-            self._add(key, Claim.SEEN)
+            self._add(key, Priority.SEEN)
         self._add_results()
 
     @property
@@ -156,7 +156,7 @@ class StoredView(StoredPreview):
         with self._lock:
             self.catch_up()
             if stored_key := self._stored_key(key):
-                self._add(stored_key, Claim.SEEN)
+                self._add(stored_key, Priority.SEEN)
 
     def catch_up(self) -> None:
         """With what has been measured since. Extras that this outdates are dropped, and `fill` makes them again."""
@@ -166,7 +166,7 @@ class StoredView(StoredPreview):
             self._snapshot = Snapshot(self._live, earlier=self._snapshot)
             self._make_preview()
             outdated = {key: claim for key, claim in self._archive.claims.items() if _kind(key) not in _FIXED}
-            self._archive.replace({k: None if c is Claim.EXTRA else self._line(k) for k, c in outdated.items()})
+            self._archive.replace({k: None if c is Priority.EXTRA else self._line(k) for k, c in outdated.items()})
             self._add_results()
             self._measured, self.can_grow = measured, True
 
@@ -187,7 +187,7 @@ class StoredView(StoredPreview):
                     self._make_preview()
                 yield
         for key, claim in self._most_wanted_first():
-            if key in slow or (claim is Claim.EXTRA and not with_extras):
+            if key in slow or (claim is Priority.EXTRA and not with_extras):
                 self._wanted.setdefault(key, False)
             elif self._add(key, claim):
                 yield
@@ -215,16 +215,16 @@ class StoredView(StoredPreview):
         """The toolbar shows them unasked, and its time leads to the table of kernels."""
         table = [key_of("timing", {})] if "timing" in self._live.exploration.measurements else []
         for key in (*_RESULTS, *table):
-            self._add(key, Claim.SEEN)
+            self._add(key, Priority.SEEN)
 
-    def _add(self, key: str, claim: Claim) -> bool:
+    def _add(self, key: str, claim: Priority) -> bool:
         """Whether it took any work."""
         with self._lock:
             if key in self._archive.claims:
                 self._archive.claims[key] = min(claim, self._archive.claims[key])
                 return False
             did_not_fit = self._wanted.get(key) and _kind(key) in _FIXED
-            if did_not_fit and claim is not Claim.SEEN:
+            if did_not_fit and claim is not Priority.SEEN:
                 return False
             if _kind(key) == "timeline" and not timeline.is_small(self._live.exploration):
                 self._wanted[key] = False
@@ -258,7 +258,7 @@ class StoredView(StoredPreview):
         is_quick = not self._live.is_large or stage.name in ("python", "input", "fusion")
         return is_quick or self._snapshot.was_opened(stage)
 
-    def _most_wanted_first(self) -> Iterator[tuple[str, Claim]]:
+    def _most_wanted_first(self) -> Iterator[tuple[str, Priority]]:
         """The questions take turns, and one ends with its first answer that does not fit."""
         snapshot, keys = self._snapshot, [key for key in self._live.keys if key not in assets.FETCHED]
         stages = list(enumerate(snapshot.record.stages))
@@ -275,15 +275,15 @@ class StoredView(StoredPreview):
 
         unasked = () if _LLVM_PASSES[0] in self._live.exploration.measurements else _LLVM_PASSES
         main = ["overview", *of_stages(_FIRST_STAGES), *of_stages(_MAIN_CODE)]
-        yield from ((key, Claim.MAIN) for key in main)
+        yield from ((key, Priority.MAIN) for key in main)
         names = [name for name in QUESTIONS if name not in unasked]
         for name in names:  # a tab's first page and, where it has figures for each target, all of those
             count = 1 if name in _FIXED else 1 + len(snapshot.record.targets)
-            yield from ((key, Claim.MAIN) for key in islice(snapshot.answers(name), count))
-        yield from ((key, Claim.MAIN) for key in ("unfused", "resources"))
+            yield from ((key, Priority.MAIN) for key in islice(snapshot.answers(name), count))
+        yield from ((key, Priority.MAIN) for key in ("unfused", "resources"))
         hlo = (f"text/{n}" for n, stage in stages if stage.kind == "hlo")
-        yield from ((key, Claim.EXTRA) for key in (*hlo, *keys))
-        yield from ((key, Claim.EXTRA) for turn in zip_longest(*map(answers, names)) for key in turn if key)
+        yield from ((key, Priority.EXTRA) for key in (*hlo, *keys))
+        yield from ((key, Priority.EXTRA) for turn in zip_longest(*map(answers, names)) for key in turn if key)
         if unasked and snapshot.record.llvm_passes:
             self._wanted[key_of(_LLVM_PASSES[0], {})] = False
         else:

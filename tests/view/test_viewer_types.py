@@ -66,6 +66,8 @@ def test_what_json_cannot_hold_is_refused():
 def misfits(value, hint, module, path):
     """The places where a value from JSON is not what its TypeScript type says. Keys beyond those do no harm."""
     hint = evaluated(hint, module)
+    if inspect.isclass(hint) and issubclass(hint, Rows):
+        hint = hint.__orig_bases__[0]
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Annotated, NotRequired):
         return misfits(value, arguments[0], module, path)

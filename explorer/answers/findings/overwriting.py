@@ -50,9 +50,7 @@ class Overwriting:
         if not (last := max(spans, key=spans.__getitem__, default=None)):
             return None
         # The blank array that a scan stacks its results in is made before it starts.
-        blanks = (
-            [op for op in last.operands[0].operands if op.shape == parameter.shape] if last.opcode == "while" else []
-        )
+        blanks = [op for op in _state_of(last) if op.shape == parameter.shape]
         return self._from(min(span[0] for span in map(self._span, [last, *blanks]) if span), parameter, size, None)
 
     def _from(self, start: int, parameter: Instruction, size: int, copy: Instruction | None) -> Overwritten | None:
@@ -82,10 +80,10 @@ class Overwriting:
                 op = op.operands[0]
             elif op.opcode == "get-tuple-element":
                 whole = op.operands[0]
-                if whole.opcode != "while" or whole.operands[0].opcode != "tuple":
+                if not (state := _state_of(whole)):
                     return [*chain, whole]
                 chain.append(whole)
-                op = whole.operands[0].operands[op["index"]]
+                op = state[op["index"]]
             else:
                 chain.append(op)
                 if not (before := _updated_operand(op)):
@@ -99,6 +97,12 @@ class Overwriting:
             inner = (x for x, operand in zip(reader.called[0].parameters, reader.operands) if operand is parameter)
             members = reachable(list(inner), self._last.users)
         return all(is_elementwise(op) or op.opcode in _KEEPING_PLACES for op in members)
+
+
+def _state_of(op: Instruction) -> tuple[Instruction, ...]:
+    """What a loop starts from, also where XLA has put it into a call. Empty for any other op."""
+    is_loop = op.opcode in ("while", "call") and [x.shape for x in op.operands] == [op.shape]
+    return op.operands[0].operands if is_loop and op.operands[0].opcode == "tuple" else ()
 
 
 def _updated_operand(op: Instruction) -> Instruction | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.results import Finding, Saving
-from explorer.answers.findings.time_model import Piece
+from explorer.answers.findings.time_model import TimedPiece
 from explorer.base.provenance import Lineage
 from explorer.record.memory import LiveBuffer, in_use
 
@@ -31,7 +31,7 @@ class _Waste(NamedTuple):
 
     kind: str
     claims: Sequence[Claim]
-    faster: Mapping[Piece, float]
+    faster: Mapping[TimedPiece, float]
     smaller: Mapping[LiveBuffer, int]
 
 
@@ -43,7 +43,7 @@ def ranked(context: RuleContext, claims: Mapping[str, Sequence[Claim]]) -> list[
             groups[kind, claim.source if claim.cause is None else claim.cause].append(claim)
     wastes = (_merged(context, kind, group) for (kind, _), group in groups.items())
     weighed = [(waste, saving) for waste in wastes if (saving := _saving(context, waste))]
-    taken_time: dict[Piece, float] = {}
+    taken_time: dict[TimedPiece, float] = {}
     taken_memory: dict[LiveBuffer, int] = {}
     found = []
     for waste, whole in sorted(weighed, key=lambda pair: -round(pair[1].share, 1)):
@@ -58,7 +58,7 @@ def ranked(context: RuleContext, claims: Mapping[str, Sequence[Claim]]) -> list[
 
 
 def _merged(context: RuleContext, kind: str, claims: Sequence[Claim]) -> _Waste:
-    faster: dict[Piece, float] = {}
+    faster: dict[TimedPiece, float] = {}
     smaller: dict[LiveBuffer, int] = {}
     sizes = []
     for claim in claims:

@@ -25,7 +25,7 @@ _A_CALL = 20e-6  # seconds, to start a run and wait for it
 _CONTROL = ("while", "conditional", "call")
 
 
-class Piece(NamedTuple):
+class TimedPiece(NamedTuple):
     """One op's part of a step that takes time. No two pieces overlap."""
 
     step: str  # the kernel's name
@@ -46,7 +46,7 @@ class TimeModel:
         self.kernels = {kernel.name: kernel for kernel in with_host_ops(record)}
         self.is_measured = self._timing is not None
         self.rates: Rates = rates_for(record, timing)
-        self._pieces: dict[str, list[Piece]] = {}
+        self._pieces: dict[str, list[TimedPiece]] = {}
 
     @cached_property
     def steps(self) -> Mapping[str, float]:
@@ -80,14 +80,14 @@ class TimeModel:
         """In the last HLO. A copy that our planner put in has none, and neither has a profile with no HLO."""
         return None if kernel in self._copies else self._ops.get(kernel.lineage)
 
-    def pieces(self, work: Work) -> list[Piece]:
+    def pieces(self, work: Work) -> list[TimedPiece]:
         if isinstance(work, Kernel):
             return self._of_step(work.name)
         if self._ops.get(work.lineage) is not work:
             return self._by_origin.get(work, [])
         return list(self._within(work))
 
-    def _within(self, op: Instruction) -> Iterator[Piece]:
+    def _within(self, op: Instruction) -> Iterator[TimedPiece]:
         pending, entered = [op], set()
         while pending:
             op = pending.pop()
@@ -100,14 +100,14 @@ class TimeModel:
                 pending += callee.instructions if callee not in entered else ()
                 entered.add(callee)
 
-    def _of_step(self, name: str) -> list[Piece]:
+    def _of_step(self, name: str) -> list[TimedPiece]:
         if name not in self._pieces:
             seconds, shares = self.steps.get(name, 0), defaultdict[Instruction | None, float](float)
             kernel = self.kernels.get(name) if self._last else None
             for part in attribution(self._record).of(kernel) if seconds and kernel else ():
                 shares[part.op] += part.share.effort
             whole = {None: 1.0} if seconds else {}
-            self._pieces[name] = [Piece(name, op, seconds * share) for op, share in (shares or whole).items()]
+            self._pieces[name] = [TimedPiece(name, op, seconds * share) for op, share in (shares or whole).items()]
         return self._pieces[name]
 
     @cached_property
@@ -120,8 +120,8 @@ class TimeModel:
         return dict(found)
 
     @cached_property
-    def _by_origin(self) -> dict[Instruction, list[Piece]]:
-        lines, found = user_lines(self._record), defaultdict[Instruction, list[Piece]](list)
+    def _by_origin(self) -> dict[Instruction, list[TimedPiece]]:
+        lines, found = user_lines(self._record), defaultdict[Instruction, list[TimedPiece]](list)
         for name, kernel in self.kernels.items():
             for piece in self._of_step(name):
                 for origin in lines.route(piece.op.lineage if piece.op else kernel.lineage):

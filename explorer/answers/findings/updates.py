@@ -22,7 +22,7 @@ _CARRYING = frozenset(
 _OF_SHARD_MAP = ("xla.sdy.", "SPMD")
 
 
-class Change(IntEnum):
+class UpdateKind(IntEnum):
     """How surely the way from an argument to a result is an update."""
 
     NONE = 0
@@ -32,7 +32,7 @@ class Change(IntEnum):
 
 
 class Update(NamedTuple):
-    change: Change
+    change: UpdateKind
     op: Instruction | None  # that makes it
     is_stacked: bool = False  # the result is put together from slices, as a scan's is
 
@@ -52,7 +52,9 @@ class _Place(NamedTuple):
 def updates_in(module: Module, index: int, has_gradient: bool) -> dict[int, Update]:
     """By their numbers, the parameters whose elements reach this result in their own places."""
     root, found = module.entry.root, dict[int, Update]()
-    pending = [_Place(root, (index,) if isinstance(root.shape, TupleShape) else (), None, Update(Change.NONE, None))]
+    pending = [
+        _Place(root, (index,) if isinstance(root.shape, TupleShape) else (), None, Update(UpdateKind.NONE, None))
+    ]
     seen: set[object] = set()
     while pending and len(seen) < _MOST_VISITS:
         op, path, call, update = place = pending.pop()
@@ -68,7 +70,7 @@ def updates_in(module: Module, index: int, has_gradient: bool) -> dict[int, Upda
     return found
 
 
-def _rank(update: Update) -> tuple[Change, bool]:
+def _rank(update: Update) -> tuple[UpdateKind, bool]:
     return update.change, not update.is_stacked
 
 
@@ -95,24 +97,24 @@ def _before(place: _Place, has_gradient: bool) -> Iterator[_Place]:
             yield place._replace(op=op.operands[1], update=update._replace(is_stacked=True))
 
 
-def _carried(op: Instruction, follows_gradient: bool) -> Iterator[tuple[Instruction, Change]]:
+def _carried(op: Instruction, follows_gradient: bool) -> Iterator[tuple[Instruction, UpdateKind]]:
     operands = op.operands
     if op.opcode in _CARRYING or (op.opcode == "broadcast" and op.array.size == operands[0].array.size):
-        yield operands[0], Change.NONE
+        yield operands[0], UpdateKind.NONE
     elif op.opcode == "concatenate":
-        yield from ((operand, Change.NONE) for operand in operands)
+        yield from ((operand, UpdateKind.NONE) for operand in operands)
     elif op.opcode in ("dynamic-update-slice", "scatter") and isinstance(op.shape, ArrayShape):
-        yield operands[0], Change.WRITTEN
+        yield operands[0], UpdateKind.WRITTEN
     elif op.opcode in ("select", "clamp"):
-        yield from ((operand, Change.BLENDED) for operand in operands[1:])
+        yield from ((operand, UpdateKind.BLENDED) for operand in operands[1:])
     elif op.opcode in ("add", "subtract"):
         for kept, added in [operands, operands[::-1]][: 2 if op.opcode == "add" else 1]:
             is_step = follows_gradient or _is_step(added, op.opcode == "subtract")
-            yield kept, Change.STEPPED if is_step else Change.BLENDED
+            yield kept, UpdateKind.STEPPED if is_step else UpdateKind.BLENDED
     elif op.opcode in ("multiply", "divide"):
         for kept, factor in [operands, operands[::-1]][: 2 if op.opcode == "multiply" else 1]:
             if _scalar(factor):
-                yield kept, Change.NONE
+                yield kept, UpdateKind.NONE
 
 
 def _is_step(added: Instruction, is_taken_off: bool, depth: int = 3) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.answers.findings.updates import Change, updates_in
+from explorer.answers.findings.updates import UpdateKind, updates_in
 from explorer.hlo import donation
 from explorer.sources.loading import load
 
@@ -60,19 +60,19 @@ def test_our_compiler_says_that_it_cannot_tell():
 
 def strongest(function, *arguments):
     module = load(jax.jit(function).lower(*arguments))
-    return updates_in(module, 0, "transpose(" in str(module)).get(0, (Change.NONE,))[0]
+    return updates_in(module, 0, "transpose(" in str(module)).get(0, (UpdateKind.NONE,))[0]
 
 
 @pytest.mark.parametrize(
     ("function", "change"),
     [
-        (lambda x, w: jax.nn.relu(x @ w), Change.NONE),
-        (lambda x, w: jax.grad(lambda x: (x @ w).sum() + 0.01 * (x * x).sum())(x), Change.NONE),
-        (lambda x, w: x + 0.5 * jnp.tanh(x @ w), Change.BLENDED),
-        (lambda x, w: x + w[0, 0] * jnp.tanh(x), Change.STEPPED),
-        (lambda x, w: 0.99 * x + 0.01 * w, Change.STEPPED),
-        (lambda x, w: x + jax.grad(lambda x: jnp.sin(x @ w).sum())(x), Change.STEPPED),
-        (lambda x, w: lax.fori_loop(0, 4, lambda i, x: x.at[i].add(w[i]), x), Change.WRITTEN),
+        (lambda x, w: jax.nn.relu(x @ w), UpdateKind.NONE),
+        (lambda x, w: jax.grad(lambda x: (x @ w).sum() + 0.01 * (x * x).sum())(x), UpdateKind.NONE),
+        (lambda x, w: x + 0.5 * jnp.tanh(x @ w), UpdateKind.BLENDED),
+        (lambda x, w: x + w[0, 0] * jnp.tanh(x), UpdateKind.STEPPED),
+        (lambda x, w: 0.99 * x + 0.01 * w, UpdateKind.STEPPED),
+        (lambda x, w: x + jax.grad(lambda x: jnp.sin(x @ w).sum())(x), UpdateKind.STEPPED),
+        (lambda x, w: lax.fori_loop(0, 4, lambda i, x: x.at[i].add(w[i]), x), UpdateKind.WRITTEN),
     ],
 )
 def test_an_update_is_told_from_an_activation(function, change):

@@ -1,7 +1,5 @@
 """Ranking, merging and thresholds, with rules that are written here, against hand calculations."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -118,10 +116,14 @@ def test_recompiles_have_their_measured_time_and_quote_no_static_value(tmp_path)
 
 @pytest.mark.slow
 def test_a_large_captured_array_is_found_and_an_argument_is_not():
-    pytest.importorskip("jax")
+    jax = pytest.importorskip("jax")
     weights, x = np.arange(2048 * 1536, dtype="float32").reshape(2048, -1), np.ones((2, 2048), "float32")
-    with warnings.catch_warnings(action="ignore"):
-        (found,) = explorer.explore(lambda x: x @ weights, x).findings()
+    lowered = jax.jit(lambda x: x @ weights).lower(x)
+    findings = explorer.explore(lowered).findings()
+    if "%arg1" in lowered.as_text():  # newer jax passes what a function captures as an argument
+        assert not findings
+        return
+    (found,) = findings
     assert found.kind == "large-constant" and "f32[2048,1536]" in found.summary and "12.6 MB" in found.summary
     assert found.source.startswith("test_review.py:") and found.saving.share_of == "compile time"
     assert not explorer.explore(lambda x, weights: x @ weights, x, weights).findings()

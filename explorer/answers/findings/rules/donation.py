@@ -9,7 +9,7 @@ from typing import NamedTuple
 from explorer.answers.findings.claim import CannotCheck, Claim, Work
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.overwriting import Overwriting
-from explorer.answers.findings.updates import Change, Update, updates_in
+from explorer.answers.findings.updates import Update, UpdateKind, updates_in
 from explorer.base import units
 from explorer.hlo import donation as donations
 from explorer.hlo.argument_names import argument_name
@@ -86,9 +86,9 @@ def _is_state(context: RuleContext, argument: FunctionArgument, returns: Mapping
     returned, whole = (sum(context.bytes(parameters[k]) for k in each) for each in (kept, argument.parameters))
     if returned < _LEAST_RETURNED * whole and not argument.name.startswith(_OF_EQUINOX):
         return False
-    changed = [k for k in kept if returns[k].update.change >= Change.STEPPED]
+    changed = [k for k in kept if returns[k].update.change >= UpdateKind.STEPPED]
     if len(kept) > 1 or _NAME_OF_A_STATE.search(argument.name):
-        changed = [k for k in kept if returns[k].update.change >= Change.BLENDED]
+        changed = [k for k in kept if returns[k].update.change >= UpdateKind.BLENDED]
     return any(parameters[k].dims for k in changed)
 
 
