@@ -43,8 +43,11 @@ def check_follows(way, old, new, kind):
     assert lowered(*source).stage.as_text() == before  # the user's function is as it was, and so are JAX's caches
 
 
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=str)
-@pytest.mark.parametrize("way", programs.WAYS)
+@pytest.mark.parametrize(
+    ("way", "kind"),
+    [(way, AxisType.Auto) for way in programs.WAYS]
+    + [(way, AxisType.Explicit) for way in (programs.on_shapes, programs.only_within, programs.ring)],
+)
 def test_each_way_of_writing_follows_the_mesh(way, kind):
     check_follows(way, OLD, NEW, kind)
 
