@@ -30,7 +30,7 @@ _SLICES = ("slice", "dynamic-slice")
 _READS_FIRST = "xla_cpu_copy_insertion_use_region_analysis"
 
 
-class _Reason(NamedTuple):
+class _WhyCopied(NamedTuple):
     because: str
     remedy: str
     at: Instruction  # its line is named
@@ -141,7 +141,7 @@ class _Way:
                 if context.number(copy.bytes) == 2 * self._size and (op is not self._loop or copy.frequency != once):
                     yield copy, 1
 
-    def reason(self) -> _Reason | None:
+    def reason(self) -> _WhyCopied | None:
         put_back = set(self._put_back)
         update = next((spot.op for spot in self._updates if spot not in put_back), None)
         starts = [spot.path for spot in self._spots if spot.op is self._state]
@@ -151,36 +151,38 @@ class _Way:
                 "Update the whole array in one go, as in `cache.at[layer, i].set(row)`. In a `scan` over layers, "
                 "keep it in the carry, and not in `xs` and `ys`."
             )
-            return _Reason(because, remedy, update)
+            return _WhyCopied(because, remedy, update)
         if self._path not in starts:
             return None if is_unchanged(self._loop, starts[0], self._last) else self._swap(update, starts[0])
         if shifts := self._with("concatenate"):
             remedy = "Keep it as a ring buffer: write at `i % len(buffer)`, and add that offset when you read."
-            return _Reason("because it is shifted to make room for a new entry", remedy, shifts[0].op)
+            return _WhyCopied("because it is shifted to make room for a new entry", remedy, shifts[0].op)
         if update and (selects := self._with("select")):
             remedy = (
                 "Choose the entry and not the array: `x.at[i].set(jnp.where(keep, new, x[i]))`. Under `vmap`, a `cond` "
                 "or a `while_loop` makes such a select, so write it in that way, with a fixed number of steps."
             )
-            return _Reason("because a select chooses between the old and the new array", remedy, update, selects[0].op)
+            return _WhyCopied(
+                "because a select chooses between the old and the new array", remedy, update, selects[0].op
+            )
         return (self._late_read() or self._in_a_branch(update)) if update else None
 
-    def _in_a_branch(self, update: Instruction) -> _Reason | None:
+    def _in_a_branch(self, update: Instruction) -> _WhyCopied | None:
         if not self._with("conditional"):
             return None
         remedy = "Let the branches choose the entry, and update after them: `x.at[i].set(lax.cond(p, f, g, x[i]))`."
-        return _Reason("because it is updated inside a branch", remedy, update)
+        return _WhyCopied("because it is updated inside a branch", remedy, update)
 
-    def _swap(self, update: Instruction | None, other: tuple[int, ...]) -> _Reason:
+    def _swap(self, update: Instruction | None, other: tuple[int, ...]) -> _WhyCopied:
         rewritten = maker(Spot(self._end.op, other), self._last, "copy").op
         remedy = (
             "Do two steps in each round, as `unroll=2` of `scan` and `fori_loop` does, so that each array stays in its "
             "place. If an old value is kept only to be compared with the new one, carry their difference instead."
         )
         at = update or (self._loop if rewritten is self._state else rewritten)
-        return _Reason("because it changes places with another array of the state", remedy, at)
+        return _WhyCopied("because it changes places with another array of the state", remedy, at)
 
-    def _late_read(self) -> _Reason | None:
+    def _late_read(self) -> _WhyCopied | None:
         """A read of the array as it was, which need not be done by the time of the update."""
         context, order = self._context, {spot: k for k, spot in enumerate(self._spots)}
         first_copy = min((order[spot] for spot in self._with("copy")), default=0)
@@ -214,9 +216,9 @@ class _Way:
         is_set = context.record.options.get(_READS_FIRST, "").lower() == "true"
         if is_cpu_of_xla and is_plain and not is_set and kernel not in later:
             option = f"Let XLA put the read first: `jax.jit(f, compiler_options={{'{_READS_FIRST}': True}})`."
-            return _Reason(because, f"{option} {remedy}".strip(), update.op, read, {_READS_FIRST: True})
+            return _WhyCopied(because, f"{option} {remedy}".strip(), update.op, read, {_READS_FIRST: True})
         barrier = "Pass the updated array through `jax.lax.optimization_barrier`. On a CPU that needs jax 0.12."
-        return _Reason(because, remedy or barrier, update.op, read)
+        return _WhyCopied(because, remedy or barrier, update.op, read)
 
     def _lines_of_reads(self, update: Instruction) -> list[str | None]:
         """The line that reads the old array in the input, if only one does. Rewrites blur it in the last HLO."""
