@@ -91,7 +91,8 @@ def test_a_bad_margin_is_refused(margin):
 def test_growth_from_zero_fails_whatever_the_margin(old):
     summed = "all-reduce({0}), replica_groups={{{{0,1}}}}, to_apply=sum"
     adder = "step, replica_count=2\nsum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }"
-    before, new = (trace(chain(TANH, op).replace("step", adder), replicas=2) for op in (EXP, summed))
+    texts = (chain(TANH, op).replace("step", adder).replace("=11", '=11 op_name="psum"') for op in (EXP, summed))
+    before, new = (trace(text, replicas=2) for text in texts)
     said = failure(new, old(before), **NO_FIGURES | {"communication": 100})
     assert "communication from 0 (model.py:11)" in said
     assert re.search(r"communication +model.py:11 +0 B +262 kB", said)  # 2 * (n - 1) / n of it
