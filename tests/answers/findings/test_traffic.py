@@ -25,6 +25,7 @@ QUICK |= {"operands_that_disagree", "fsdp"}
 BY_ROWS, BY_BOTH = '("data", "model"), None', '"data", "model"'
 ADVICE = {"operands_that_disagree": BY_BOTH, "replicated_result": BY_BOTH}
 ADVICE["second_weight_split_by_columns"] = '"model", None'
+ORDERS_READS = jax.__version_info__ >= (0, 12)
 
 
 def cases(table):
@@ -49,6 +50,9 @@ def test_a_waste_is_found_on_its_line_until_it_is_mended(name):
     kind, make = PAIRS[name]
     wasteful, mended = make()
     before, after = explorer.explore(*wasteful), explorer.explore(*mended)
+    if name == "update_in_a_switch" and ORDERS_READS:
+        assert of_kind(kind, before) == []  # jax 0.12 updates it in place
+        return
     [finding] = of_kind(kind, before)
     assert finding.source == marked_line(make)
     assert of_kind(kind, after) == []
@@ -85,9 +89,9 @@ def test_the_option_that_puts_a_read_first_removes_the_copy():
         return lax.scan(lambda keys, i: (keys.at[i].set(1.0), keys @ keys[0]), keys, traffic.STEPS)
 
     ordered = {"xla_cpu_copy_insertion_use_region_analysis": True}
-    trace = explorer.explore(run, floats(*traffic.ROWS), **dict.fromkeys(ordered, False))
-    [finding] = of_kind("loop-copy", trace)
-    assert finding.what_if == ordered and of_kind("loop-copy", trace.what_if(**ordered)) == []
+    trace = explorer.explore(run, floats(*traffic.ROWS))
+    assert [each.what_if for each in of_kind("loop-copy", trace)] == [ordered] * (not ORDERS_READS)
+    assert of_kind("loop-copy", trace.what_if(**ordered)) == []
 
 
 def test_a_barrier_or_an_option_keeps_two_kernels_apart():

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from tests.answers.findings.wastes import Case, floats, ids
 
@@ -150,7 +150,7 @@ def transpose_that_is_the_result():
 
 def on(*axes):
     if jax.device_count() < 8:
-        return NamedSharding(AbstractMesh((2, 4), BOTH), PartitionSpec(*axes))
+        return NamedSharding(AbstractMesh((2, 4), BOTH, (AxisType.Auto,) * 2), PartitionSpec(*axes))
     return NamedSharding(Mesh(np.reshape(jax.devices()[:8], (2, 4)), BOTH), PartitionSpec(*axes))
 
 
