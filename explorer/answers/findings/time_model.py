@@ -134,7 +134,19 @@ class TimeModel:
             return 0.0
         if op in self._sent:
             return count * (self.rates.collective + self._sent[op] / self.rates.link)
+        if op and op.opcode in _CONTROL and kernel.bytes is None:
+            return sum(self._in_a_loop_of_unknown_length(op))
         return count * nominal_seconds(kernel, op, self.rates, self._sizes)
+
+    def _in_a_loop_of_unknown_length(self, loop: Instruction) -> Iterator[float]:
+        """XLA may make it one kernel, which then has no counts of its own."""
+        assert self._last
+        costs, members = self._record.costs_of(self._last), members_of(loop)
+        fused = {inner for op in members if op.opcode == "fusion" for inner in op.called[0].instructions}
+        for op in (op for op in members if op not in fused and op.opcode not in _CONTROL):
+            flops, moved = (0 if amount is None else self._sizes.of(amount) for amount in costs.of(op)[:2])
+            counted = costs.frequency(op).counted
+            yield (UNKNOWN_STEPS if counted is None else counted) * self.rates.seconds(moved, flops, 0)
 
     @cached_property
     def _sent(self) -> dict[Instruction | None, int]:
