@@ -17,6 +17,7 @@ from explorer.system.free_memory import check_memory
 from explorer.xla import jaxlib_api, profiler
 
 PROFILED = Budget(fewest_runs=1, most_runs=20)
+_ALIGNMENT, _LEAST_WORTH_OWNING = 16, 4096  # bytes
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,17 @@ class Loaded:
         if not buffers:
             check_memory(self.host_bytes, "XLA's run")
         return [
-            buffers[k] if buffers and not buffers[k].is_deleted() else self.put(k, np.array(array))
+            buffers[k] if buffers and not buffers[k].is_deleted() else self.put(k, _unaligned_copy(np.asarray(array)))
             for k, array in enumerate(arrays)
         ]
+
+
+def _unaligned_copy(array: Array) -> Array:
+    """XLA borrows an aligned array on the CPU. It cannot update that in place, and a run would include a copy of it."""
+    if array.nbytes < _LEAST_WORTH_OWNING:
+        return np.array(array)
+    room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    start = (_ALIGNMENT // 2 - room.ctypes.data) % _ALIGNMENT
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

@@ -10,6 +10,7 @@ import explorer
 from explorer.answers.findings.updates import UpdateKind, updates_in
 from explorer.hlo import donation
 from explorer.sources.loading import load
+from explorer.xla.running import Loaded
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
@@ -160,3 +161,17 @@ def test_a_donation_stays_on_another_mesh():
     (found,) = donations(trace)
     assert found.saving.bytes == 4 * SIZE and "on each of 2 devices" in repr(trace.findings())
     assert trace.what_if(**found.what_if).what_if(mesh={"data": 8}).memory().peak < 1.1 * SIZE
+
+
+def test_a_timed_run_really_works_in_the_donated_buffer():
+    step, places = jax.jit(lambda cache: cache.at[3].set(2), donate_argnums=0), []
+
+    def call(buffers):
+        before = buffers[0].unsafe_buffer_pointer()
+        result = step(buffers[0]).block_until_ready()
+        places.append(result.unsafe_buffer_pointer() == before)
+        return [result]
+
+    loaded = Loaded(lambda _, array: jax.device_put(array).block_until_ready(), call, 0)
+    results = [loaded.run([TABLE[:8]]) for _ in range(32)]  # NumPy aligns only some arrays, so each is kept
+    assert places == [True] * 32 and results[-1][0][3, 0] == 2
