@@ -9,15 +9,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import linecache
 import operator
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from explorer.xla import jaxlib_api
+from explorer.xla.meshes.held_numbers import HeldNumbers, codes_in
 from explorer.xla.meshes.sizes import MeshSizes
 from explorer.xla.signatures import is_array
 
@@ -25,7 +24,7 @@ _DEEPEST = 150
 _MOST_ITEMS = 100_000  # of one container. A larger one is data
 _PLAIN = str, bytes, int, float, complex, type(None)
 _OF_SHAPES = "collections", "jax"
-_SIZES = r"(?:(?i:mesh)\w*\.(?:shape|size|axis_sizes|devices)|device_count\(|devices\()"
+_CACHED = type(functools.cache(int))
 
 
 class Rebinding:
@@ -34,29 +33,13 @@ class Rebinding:
         self._seen: dict[int, tuple[object, object]] = {}  # by id: the value, kept alive, and what takes its place
         self._undo = contextlib.ExitStack()
         self._depth = 0
-        self._sources: dict[str, list[str]] = {}
-        self._names: set[str] = set()  # that the user's functions read
-        self._numbers: dict[str, int] = {}  # the user's variables and attributes that hold an int
+        self.numbers = HeldNumbers()
 
     @contextlib.contextmanager
     def within(self, root: object) -> Iterator[None]:
         with self._undo:
             self.replaced(root)
             yield
-
-    @property
-    def counts_devices(self) -> bool:
-        return "device_count" in self._names and "device_count" not in self._numbers
-
-    def numbers_like(self, sizes: set[int]) -> dict[str, int]:
-        return {name: value for name, value in self._numbers.items() if value in sizes and name in self._names}
-
-    def is_size_of_mesh(self, name: str) -> bool:
-        """Whether the user's source reads this variable from a mesh, or makes a mesh of it."""
-        word = rf"\b{re.escape(name)}\b"
-        read = rf"^[\w., \t(]*{word}[\w., \t):]*=(?!=).*{_SIZES}"
-        tied = re.compile(rf"{read}|(?:Mesh|make_mesh)\(\s*(?:[^\n\"']*reshape)?[(\[]+[\w., *]*{word}(?![.(])", re.M)
-        return any(name in text and tied.search(text) for text in map("\n".join, self._sources.values()))
 
     def replaced(self, value: Any) -> Any:
         """The value itself, unless it cannot be changed in place."""
@@ -86,14 +69,18 @@ class Rebinding:
             parts = list(map(self.replaced, value)) if len(value) < _MOST_ITEMS else value
             return value if all(map(operator.is_, parts, value)) else tuple.__new__(kind, parts)
         self._change(value)
+        if kind is _CACHED and isinstance(function := value.__wrapped__, FunctionType):
+            anew = functools.lru_cache(**value.cache_parameters())(function)  # the user's has results for the old mesh
+            return anew if _is_users_file(function.__code__.co_filename) else value
         return value
 
     def _change(self, value: Any) -> None:
         kind = type(value)
         if issubclass(kind, dict | list):
-            keys = () if len(value) > _MOST_ITEMS else range(len(value)) if isinstance(value, list) else list(value)
-            for key in keys:
-                self._swap(key, value[key], functools.partial(value.__setitem__, key))
+            plain: Any = list if issubclass(kind, list) else dict  # a subclass may be frozen, or compute its items
+            items = enumerate(list.copy(value)) if plain is list else dict.items(value)
+            for key, item in list(items) if len(value) <= _MOST_ITEMS else ():
+                self._swap(key, item, functools.partial(plain.__setitem__, value, key))
         elif kind is FunctionType:
             self._change_function(value)
         elif kind is MethodType:
@@ -103,7 +90,7 @@ class Rebinding:
         elif issubclass(kind, functools.partial):
             self.replaced((value.func, value.keywords))
             held = value.func, value.keywords, vars(value)
-            self._swap("", value.args, lambda args: value.__setstate__((held[0], args, *held[1:])))
+            self._swap(None, value.args, lambda args: value.__setstate__((held[0], args, *held[1:])))
         elif issubclass(kind, type):
             for base in filter(_is_users, value.__mro__):
                 for name, member in list(vars(base).items()):
@@ -114,15 +101,14 @@ class Rebinding:
     def _change_function(self, function: FunctionType) -> None:
         code = function.__code__
         if is_users := _is_users_file(code.co_filename):
-            names = set(_names_in(code))
-            self._names |= names | set(code.co_freevars)
-            self._sources[code.co_filename] = linecache.getlines(code.co_filename)
-            self._sources["cells"] = function.__globals__.get("_ih") or self._sources.get("cells", [])
+            self.numbers.add_function(function)
+            names = {name for each in codes_in(code) for name in each.co_names}
             self._change_namespace(function.__globals__, names, set())
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             with contextlib.suppress(ValueError):  # it is empty
-                self._swap(name * is_users, cell.cell_contents, functools.partial(setattr, cell, "cell_contents"))
-        self._swap("", function.__defaults__, functools.partial(setattr, function, "__defaults__"))
+                store = functools.partial(setattr, cell, "cell_contents")
+                self._swap(name if is_users else None, cell.cell_contents, store)
+        self._swap(None, function.__defaults__, functools.partial(setattr, function, "__defaults__"))
         self.replaced((function.__kwdefaults__, vars(function)))
 
     def _change_namespace(self, namespace: dict[str, object], names: set[str], seen: set[int]) -> None:
@@ -147,8 +133,7 @@ class Rebinding:
             self.replaced([each for each in gc.get_referents(value) if isinstance(each, FunctionType)])
 
     def _swap(self, name: object, old: object, store: Callable[[Any], object]) -> None:
-        if type(old) is int and isinstance(name, str):
-            self._numbers[name] = old
+        self.numbers.add(name, old)
         if (new := dict(self._new) if _are_sizes(old, self._old) else self.replaced(old)) is not old:
             self._undo.callback(store, old)
             store(new)
@@ -158,13 +143,6 @@ def _are_sizes(value: Any, sizes: MeshSizes) -> bool:
     """As `mesh.shape` gives them."""
     is_plain = issubclass(kind := type(value), Mapping) and (kind is dict or kind.__module__.startswith(_OF_SHAPES))
     return is_plain and len(value) == len(sizes) and all(type(n) is int for n in value.values()) and value == sizes
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names_in(inner)
 
 
 def _may_hold_a_mesh(value: object) -> bool:

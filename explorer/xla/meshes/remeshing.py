@@ -7,26 +7,25 @@ again gets the new sizes in its lowered text, which is right only outside a shar
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from explorer.base.errors import HloError
 from explorer.base.targets import Target
 from explorer.xla import functions, jaxlib_api
+from explorer.xla.meshes.held_numbers import AGAIN, ARGUMENT
 from explorer.xla.meshes.rebinding import Rebinding
 from explorer.xla.meshes.sizes import MeshSizes, check_even, meshes_in, resized, spelt
 from explorer.xla.signatures import FunctionCall, StagedFunction
 
-# These lines differ between real devices and none. The last places a random key.
-_OF_DEVICES = re.compile(
-    r"module @| *sdy\.mesh | *func\.func public @main\(|.* = sdy\.sharding_constraint %arg.*ui32>$"
-)
+# These lines differ between real devices and none.
+_OF_DEVICES = re.compile(r"module @| *sdy\.mesh | *func\.func public @main\(")
+_PLACES_A_KEY = re.compile(r" *(%[0-9]+) = sdy\.sharding_constraint (%arg[0-9]+) .*ui32>$")
 _VALUE = re.compile("%(?:arg)?[0-9]+")
-_AGAIN = "Make the function for that mesh, and explore it."
 
 
 class Remeshed(NamedTuple):
@@ -57,12 +56,9 @@ class MeshProgram:
             )
             return Remeshed(replace(self.function, stage=resized(self.function.stage, sizes)), [note])
 
-    def _changed(self, sizes: MeshSizes) -> list[str]:
-        return [name for name in sizes if sizes[name] != self.sizes[name]]
-
     def _check_is_automatic(self, sizes: MeshSizes, why: str) -> None:
-        changed, usage = self._changed(sizes), self.function.mesh_usage
-        hint = _AGAIN if self.call else "Explore the function itself, which can be traced again for another mesh."
+        changed, usage = [name for name in sizes if sizes[name] != self.sizes[name]], self.function.mesh_usage
+        hint = AGAIN if self.call else "Explore the function itself, which can be traced again for another mesh."
         if usage and (fixed := [name for name in changed if name in usage.manual]):
             raise HloError(f"a shard_map has fixed the size of {fixed[0]} in its body, and {why}", hint=hint)
         if usage:
@@ -78,12 +74,14 @@ class MeshProgram:
     def _retraced(self, sizes: MeshSizes, target: Target) -> Remeshed:
         if self.call is None:
             raise _CannotRetrace("there is no function to trace again")
-        if not self._is_reproducible:
+        if not self._is_reproducible():
             raise _CannotRetrace("the function does not trace again as it did")
         elsewhere = _CannotRetrace("the function makes its own mesh, or holds it where it cannot be replaced")
         with self._on(rebinding := Rebinding(self.sizes, sizes)) as call:
             self._check_arguments(call, sizes)
-            notes = self._check_numbers(rebinding, sizes)
+            for argument in (*call.args, *call.kwargs.values()):
+                rebinding.numbers.add(ARGUMENT, argument)
+            notes = rebinding.numbers.check(self.sizes, sizes)
             try:
                 function = functions.lower(call, target)
             except functions.TracingError as error:
@@ -98,15 +96,14 @@ class MeshProgram:
         self._check_permutations(function, sizes)
         return Remeshed(function, notes)
 
-    @cached_property
     def _is_reproducible(self) -> bool:
         """Since it was explored, a variable may have changed, or a `with` block may have ended."""
         try:
             with self._on(Rebinding(self.sizes, self.sizes)) as call:
-                return _body(functions.lower(call, self.target)) == _body(self.function)
+                return list(_body(functions.lower(call, self.target))) == list(_body(self.function))
         except functions.TracingError as error:
             if "AbstractMesh does not implement" in error.cause:
-                hint = f"Read mesh.shape or mesh.size in their place. Or {_AGAIN.lower()}\n{error.hint}"
+                hint = f"Read mesh.shape or mesh.size in their place. Or {AGAIN.lower()}\n{error.hint}"
                 raise HloError("the function reads its mesh's devices, and another mesh has none", hint=hint) from error
             return False
 
@@ -127,29 +124,30 @@ class MeshProgram:
                 axes = {name: sizes[name] for name in (entry if isinstance(entry, tuple) else [entry]) if name in sizes}
                 check_even(f"an argument of shape {tuple(leaf.shape)}", length, axes)
 
-    def _check_numbers(self, rebinding: Rebinding, sizes: MeshSizes) -> list[str]:
-        """A number that was taken from the mesh before the function was traced does not follow it."""
-        stale = {self.sizes[name] for name in self._changed(sizes)}
-        stale |= {math.prod(self.sizes.values())} - {math.prod(sizes.values())}
-        for name, value in rebinding.numbers_like(stale).items():
-            if rebinding.is_size_of_mesh(name):
-                hint = f"Read the size within the function, from mesh.shape or jax.lax.axis_size. Or {_AGAIN.lower()}"
-                raise HloError(f"the function reads {name}, which is {value} because of the old mesh", hint=hint)
-        if rebinding.counts_devices and math.prod(self.sizes.values()) in stale:
-            hint = f"Read mesh.size in its place. Or {_AGAIN.lower()}"
-            raise HloError("the function calls device_count, which does not follow the mesh", hint=hint)
-        alike = ", ".join(f"{name} = {value}" for name, value in sorted(rebinding.numbers_like(stale - {1}).items()))
-        return [f"These equal a size of the old mesh, and have not changed with it: {alike}."] * bool(alike)
-
     def _check_permutations(self, function: StagedFunction, sizes: MeshSizes) -> None:
         before, after = self.function.mesh_usage, function.mesh_usage
         for axes, _ in before.permutations & after.permutations if before and after else ():
             old, new = (math.prod(mesh.get(name, 1) for name in axes) for mesh in (self.sizes, sizes))
             if old != new:
-                hint = f"Make them within the function, from jax.lax.axis_size. Or {_AGAIN.lower()}"
+                hint = f"Make them within the function, from jax.lax.axis_size. Or {AGAIN.lower()}"
                 raise HloError(f"a ppermute over {', '.join(axes)} still has its pairs for {old} devices", hint=hint)
 
 
-def _body(function: StagedFunction) -> list[str]:
-    lines = function.stage.as_text().splitlines()
-    return [_VALUE.sub("%", line) for line in lines if not _OF_DEVICES.match(line)]
+def _body(function: StagedFunction) -> Iterator[str]:
+    """Values are numbered as they appear, since a line that is left out shifts JAX's numbers."""
+    numbers: dict[str, str] = {}
+    fresh = map("%{}".format, itertools.count())
+
+    def numbered(value: str) -> str:
+        return numbers.get(value) or numbers.setdefault(value, next(fresh))
+
+    for line in function.stage.as_text().splitlines():
+        if "func.func" in line:
+            numbers.clear()
+        if placed := _PLACES_A_KEY.match(line):
+            numbers[placed[1]] = numbered(placed[2])
+        elif not _OF_DEVICES.match(line):
+            yield _VALUE.sub(lambda value: numbered(value[0]), line)
+        else:
+            for argument in _VALUE.findall(line):
+                numbered(argument)

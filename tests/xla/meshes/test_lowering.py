@@ -1,5 +1,7 @@
 """What is lowered for another mesh equals what is written for it. Nothing here is compiled."""
 
+import functools
+
 import jax
 import pytest
 from jax import lax
@@ -83,8 +85,8 @@ def test_real_devices_in_the_context_give_way(kind):
 def test_what_a_real_mesh_alone_has_is_refused_but_a_key_is_not():
     mesh = jax.make_mesh((1, 1), ("data", "model"), (AxisType.Auto,) * 2, devices=jax.devices()[:1])
     x = jax.device_put(jax.numpy.ones((48, 16)), NamedSharding(mesh, P("data")))
-    for function, words in (lambda x: x / mesh.devices.size, "devices"), (lambda x: x / jax.device_count(), "count"):
-        with pytest.raises(HloError, match=f"the function (reads|calls) .*{words}"):
+    for function in lambda x: x / mesh.devices.size, lambda x: x / jax.device_count(), lambda x: x / len(jax.devices()):
+        with pytest.raises(HloError, match=r"the function (reads its mesh's|counts JAX's) devices"):
             program(function, x).lowered_for(NEW, CPU)
     assert not program(lambda x, key: x * jax.random.bernoulli(key), x, jax.random.key(0)).lowered_for(NEW, CPU).notes
 
@@ -114,6 +116,51 @@ def test_what_was_taken_from_the_old_mesh_is_refused_or_named():
     with pytest.raises(HloError, match="ppermute over data still has its pairs for 4 devices"):
         mapped(lambda x: lax.ppermute(x, "data", pairs)).lowered_for({"data": 8, "model": 2}, CPU)
     assert "repeats = 4" in mapped(lambda x: x * repeats).lowered_for(NEW, CPU).notes[0]
+
+
+def test_a_number_is_named_wherever_the_function_holds_it():
+    rows = 48 // MESH.shape["data"]
+    columns = 32 // MESH.shape["model"]
+    x, grid, config = inputs(MESH)[0], (4, 2), {"dp": 4, "unread": 4}
+    for source, named in [
+        ((lambda x: x / rows / columns, x), "computed from the old mesh, and have not changed with it: rows."),
+        ((lambda x: x / grid[0] / config["dp"], x), ": dp = 4, grid = (4, 2)."),
+        ((functools.partial(lambda x, a, b=4: x / a / b, a=4), x), ": a = 4, b = 4."),
+        ((jax.jit(lambda x, a: x / a, static_argnums=1), x, 4), ": an argument = 4."),
+    ]:
+        (note,) = program(*source).lowered_for({"data": 8, "model": 2}, CPU).notes
+        assert note.endswith(named)
+
+
+def test_a_users_cache_and_frozen_dict_follow_the_mesh_and_stay_as_they_were():
+    class Frozen(dict):
+        __setitem__ = None
+
+    def way(mesh):
+        rules, ways = Frozen(rows=NamedSharding(mesh, P("model"))), functools.cache(lambda axis: mesh.shape[axis])
+        return lambda x: lax.with_sharding_constraint(x, rules["rows"]) / ways("data"), inputs(mesh)[0]
+
+    check_follows(way, OLD, NEW, AxisType.Auto)
+
+
+def test_an_interrupt_puts_the_mesh_back():
+    def interrupted(x):
+        if MESH.shape["data"] == 3:
+            raise KeyboardInterrupt
+        return x
+
+    own = MESH
+    with pytest.raises(KeyboardInterrupt):
+        program(interrupted, inputs(MESH)[0]).lowered_for(NEW, CPU)
+    assert MESH is own and jax.sharding.get_abstract_mesh().empty
+
+
+def test_a_change_of_the_operands_alone_is_noticed_after_another_mesh_too():
+    operands = (0, 1)
+    made = program(lambda *xs: xs[operands[0]] - xs[operands[1]], *[inputs(MESH)[0]] * 2)
+    assert not made.lowered_for(NEW, CPU).notes
+    operands = (1, 0)
+    assert "subtract %arg0, %arg1" in made.lowered_for(NEW, CPU).function.stage.as_text()
 
 
 def test_a_function_that_has_changed_is_not_traced_for_the_mesh():
