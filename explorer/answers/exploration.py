@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from explorer.answers.running.simulated import Simulated
 from explorer.base.errors import HloError
 from explorer.base.targets import Target
-from explorer.hlo.ir import count_instructions
 from explorer.record.measurements import Measurements, recorded_times
 from explorer.record.record import Unfused
 from explorer.record.recorded_program import RecordedProgram
@@ -21,7 +20,7 @@ from explorer.sources.opened import ChangeableMesh, Opened
 from explorer.sources.timed import read_with_times
 from explorer.xla.dump.unfused import EdgesWithoutReasons
 from explorer.xla.meshes.sizes import MeshSizes, with_changes
-from explorer.xla.second_compile import MOST_FOR_CHEAP_REASONS
+from explorer.xla.second_compile import has_cheap_reasons
 from explorer.xla.signatures import StagedFunction
 
 T = TypeVar("T")
@@ -56,7 +55,7 @@ class Exploration:
         has_no_reasons = record.unfused is tuple or isinstance(record.unfused, EdgesWithoutReasons)
         is_settled = self._has_reasons or record.saved_in is not None  # a saved trace has them, or never will
         is_free = is_settled or not record.traits.is_read_from_dumps or has_no_reasons
-        return not is_free and count_instructions(record.module) > MOST_FOR_CHEAP_REASONS
+        return not is_free and not has_cheap_reasons(record)
 
     @property
     def static_numbers(self) -> tuple[float, ...]:

@@ -21,10 +21,6 @@ class KernelTimes(NamedTuple):
     under_way: Mapping[str, tuple[float, float]] = {}  # as in StoredTiming
     sharing_cores: int = 1  # how many devices ran side by side on the one processor
 
-    def scaled(self, factor: float) -> KernelTimes:
-        under_way = {name: (a * factor, b * factor) for name, (a, b) in self.under_way.items()}
-        return self._replace(seconds={name: x * factor for name, x in self.seconds.items()}, under_way=under_way)
-
 
 KernelTimer = Callable[[Budget], KernelTimes]
 """Times the kernels of one program on one set of arguments, as often as it is called."""

@@ -81,7 +81,9 @@ class XlaCompilation(Compilation):
         )
         if (devices := self.record.partitions) == 1:
             return times
-        return times.scaled(1 / devices)._replace(  # the profile has the launches of them all
+        return times._replace(  # the profile has the launches of them all
+            seconds={name: total / devices for name, total in times.seconds.items()},
+            under_way={name: (whole / devices, bare / devices) for name, (whole, bare) in times.under_way.items()},
             launches={name: max(round((total or 0) / devices), 1) for name, total in times.launches.items()},
             sharing_cores=1 if self.device_name() else devices,
         )

@@ -22,13 +22,17 @@ from explorer.xla.dump import read_dump
 from explorer.xla.options import XlaOptions
 from explorer.xla.placement import dump_job
 
-MOST_FOR_CHEAP_REASONS = 200
-"""Instructions. Past this, the reasons take so long that they wait until the user asks."""
-
+_MOST_FOR_TWO_COMPILES = 200  # instructions
 _MOST_FOR_ONE_COMPILE = 50  # instructions. At 180, the first compile takes 10 s with the reasons, and two take 4 s
 _REASONS = "xla_dump_fusion_visualization"
 _MOST_KERNELS = 160
 _ALL_MLIR: XlaOptions = {"xla_dump_emitter_re": "mlir-fusion|triton-fusion", _REASONS: False}
+
+
+def has_cheap_reasons(record: Record) -> bool:
+    """Or else they wait until the user asks. The first view of a sharded program has its collectives to wait for."""
+    most = _MOST_FOR_ONE_COMPILE if record.partitions > 1 else _MOST_FOR_TWO_COMPILES
+    return count_instructions(record.module) <= most
 
 
 def with_cheap_reasons(module: Module, options: XlaOptions) -> XlaOptions:

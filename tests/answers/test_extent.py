@@ -1,5 +1,7 @@
 """Every figure says whether it is for one device. The oracles are XLA's analyses and the program on one device."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import explorer
+from explorer.answers.running.profile import take_profile
 from explorer.api.trace import exploration_of
+from explorer.base.targets import CUDA
 from explorer.record.overlap import divide_time
+from explorer.runtime.runs import KernelTimes
 from explorer.system.processor import thread_count
 
 EACH, WHOLE = "on each of 4 devices", "for the whole program"
@@ -91,10 +96,16 @@ def test_cpu_devices_share_the_peak_and_a_collective_is_bound_by_communication(s
     (gather,) = (row for row in profile.kernels if row.name.startswith("all-gather"))
     assert (gather.bound, gather.share_of_peak, gather.launches) == ("communication", None, 1)
     assert gather.total_seconds == 4 * gather.seconds and EACH in repr(profile) and WHOLE in repr(profile)
-    assert sum(row.seconds for row in profile.kernels) <= profile.median * (1 + 1e-9)
     whole, exposed = exploration_of(sharded).measurements["timing"]["under_way"][gather.name]
     assert gather.seconds <= exposed * (1 + 1e-9) <= whole * (1 + 2e-9)
     assert (profile.peak.shared_by or 1) == min(4, thread_count())
+
+
+def test_the_kernels_of_cpu_devices_keep_their_measured_times():
+    times = KernelTimes({"a": 1.0, "b": 0.5}, {"a": 1, "b": 1}, "", 1.6, has_overhead=True, sharing_cores=4)
+    run = SimpleNamespace(made_up=(), median=1.0, seconds=[1.0], target=CUDA, device="", gpu=None)
+    timing = take_profile(SimpleNamespace(kernel_times=lambda _: times), run)
+    assert timing["kernels"] == times.seconds and "slower than the others, and took 1.6 s" in timing["notes"][0]
 
 
 def test_events_that_overlap_divide_the_time_with_compute_first():

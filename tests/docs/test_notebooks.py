@@ -1,7 +1,5 @@
 """The notebooks run."""
 
-from itertools import takewhile
-
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -9,11 +7,23 @@ from nbclient import NotebookClient
 import explorer
 from tests.docs.pages import ROOT
 
+LAST_CELLS = {
+    "17-sharding-a-model": """
+rows, (reduced,) = TOKENS // 2, mended.collectives()
+assert (gather.kind, gather.axes, gather.inserted) == ("all-gather", ["model"], True)
+assert gather.bytes == 3 * 4 * rows * HIDDEN // 4
+assert (reduced.kind, reduced.bytes) == ("all-reduce", 2 * 3 * 4 * rows * WIDTH // 4)
+assert chosen.mesh == {"data": 16, "model": 16} and large.summary().devices == 256
+"""
+}
+"""What must hold at a notebook's end."""
+
 
 @pytest.mark.jupyter
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(LAST_CELLS.get(path.stem, "")))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(tmp_path)}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert outputs
@@ -54,17 +64,3 @@ def test_the_watched_scripts_recompile_and_slow_line_are_found_and_mended():
     assert "one_hot" in names["script"].splitlines()[11 - 1]
     assert any(line.startswith("train.py:11") for line in names["comparison"].kernel_times().by_line)
     assert names["slow"].summary().flops > 20 * explorer.explore(names["after"]).summary().flops
-
-
-@pytest.mark.slow
-def test_the_all_gather_is_found_and_mended():
-    """The sweep that follows is run with the whole notebook."""
-    pytest.importorskip("jax")
-    names, cells = {}, nbformat.read(ROOT / "notebooks/17-sharding-a-model.ipynb", 4).cells
-    for cell in takewhile(lambda cell: not cell.source.startswith("## Size"), cells):
-        if cell.cell_type == "code":
-            exec(cell.source, names)
-    rows, gather, (reduced,) = names["TOKENS"] // 2, names["gather"], names["mended"].collectives()
-    assert (gather.kind, gather.axes, gather.inserted) == ("all-gather", ["model"], True)
-    assert gather.bytes == 3 * 4 * rows * names["HIDDEN"] // 4
-    assert (reduced.kind, reduced.bytes) == ("all-reduce", 2 * 3 * 4 * rows * names["WIDTH"] // 4)

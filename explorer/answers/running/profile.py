@@ -222,12 +222,8 @@ def take_profile(compilation: Compilation, run: Run) -> StoredTiming:
             f"The kernels' times add up to {total / run.median:.0f} times the run. XLA's profiler adds a cost to each "
             "launch, and other work on the machine may have slowed it. So no share of the peak is given."
         )
-    if times.sharing_cores > 1 and total > run.median:  # they do not overlap, so the profiled calls were slower
-        times = times.scaled(run.median / total)._replace(under_way=times.under_way)  # those stay as measured
-        notes.append(
-            f"The kernels took {units.duration(total)} in the profiled calls. Their times are scaled down to the "
-            "median call, and so are estimates."
-        )
+    elif times.sharing_cores > 1 and total > _MOST_FOR_ALIKE * run.median:  # they do not overlap
+        notes.append(f"The profiled calls were slower than the others, and took {units.duration(times.whole_run)}.")
     peak = _peak_of(run)
     if peak and (at_once := min(times.sharing_cores, thread_count())) > 1:
         peak = part_of(peak, at_once)

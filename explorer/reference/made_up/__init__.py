@@ -16,6 +16,7 @@ import numpy as np
 from explorer.base import units
 from explorer.base.arrays import Value, map_arrays
 from explorer.base.errors import HloError
+from explorer.base.options import MOST_REPLICAS
 from explorer.base.symbolic import Var, evaluate, variables
 from explorer.hlo.devices import partition_count
 from explorer.hlo.ir import Instruction, Module
@@ -25,7 +26,7 @@ from explorer.reference.made_up.needs import Need, needs_of
 from explorer.system.free_memory import check_memory
 
 SEED = 0
-_MOST_DEVICES_OF_A_HOST, _MOST_FOR_A_CLUSTER = 16, 256 * 10**6  # the second in bytes
+_MOST_FOR_A_CLUSTER = 256 * 10**6  # bytes
 _USUAL_SIZE = 12  # small, and divisible by what reshapes commonly split off
 
 
@@ -119,7 +120,7 @@ def _sizes_in(shape: Shape, value: Any) -> Iterator[tuple[Var, int]]:
 def _check_room(shapes: Iterable[Shape], sizes: Mapping[Var, int], module: Module | None = None) -> None:
     """A cluster's arrays may fit in this machine, but nobody who saw one device's figures expects them here."""
     needed = sum(evaluate(leaf.bytes, sizes) for shape in shapes for leaf in leaves(shape))
-    if module and needed > _MOST_FOR_A_CLUSTER and (devices := partition_count(module)) > _MOST_DEVICES_OF_A_HOST:
+    if module and needed > _MOST_FOR_A_CLUSTER and (devices := partition_count(module)) > MOST_REPLICAS:
         cause = f"this is for {devices:,} devices, and their arguments would take {units.size(needed)} on this machine"
         raise HloError(cause, hint="Explore it with smaller shapes, or pass the arrays yourself.")
     check_memory(needed, "making up the data")

@@ -133,9 +133,9 @@ def test_a_lowered_or_a_traced_takes_another_mesh():
         function, *args = programs.only_within(mesh_of(data, model))
         return jax.jit(function).trace(*args)
 
-    written = explorer.explore(traced(2, 2))
-    for stage in traced(4, 1), traced(4, 2).lower():  # JAX lowers the second for one device
-        assert figures(explorer.explore(stage).what_if(mesh={"data": 2, "model": 2})) == figures(written)
+    written = explorer.explore(traced(4, 1))
+    for stage in traced(1, 4), traced(2, 2).lower():  # JAX lowers the second for one device
+        assert figures(explorer.explore(stage).what_if(mesh={"data": 4, "model": 1})) == figures(written)
     assert written.summary().devices == 4
 
 
