@@ -14,9 +14,11 @@ from explorer.hlo.shapes import ArrayShape
 from explorer.record.extent import extent_of
 from explorer.record.op_shardings import Placed
 from explorer.record.partitioning import partitioning_of
+from explorer.record.record import Record
+from explorer.record.stage import Stage
 from explorer.view.questions import Question, Request
 
-_MOST_INSTRUCTIONS_FOR_PASSES = 2000  # for the modules around the partitioner to be stored too
+_MOST_INSTRUCTIONS_FOR_PASSES = 10_000
 _BASES = {
     "written": "It is written on the op.",
     "propagated": "XLA propagated it to the op.",
@@ -67,12 +69,17 @@ def _shardings(request: Request, stage: str) -> StageShardings:
     return {"kinds": [kind if isinstance(kind, str) else shown(*kind) for kind in kinds], "ops": ops}
 
 
+def stored_passes(record: Record) -> Sequence[Stage]:
+    """The modules around the partitioner, which a report keeps even where it leaves out those of the other passes."""
+    is_small = count_instructions(record.module) <= _MOST_INSTRUCTIONS_FOR_PASSES
+    return (is_small and partitioning_of(record)) or ()
+
+
 def _stored(request: Request) -> Iterator[dict[str, str]]:
     record = request.record
     if extent_of(record).devices:
         yield from ({"stage": stage.name} for stage in record.stages if stage.name in ("input", "fusion"))
-        if count_instructions(record.module) <= _MOST_INSTRUCTIONS_FOR_PASSES:
-            yield from ({"stage": stage.name} for stage in partitioning_of(record) or ())
+        yield from ({"stage": stage.name} for stage in stored_passes(record))
 
 
 QUESTIONS = {"shardings": Question(_shardings, _stored)}

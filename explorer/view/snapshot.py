@@ -23,6 +23,7 @@ from explorer.record.sharing import Gate
 from explorer.record.stage import Stage
 from explorer.runtime.compilation import RecordedCompilation
 from explorer.view.documents import Documents
+from explorer.view.shardings import stored_passes
 
 # SASS and resources take a run of the assembler over every kernel.
 _MOST_KERNELS_FOR_SASS = 20
@@ -174,7 +175,9 @@ class Snapshot:
         passes = sum(stage.is_lazy for stage in self.record.stages)
         if passes * self.documents.instructions > _MOST_INSTRUCTIONS_IN_PASSES:
             note = f"the modules after XLA's {passes} passes. To keep one, open it before you save."
-            notes |= {f"{form}/{n}": note for n, stage in unopened if stage.is_lazy for form in ("text", "graph")}
+            kept = stored_passes(self.record)
+            left = [n for n, stage in unopened if stage.is_lazy and stage not in kept]
+            notes |= {f"{form}/{n}": note for n in left for form in ("text", "graph")}
         return notes
 
     def about(self, left_out: list[str]) -> About:

@@ -19,6 +19,7 @@ from explorer.xla.sites import check_device_count
 
 MOST_MESHES = 64
 _ON_CPU = "XLA:CPU widens bf16 and makes no reduce-scatter by itself, so a GPU or a TPU may hold and send less."
+_BEST = "Best: no other mesh of as many devices is better in one figure and no worse in the other."
 _EXAMPLE = 'For example: sweep(mesh=256), or sweep(mesh=[{"data": 64, "model": 4}, {"data": 32, "model": 8}])'
 
 
@@ -41,8 +42,8 @@ def sweep_meshes(exploration: Exploration, wanted: Any, axes: Any, progress: Pro
         no_worse = (x for x in known if x[0] == own[0] and x[1] <= (own[1] or 0) and x[2] <= (own[2] or 0))
         point.is_best = own in known and all(other == own for other in no_worse)
     target = exploration.compilation.targets[0]
-    points.notes = [f"For one device and one run, compiled for {target}. Nothing was run.", *[_ON_CPU] * target.on_cpu]
-    points.notes += notes
+    method = f"For one device and one run, compiled for {target}. Nothing was run."
+    points.notes = [method, _BEST, *[_ON_CPU] * target.on_cpu, *notes]
     _sweeps(exploration)[_setup(exploration)] = points
     return copy.deepcopy(points)
 
@@ -69,8 +70,7 @@ def _add_figures(point: MeshPoint, variant: Exploration) -> None:
     if record.problems and not record.fused:
         raise record.problems[-1]
     found = summary(variant)
-    point.peak, point.flops = found.peak, found.flops
-    point.communication = found.communication
+    point.peak, point.communication, point.flops = found.peak, found.communication, found.flops
     point.error = found.unknown.get("peak") or found.unknown.get("communication")
 
 

@@ -90,6 +90,9 @@ class KernelProfile(Result):
         remarked = [replace(row, bound=None, note=", ".join(filter(None, own))) for row, own in zip(rows, remarks)]
         is_once = all(row.launches == 1 for row in rows)
         titles, cells = table_of(remarked, *(key for key in keys if key != "launches" or not is_once))
+        if "share of peak" in titles:  # a collective's is not unknown: it has none
+            at = titles.index("share of peak")
+            cells = [[*own[:at], own[at] * (x.bound != "communication"), *own[at + 1 :]] for x, own in zip(rows, cells)]
         noted = "bound or note" if any(row.bound for row in rows) else "note"
         short = {"total seconds": "total", "share of peak": "of peak", "note": noted}
         return Table([short.get(title, title) for title in titles], cells)

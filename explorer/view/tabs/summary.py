@@ -33,6 +33,7 @@ class ShownSummary(TypedDict):
     kernels: int | None
     work: str | None
     traffic: str | None
+    sent: NotRequired[str]  # to other devices; empty if nothing is, or if that is not known
     peak: int | None
     isPeakEstimated: bool
     devices: int
@@ -76,6 +77,7 @@ def _summary(request: Request, target: str | None) -> ShownSummary:
         "kernels": found.kernels,
         "work": None if found.flops is None else units.flops(found.flops),
         "traffic": None if found.bytes is None else units.size(found.bytes),
+        "sent": units.size(found.communication) if found.communication else "",
         "peak": found.peak,
         "isPeakEstimated": found.is_peak_estimated,
         "devices": found.devices,

@@ -1628,6 +1628,7 @@ export interface ShownSummary {
   kernels: number | null;
   work: string | null;
   traffic: string | null;
+  sent?: string;
   peak: number | null;
   isPeakEstimated: boolean;
   devices: number;

@@ -15,6 +15,10 @@ from jax.sharding import PartitionSpec as P
 import explorer
 from explorer import HloError
 from explorer.answers.meshes.sweep import _meshes
+from explorer.api.trace import exploration_of
+from explorer.record.partitioning import partitioning_of
+from explorer.view import snapshot
+from explorer.view.documents import documents_of
 from tests.xla.meshes import programs
 from tests.xla.meshes.programs import layer, mesh_of, shape
 
@@ -49,6 +53,14 @@ def test_another_mesh_gives_what_was_written_for_it(trace):
     assert re.search(
         r"a: .*data=64, model=8.* sent\nb: .*data=512, model=8.* sent", repr(explorer.compare(trace, other))
     )
+
+
+def test_a_report_keeps_the_modules_around_the_partitioner(trace, monkeypatch):
+    monkeypatch.setattr(snapshot, "_MOST_INSTRUCTIONS_IN_PASSES", 0)
+    stored = snapshot.Snapshot(documents_of(exploration_of(trace)))
+    left_out, stages = stored.too_slow(), stored.record.stages
+    kept = [stage for n, stage in enumerate(stages) if stage.is_lazy and f"text/{n}" not in left_out]
+    assert left_out and kept == list(partitioning_of(stored.record))
 
 
 def test_nothing_makes_the_global_arrays(trace):

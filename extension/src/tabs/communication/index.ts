@@ -53,12 +53,9 @@ class Listing {
   }
 
   parts(): Child[] {
-    const { mesh, notes } = this.found;
-    const method = `${mesh && `The mesh is ${mesh}. `}Bytes are what one device sends each time, by the ring algorithm.`;
+    const notes = ["Bytes are what one device sends each time, by the ring algorithm.", ...this.found.notes];
     this.update();
-    return [
-      h("div", { class: "communication" }, this.head, this.totals, this.table, remark([method, ...notes].join(" "))),
-    ];
+    return [h("div", { class: "communication" }, this.head, this.totals, this.table, remark(notes.join(" ")))];
   }
 
   private update(): void {
@@ -91,17 +88,18 @@ class Listing {
   }
 
   private inAll(rows: ShownCollective[]): Child[] {
-    const { total, whyNoTotal, devices } = this.found;
-    const count = plural(rows.length, "collective");
+    const { total, whyNoTotal, devices, mesh } = this.found;
+    const count = plural(rows.length, "collective") + (mesh && ` on ${mesh}`);
     if (total === null) return [h("b", {}, count), h("span", { class: "muted" }, `. No total: ${whyNoTotal}.`)];
     const estimated = rows.filter(({ isEstimated }) => isEstimated).length;
-    const basis = estimated === 0 ? "measured" : estimated < rows.length ? "partly estimated" : "estimated";
+    const basis =
+      estimated === 0 ? "measured (they may overlap)" : estimated < rows.length ? "partly estimated" : "estimated";
     const time = duration(rows.reduce((sum, row) => sum + (row.totalSeconds ?? 0), 0));
     const who = devices > 1 ? `each of ${plural(devices, "device")}` : "one device";
     return [
       h("b", {}, size(total)),
       ` sent by ${who} in a run`,
-      h("span", { class: "muted" }, ` · ${count}, ${time} ${basis}`),
+      h("span", { class: "muted" }, ` · ${count} · ${time} ${basis}`),
     ];
   }
 

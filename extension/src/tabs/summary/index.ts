@@ -119,8 +119,13 @@ function recompiled(sheet: Sheet, why: string): HTMLElement {
 }
 
 function footer(session: Session, summary: ShownSummary): HTMLElement {
-  const { kernels, work, traffic, devices, times, notes, unknown } = summary;
-  const totals = [kernels !== null && plural(kernels, "kernel"), work, traffic && `${traffic} of traffic`];
+  const { kernels, work, traffic, sent, devices, times, notes, unknown } = summary;
+  const totals = [
+    kernels !== null && plural(kernels, "kernel"),
+    work,
+    traffic && `${traffic} of traffic`,
+    sent && `${sent} sent`,
+  ];
   const words = [
     times.length > 0 && "The split inside a kernel is estimated.",
     kernels !== null && sentence(totals.filter(Boolean).join(", ")),

@@ -108,8 +108,7 @@ export class MeshControls {
     const heads = [this.names.join(" × "), "Memory", "Sent", "Work", ""].map((text) => h("th", {}, text));
     const rows = points.map((point) => this.row(point));
     const table = h("table", { class: "figures" }, h("thead", {}, h("tr", {}, ...heads)), h("tbody", {}, ...rows));
-    const best = "A mesh is best if no other of as many devices beats it in one figure without losing in the other.";
-    const words = h("div", {}, table, remark([...sweepNotes, best].join(" ")));
+    const words = h("div", {}, table, remark(sweepNotes.join(" ")));
     refill(this.swept, h("div", { class: "beside" }, words, this.plot(points)));
   }
 
