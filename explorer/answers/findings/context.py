@@ -83,7 +83,9 @@ class ModuleIndex:
 
 
 class RuleContext:
-    def __init__(self, exploration: Exploration) -> None:
+    def __init__(self, exploration: Exploration, uses_compile_times: bool = True) -> None:
+        self.uses_compile_times = uses_compile_times
+        """Whether those that a watched run measured count. They differ from run to run."""
         self.exploration = exploration
         """For other answers, such as the collectives. None may be asked that runs or compiles anything."""
         self.record = exploration.compilation.record
@@ -125,7 +127,7 @@ class RuleContext:
     def compile_seconds(self) -> float:
         """What a watched run measured, or else an estimate from the numbers of ops and kernels."""
         own = self.record.programs and self.record.programs.own()
-        if own and own.compile_seconds:
+        if own and own.compile_seconds and self.uses_compile_times:
             return own.compile_seconds
         return whole_seconds(self.record)
 

@@ -52,18 +52,18 @@ def review(exploration: Exploration) -> Review:
     """It is made again only when there are new times."""
     latest, timing = exploration.derived(_Latest), exploration.measurements.get("timing")
     if latest.review is None or latest.timing is not timing:
-        with collector_paused():
-            latest.review, latest.timing = _review(exploration), timing
+        latest.review, latest.timing = new_review(exploration), timing
     return latest.review
 
 
-def _review(exploration: Exploration) -> Review:
+@collector_paused()
+def new_review(exploration: Exploration, uses_compile_times: bool = True) -> Review:
     record = exploration.compilation.record
     if record.problems and not (record.kernels or record.lacks_hlo):
         unchecked = dict.fromkeys(RULES, "the module did not compile")
         verdict = f"Nothing was checked, because the module did not compile: {record.problems[0].cause}"
         return Review([], unchecked, verdict.removesuffix(".") + ".", [])
-    context = RuleContext(exploration)
+    context = RuleContext(exploration, uses_compile_times)
     claims: dict[str, list[Claim]] = {}
     unchecked = {}
     for kind, rule in RULES.items():

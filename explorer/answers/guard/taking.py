@@ -13,7 +13,7 @@ from explorer.answers.attribution.counts import counts_by_line
 from explorer.answers.communication.listing import collectives
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings.results import Finding
-from explorer.answers.findings.review import findings
+from explorer.answers.findings.review import new_review
 from explorer.answers.findings.rules import RULES
 from explorer.answers.guard.baseline import FIGURES, Baseline, CostedLine, Figure
 from explorer.answers.memory import memory_on_arguments, peak_by_line, sizes_from
@@ -74,8 +74,10 @@ def facts_to_check(exploration: Exploration, with_time: bool) -> ProgramFacts:
     if record.lacks_hlo:
         baseline.unknown["findings"] = shared_message(record.lacks_hlo)
     else:
-        baseline.searched = sorted(RULES.keys() - (rows := findings(untimed)).unchecked.keys())
-        for finding in rows:
+        reviewed = new_review(untimed, uses_compile_times=False)
+        of_a_job = set() if record.programs else {"recompile"}  # which one program alone cannot show
+        baseline.searched = sorted(RULES.keys() - reviewed.unchecked.keys() - of_a_job)
+        for finding, _ in reviewed.found:
             found[finding.source or NO_LINE].append(finding)
     has: defaultdict[str, dict[Figure, float]] = defaultdict(dict)
     for figure, by_line in parts.items():

@@ -115,6 +115,30 @@ def test_recompiles_have_their_measured_time_and_quote_no_static_value(tmp_path)
 
 
 @pytest.mark.slow
+def test_a_check_does_not_hang_on_what_else_a_job_compiled(tmp_path, monkeypatch):
+    jax = pytest.importorskip("jax")
+    monkeypatch.setattr("explorer.answers.findings.ranking.LEAST_COMPILE_SECONDS", 0)
+    monkeypatch.setattr("explorer.answers.findings.ranking.LEAST_SHARE", 0)
+
+    def step(x):
+        return x @ x
+
+    def job(name, *sizes):
+        with explorer.watch(tmp_path / name) as run:
+            jax.jit(lambda x: step(x)).lower(np.ones((4, 4), "float32")).compile()
+            for size in sizes:
+                jax.jit(step).lower(np.ones((size, size), "float32")).compile()
+        return run
+
+    calm, busy = job("calm", 2), job("busy", 3, 5, 6)
+    before, after = (explorer.explore(run, module="jit__lambda") for run in (calm, busy))
+    assert [each.kind for each in after.findings()] == ["recompile"] and after.assert_no_worse_than(before).passes
+    own = explorer.explore(busy, module=explorer.programs(busy)[1].module)
+    with pytest.raises(AssertionError, match="the new finding recompile"):
+        own.assert_no_worse_than(explorer.explore(calm, module="jit_step"), flops=None, bytes=None, peak=None)
+
+
+@pytest.mark.slow
 def test_a_large_captured_array_is_found_and_an_argument_is_not():
     jax = pytest.importorskip("jax")
     weights, x = np.arange(2048 * 1536, dtype="float32").reshape(2048, -1), np.ones((2, 2048), "float32")

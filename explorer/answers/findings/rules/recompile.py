@@ -35,15 +35,17 @@ def recompile(context: RuleContext) -> Iterator[Claim]:
     for name, compilations in by_name.items():
         again = [row for row in compilations if row.recompiled and not any(x in row.recompiled for x in _UNSURE)]
         is_own = own is not None and own.name == name
-        is_measured = all(row.compile_seconds is not None for row in compilations)
+        is_measured = context.uses_compile_times and all(row.compile_seconds is not None for row in compilations)
         if not again or not (is_own or is_measured):
             continue
         # A cause may quote a static argument, and a finding is saved and shared.
         causes = [programs.without_values.get(row.module, row.recompiled) or "" for row in again]
         remedies = [next((x for words, x in _REMEDIES.items() if words in cause), _OTHERWISE) for cause in causes]
         first = remedies.index(Counter(remedies).most_common(1)[0][0])
-        each = 0.0 if is_measured else context.compile_seconds
-        wasted, whole = (sum(row.compile_seconds or each for row in part) for part in (again, compilations))
+        wasted, whole = (
+            sum(row.compile_seconds or 0 for row in part) if is_measured else len(part) * context.compile_seconds
+            for part in (again, compilations)
+        )
         because = "because" if len(again) == 1 else "for instance because"
         yield Claim(
             source=again[first].source,
