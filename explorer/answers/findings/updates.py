@@ -19,6 +19,7 @@ _SMALL_STEP = 0.3  # a rate or a time step is below this, and the weight of a re
 _CARRYING = frozenset(
     {"copy", "convert", "bitcast", "reshape", "slice", "dynamic-slice", "pad", "opt-barrier", "reduce-precision"}
 )
+_ONE_SIDED = ("divide", "remainder")
 _OF_SHARD_MAP = ("xla.sdy.", "SPMD")
 
 
@@ -26,9 +27,10 @@ class UpdateKind(IntEnum):
     """How surely the way from an argument to a result is an update."""
 
     NONE = 0
-    BLENDED = 1  # something is added to it or chosen over it, as in a residual block
-    STEPPED = 2  # as by an optimiser, a moving average or an integrator
-    WRITTEN = 3  # some elements are replaced
+    SCALED = 1  # or bounded, by one number
+    BLENDED = 2  # something is added to it or chosen over it, as in a residual block
+    STEPPED = 3  # as by an optimiser, a moving average or an integrator
+    WRITTEN = 4  # some elements are replaced
 
 
 class Update(NamedTuple):
@@ -111,10 +113,10 @@ def _carried(op: Instruction, follows_gradient: bool) -> Iterator[tuple[Instruct
         for kept, added in [operands, operands[::-1]][: 2 if op.opcode == "add" else 1]:
             is_step = follows_gradient or _is_step(added, op.opcode == "subtract")
             yield kept, UpdateKind.STEPPED if is_step else UpdateKind.BLENDED
-    elif op.opcode in ("multiply", "divide"):
-        for kept, factor in [operands, operands[::-1]][: 2 if op.opcode == "multiply" else 1]:
+    elif op.opcode in ("multiply", "maximum", "minimum", *_ONE_SIDED):
+        for kept, factor in [operands, operands[::-1]][: 1 if op.opcode in _ONE_SIDED else 2]:
             if _scalar(factor):
-                yield kept, UpdateKind.NONE
+                yield kept, UpdateKind.SCALED
 
 
 def _is_step(added: Instruction, is_taken_off: bool, depth: int = 3) -> bool:

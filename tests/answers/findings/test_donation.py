@@ -69,6 +69,8 @@ def strongest(function, *arguments):
     [
         (lambda x, w: jax.nn.relu(x @ w), UpdateKind.NONE),
         (lambda x, w: jax.grad(lambda x: (x @ w).sum() + 0.01 * (x * x).sum())(x), UpdateKind.NONE),
+        (lambda x, w: 0.9 * x, UpdateKind.SCALED),
+        (lambda x, w: jnp.clip(x - 0.1 * w, -1, 1) % 7, UpdateKind.STEPPED),
         (lambda x, w: x + 0.5 * jnp.tanh(x @ w), UpdateKind.BLENDED),
         (lambda x, w: x + w[0, 0] * jnp.tanh(x), UpdateKind.STEPPED),
         (lambda x, w: 0.99 * x + 0.01 * w, UpdateKind.STEPPED),

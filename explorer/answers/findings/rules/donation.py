@@ -20,7 +20,9 @@ from explorer.record.attribution.parts import attribution
 
 _LEAST_BYTES = 2**19  # of all that is returned
 _LEAST_RETURNED = 0.9  # of an argument's bytes. The caller still needs what is not returned
-_NAME_OF_A_STATE = re.compile(r"state|cache|carry|buffer|(?<![a-z])(ema|kv|acc|accum\w*|totals?)(?![a-z])", re.I)
+_NAME_OF_A_STATE = re.compile(
+    r"state|cache|carry|buffer|param|(?<![a-z])(ema|kv|k|v|keys|values|buf|acc|accum\w*|totals?)(?![a-z])", re.I
+)
 _NOT_DONATED = "not donated"
 _OF_EQUINOX = "dynamic_"
 _UNNAMED = re.compile(r"(flat_)?args\b|Arg_[0-9]|.*\[")
@@ -86,10 +88,11 @@ def _is_state(context: RuleContext, argument: FunctionArgument, returns: Mapping
     returned, whole = (sum(context.bytes(parameters[k]) for k in each) for each in (kept, argument.parameters))
     if returned < _LEAST_RETURNED * whole and not argument.name.startswith(_OF_EQUINOX):
         return False
-    changed = [k for k in kept if returns[k].update.change >= UpdateKind.STEPPED]
-    if len(kept) > 1 or _NAME_OF_A_STATE.search(argument.name):
-        changed = [k for k in kept if returns[k].update.change >= UpdateKind.BLENDED]
-    return any(parameters[k].dims for k in changed)
+    changes = {k: returns[k].update.change for k in kept if returns[k].update.change}
+    least = UpdateKind.BLENDED if sum(x >= UpdateKind.BLENDED for x in changes.values()) > 1 else UpdateKind.STEPPED
+    if _NAME_OF_A_STATE.search(argument.name):
+        least = UpdateKind.SCALED
+    return any(parameters[k].dims and change >= least for k, change in changes.items())
 
 
 def _fits(parameter: Instruction, result: object) -> bool:
