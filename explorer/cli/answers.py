@@ -75,7 +75,7 @@ def _answer(flags: Namespace) -> int:
     exploration = exploration_of(trace)
     if flags.inputs:
         exploration = exploration.with_arguments(arguments_from(flags.inputs, trace.module, flags.raw_inputs))
-    warn(trace)
+    warn(trace, shows_costs=flags.command in ("summary", "findings", "memory", "collectives"))
     with working(f"Finding {flags.command}"):
         found = flags.function(exploration, **{p.name: getattr(flags, p.name) for p in _parameters(flags.function)})
     _print(found, flags.json)
@@ -84,7 +84,7 @@ def _answer(flags: Namespace) -> int:
 
 def kernels(flags: Namespace) -> int:
     """No row of the table of answers, since `trace.kernels` is the record's own list."""
-    warn(trace := open_trace(flags.file, flags))
+    warn(trace := open_trace(flags.file, flags), shows_costs=True)
     _print(list_of_kernels(exploration_of(trace)), flags.json)
     return 0
 

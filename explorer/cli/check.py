@@ -62,7 +62,7 @@ def check(flags: Namespace) -> int:
     if flags.save:
         with working(f"Writing {flags.save}"):
             write_baseline(facts_to_check(new, with_time=flags.time is not None).baseline, flags.save)
-    warn(trace)
+    warn(trace, shows_costs=True)
     if flags.json:
         say_json(found or {"path": str(flags.save), "bytes": flags.save.stat().st_size})
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -25,6 +26,7 @@ from explorer.sources.readers import is_text
 from explorer.xla.dump.optimised import is_optimised
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_OF_STAGES = re.compile("no HLO between the passes|no reasons for not fusing|no debug lines")
 _MOST_LINES_AFTER_TIMES = 20  # the diff of a real program would push them off the screen
 
 
@@ -69,10 +71,12 @@ def standard_input() -> bytes:
     return read_stream(sys.stdin.buffer, "standard input")
 
 
-def warn(trace: Trace) -> None:
+def warn(trace: Trace, shows_costs: bool = False) -> None:
+    """What only the stages lack does not bear on a table of costs."""
     record = exploration_of(trace).compilation.record
     for note in (*record.module.notes, *record.notes):
-        complain(with_flags(note), "dim")
+        if not (shows_costs and _OF_STAGES.search(note)):
+            complain(with_flags(note), "dim")
     for problem in trace.problems:
         complain(str(HloError(problem.cause, problem.span, with_flags(problem.hint))), "yellow")
 

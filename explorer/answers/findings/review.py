@@ -14,8 +14,10 @@ from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.ranking import LinkedFinding, ranked
 from explorer.answers.findings.results import Findings
 from explorer.answers.findings.rules import RULES
+from explorer.base import units
 from explorer.record.extent import extent_of
 from explorer.record.measurements import StoredTiming
+from explorer.record.record import Record
 from explorer.system.collector import collector_paused
 
 
@@ -80,7 +82,7 @@ def new_review(exploration: Exploration, uses_compile_times: bool = True) -> Rev
     found = ranked(context, claims)
     unchecked = {kind: why for kind, why in unchecked.items() if all(x.finding.kind != kind for x in found)}
     verdict = "Nothing stands out in what could be checked." if unchecked else "Nothing stands out."
-    return Review(found, unchecked, verdict, [*_basis(context, found), *_gaps(unchecked)])
+    return Review(found, unchecked, verdict, [*_basis(context, found), *_gaps(unchecked), *_others(record)])
 
 
 def _basis(context: RuleContext, found: Sequence[LinkedFinding]) -> list[str]:
@@ -100,3 +102,12 @@ def _gaps(unchecked: Mapping[str, str]) -> list[str]:
     for kind, why in unchecked.items():
         kinds[why].append(kind)
     return [f"Not checked, because {why}: {', '.join(names)}." for why, names in kinds.items()]
+
+
+def _others(record: Record) -> list[str]:
+    """Or what is said of one program of a job would be taken for all of it."""
+    if not (record.programs and (own := record.programs.own())):
+        return []
+    others = {row.name for row in record.programs.rows() if row.kind == "function"} - {own.name}
+    rest = units.counted(len(others), "other function")
+    return [f"Only `{own.name}` was searched, and not the source's {rest}."] * bool(others)

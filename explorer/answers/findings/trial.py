@@ -11,6 +11,8 @@ from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.system.progress import Progress
 
+_ENOUGH_RUNS = 10
+
 
 class Gain(NamedTuple):
     """In words. What is not known is empty."""
@@ -54,6 +56,10 @@ def try_remedy(exploration: Exploration, finding: Finding, progress: Progress) -
     gains = [Gain("Peak memory", units.size(before.peak), units.size(after.peak), saved, basis, claimed)]
     progress("Running both in alternation", None)
     times = pair.times
+    if times.a and times.a.runs < _ENOUGH_RUNS and times.within_noise is False:
+        again = Pair(exploration, variant).times  # so few runs often fall apart by chance, but seldom twice
+        if again.within_noise:
+            times = pair.times = again
     claimed = units.duration(claim.seconds) if claim.seconds else ""
     if times.a and times.b and times.ratio:
         old, new = times.a.median, times.b.median

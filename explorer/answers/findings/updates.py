@@ -125,8 +125,8 @@ def _is_step(added: Instruction, is_taken_off: bool, depth: int = 3) -> bool:
         return False
     for factor, other in [added.operands, added.operands[::-1]] if added.opcode == "multiply" else ():
         if scalar := _scalar(factor):
-            if (value := scalar.attributes.get("literal")) is None:
-                return is_taken_off or other.opcode != "parameter"
+            if (value := scalar.attributes.get("literal")) is None:  # an argument, or a rate that was kept private
+                return is_taken_off or other.opcode != "parameter" or scalar.opcode == "constant"
             if abs(np.asarray(value).item()) < (1 if is_taken_off else _SMALL_STEP):
                 return True
     return any(_is_step(operand, is_taken_off, depth - 1) for operand in added.operands)

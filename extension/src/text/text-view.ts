@@ -57,7 +57,7 @@ class FindingMarker extends GutterMarker {
   }
 
   override toDOM(): Node {
-    return h("span", { class: "finding-mark", title: this.title }, String(this.found[0][0]));
+    return h("span", { class: "finding-mark", title: this.title }, this.found.map(([k]) => k).join());
   }
 }
 

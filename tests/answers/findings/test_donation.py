@@ -52,6 +52,12 @@ def test_a_cache_is_found_by_its_position_and_what_if_frees_it(tmp_path):
     assert explorer.explore(tmp_path / "trace.json").findings() == [found]
 
 
+def test_a_saved_trace_has_the_finding_though_it_keeps_the_rate_private(tmp_path):
+    average = jax.jit(lambda mean, x, rate: (1 - rate) * mean + rate * x, static_argnums=2)
+    (trace := explorer.explore(average, TABLE, TABLE, 0.0123)).save(saved := tmp_path / "trace.json")
+    assert donations(trace) and trace.assert_no_worse_than(saved).passes
+
+
 def test_our_compiler_says_that_it_cannot_tell():
     trace = explorer.explore(UPDATE, target="cpu")
     assert "does not use donations" in trace.findings().unchecked["donation"]

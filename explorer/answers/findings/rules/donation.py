@@ -187,7 +187,8 @@ class _Donor:
         names, positions = [each.name for each in wanted], [each.position for each in wanted]
         if all(name.startswith(_OF_EQUINOX) for name in names):
             which = "all" if any(not name.endswith("['rest']") for name in names) else "all-except-first"
-            return f'Give `donate="{which}"` to `eqx.filter_jit`, which uses up the other arrays too', _by_name(names)
+            how = f'Give `donate="{which}"` to `eqx.filter_jit`, which also invalidates other arrays, such as a batch'
+            return how, _by_name(names)
         if None not in positions and self._module.passed and self._module.passed.counts_static:
             numbers = positions[0] if len(positions) == 1 else tuple(positions)
             return f"Give `donate_argnums={numbers}` to `jit`", {"donate_argnums": positions}

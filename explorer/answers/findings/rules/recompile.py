@@ -47,9 +47,10 @@ def recompile(context: RuleContext) -> Iterator[Claim]:
             for part in (again, compilations)
         )
         because = "because" if len(again) == 1 else "for instance because"
+        who = f"`{name}`" if is_own else f"Elsewhere in this job, `{name}`"
         yield Claim(
             source=again[first].source,
-            summary=f"`{name}` was compiled {units.counted(len(again), 'more time')}, {because} {causes[first]}.",
+            summary=f"{who} was compiled {units.counted(len(again), 'more time')}, {because} {causes[first]}.",
             remedy=remedies[first],
             evidence=[],
             compile_seconds=wasted,

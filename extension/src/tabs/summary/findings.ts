@@ -30,7 +30,7 @@ function row(sheet: Sheet, finding: ShownFinding, number: number, links: LineLin
       h("span", { class: "saving" }, `Saves ${saving}`),
     ),
     canTry && session.isLive && h("button", { class: "outlined", title, click: tryIt }, "Try it"),
-    h("p", {}, ...withCode(summary), " ", ...withCode(remedy)),
+    h("p", {}, ...withCode(summary), h("br", {}), h("span", { class: "muted" }, "Remedy "), ...withCode(remedy)),
     ops.length > 0 && h("div", { class: "evidence" }, h("span", { class: "muted" }, "Evidence"), ...ops),
   );
 }
