@@ -1,6 +1,6 @@
 """Other ways to split a program's dimensions over the axes of its mesh: what must change, and what is then sent.
 
-No argument may take more room on a device for it. That is what tells a mistake from FSDP, or from tensor, expert or
+Arguments may not take more room on a device for it. That is what tells a mistake from FSDP, or from tensor, expert or
 pipeline parallelism, which all send in order to keep their weights split.
 """
 
@@ -89,16 +89,41 @@ class Resplitter:
 
     def ways(self, visit: Visit, axes: Sequence[str]) -> Iterator[Resplit]:
         """Each way to put these axes on the op's dimensions, the same for all its arrays."""
-        own = self.dimensions.of(visit)
-        choices = [d for d in own if any(self._fits(d, (x,)) for x in axes)]
-        for chosen in islice(product([*choices, None], repeat=len(axes)), _MOST_WAYS):
-            places = {d: self._order(d, axes, chosen) for d in chosen if d is not None}
-            if not places or not all(self._fits(*place) for place in places.items()):
-                continue
-            sent = sum(self._sent(d, axis) for d, axis in zip(chosen, axes) if d is not None)
-            changes = self._of_operands(visit, places, axes) if visit.op.opcode == "dot" else None
+        own, is_product = self.dimensions.of(visit), visit.op.opcode == "dot"
+        for places, sent in self._placings(own, axes):
+            changes = self._of_operands(visit, places, axes) if is_product else None
             if (changes := changes or self._everywhere(own, places, axes)) is not None:
                 yield Resplit(frozenset(changes), sent)
+        if is_product:
+            yield from self._of_two_arguments(visit)
+
+    def _placings(self, dimensions: Sequence[int], axes: Sequence[str]) -> Iterator[tuple[_Places, float]]:
+        choices = [d for d in dimensions if any(self._fits(d, (x,)) for x in axes)]
+        for chosen in islice(product([*choices, None], repeat=len(axes)), _MOST_WAYS):
+            places = {d: self._order(d, axes, chosen) for d in chosen if d is not None}
+            if places and all(self._fits(*place) for place in places.items()):
+                yield places, sum(self._sent(d, axis) for d, axis in zip(chosen, axes) if d is not None)
+
+    def _of_two_arguments(self, dot: Visit) -> Iterator[Resplit]:
+        """One may take more room if the result takes that much less, and then nothing is sent."""
+        operands = [given for array in dot.operands if (given := self._arguments.get(array.labels))]
+        if len(operands) < 2:
+            return
+        kept, axes = self.dimensions.along(dot.results[0]), [x for x, size in self._mesh.shape.items() if size > 1]
+
+        def room(changes: Mapping[Given, Split]) -> float:
+            cuts = [(x, dict(zip(x.dimensions, changes.get(x, x.split)))) for x in operands]
+            arrays = [(x.array, [axis for on in cut.values() for axis in on]) for x, cut in cuts]
+            arrays.append((dot.results[0], [axis for _, cut in cuts for d in kept for axis in cut.get(d, ())]))
+            return sum(self._context.number(array.shape.bytes) / self.parts(set(on)) for array, on in arrays)
+
+        def devices(changes: Mapping[Given, Split]) -> int:
+            return self.parts({axis for x in operands for cut in changes.get(x, x.split) for axis in cut})
+
+        for places, sent in self._placings(kept, axes):
+            changes = None if sent else self._everywhere(self.dimensions.of(dot), places, axes, operands)
+            if changes and room(dict(changes)) <= room({}) and devices(dict(changes)) >= devices({}):
+                yield Resplit(frozenset(changes), 0)
 
     def for_one_op(self, visit: Visit, axes: Sequence[str]) -> Split | None:
         """Of its first operand, with these axes on a dimension that it does not work along."""
@@ -121,12 +146,18 @@ class Resplitter:
         kept = [axis for axis in self.axes_on(dimension) if axis in wanted or axis not in axes]
         return tuple(dict.fromkeys([*kept, *wanted]))
 
-    def _everywhere(self, own: Sequence[int], places: _Places, axes: Sequence[str]) -> list[tuple[Given, Split]] | None:
+    def _everywhere(
+        self, own: Sequence[int], places: _Places, axes: Sequence[str], may_grow: Sequence[Given] = ()
+    ) -> list[tuple[Given, Split]] | None:
         changes = {}
         for dimension in dict.fromkeys([*own, *(d for place in places for d in self._beside(place))]):
             for given in self._given[dimension]:
-                if given not in changes and _disagrees(given, places, axes):
-                    if (split := self._moved(given, places, axes)) is None:
+                # It may keep an axis on a dimension that never meets the new one, as heads never meet a hidden layer.
+                is_touched = dimension in places or not {*axes}.isdisjoint(
+                    given.split[given.dimensions.index(dimension)]
+                )
+                if is_touched and given not in changes and _disagrees(given, places, axes):
+                    if (split := self._moved(given, places, axes, given in may_grow)) is None:
                         return None
                     changes[given] = split
         for result in (given for given in changes if given.kind == "result"):
@@ -149,13 +180,13 @@ class Resplitter:
                 return None
         return changes
 
-    def _moved(self, given: Given, places: _Places, axes: Sequence[str]) -> Split | None:
+    def _moved(self, given: Given, places: _Places, axes: Sequence[str], may_grow: bool = False) -> Split | None:
         """None if it would take more room, or would have an axis twice."""
         rest = (tuple(axis for axis in cut if axis not in axes) for cut in given.split)
         split = tuple(places.get(d, cut) for d, cut in zip(given.dimensions, rest))
         before, after = ([axis for cut in each for axis in cut] for each in (given.split, split))
         is_small = given.array.shape.rank == 1 and self._context.number(given.array.shape.bytes) <= _SMALL
-        fits = len(set(after)) == len(after) and (is_small or self.parts(after) >= self.parts(before))
+        fits = len(set(after)) == len(after) and (may_grow or is_small or self.parts(after) >= self.parts(before))
         return split if fits else None
 
     def _find_beside(self, dimension: int) -> list[int]:

@@ -1,6 +1,7 @@
 """Wasted traffic is found on its line, and not in the mended program or in one that only looks like it."""
 
 import inspect
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,8 @@ QUICK = {"change_of_a_q_table", "weight_with_its_heads_first", "running_total", 
 QUICK |= {"operands_that_disagree", "fsdp"}
 BY_ROWS, BY_BOTH = '("data", "model"), None', '"data", "model"'
 ADVICE = {"operands_that_disagree": BY_BOTH, "replicated_result": BY_BOTH}
-ADVICE["second_weight_split_by_columns"] = '"model", None'
+ADVICE |= {"second_weight_split_by_columns": '"model", None', "constraint_in_the_second_of_two_blocks": BY_BOTH}
+ADVICE |= {"attention_with_each_head_split": f"{BY_ROWS}, None, None"}
 ORDERS_READS = jax.__version_info__ >= (0, 12)
 
 
@@ -58,7 +60,8 @@ def test_a_waste_is_found_on_its_line_until_it_is_mended(name):
     assert of_kind(kind, after) == []
     if kind == "resharding":
         assert after.summary().communication <= before.summary().communication / 2
-        assert f"`P({ADVICE.get(name, BY_ROWS)})`" in finding.remedy.partition(", not")[0]
+        advice = "a weight of its own" if name == "fused_projection" else f"`P({ADVICE.get(name, BY_ROWS)})`"
+        assert advice in finding.remedy.partition(", not")[0]
     if finding.saving.bytes:
         assert before.memory().peak - after.memory().peak >= finding.saving.bytes / 2
 
@@ -116,6 +119,14 @@ def test_a_checkpoint_is_useless_where_the_activations_are_small(rows, width, is
         explorer.explore(jax.grad(lambda w, x, f=f: loss(f, w, x)), *arguments) for f in (jax.checkpoint, jax.jit)
     )
     assert bool(of_kind("remat", saving)) == is_useless == (plain.memory().peak < 1.1 * saving.memory().peak)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_repeats_nothing_where_the_loss_is_not_read():
+    loss = jax.checkpoint(lambda weights, x: (reduce(lambda x, w: jnp.tanh(x @ w), weights, x) ** 2).sum())
+    arguments = [floats(256, 256)] * 4, floats(512, 256)
+    found = [of_kind("remat", explorer.explore(wrap(loss), *arguments)) for wrap in (jax.value_and_grad, jax.grad)]
+    assert list(map(len, found)) == [1, 0]
 
 
 @pytest.mark.parametrize(("width", "padding"), [(3, 2 * 65536 * 125 * 4), (128, None)])

@@ -119,6 +119,35 @@ def while_loop_under_vmap():
     return [(jax.vmap(each), floats(4, 512, 256), STEPS[-4:]) for each in (wasteful, mended)]
 
 
+@pair("loop-copy")
+def caches_that_are_stacked_anew():
+    def step(join, caches, i):
+        x, new = jnp.ones(256), []
+        for keys in caches:
+            new.append(keys.at[i].set(x))  # here
+            x = jnp.tanh(x + new[-1][i - 1])
+        return join(new), x
+
+    (stacked, caches), (listed, _) = scans([partial(step, jnp.stack), partial(step, list)], floats(3, 512, 256))
+    return (lambda caches: stacked(caches)[1], caches), (lambda caches: listed(caches)[1], list(caches))
+
+
+@pair("loop-copy")
+def row_chosen_by_a_mask():
+    def wasteful(table, i):
+        return jnp.where((jnp.arange(len(table)) == i)[:, None], 1.0 * i, table), None  # here
+
+    return scans([wasteful, lambda table, i: (table.at[i].set(1.0 * i), None)], floats(*ROWS))
+
+
+@pair("loop-copy")
+def row_added_through_a_one_hot():
+    def wasteful(table, i):
+        return table + jax.nn.one_hot(i, len(table))[:, None] * jnp.sin(1.0 * i), None  # here
+
+    return scans([wasteful, lambda table, i: (table.at[i].add(jnp.sin(1.0 * i)), None)], floats(*ROWS))
+
+
 @alike("loop-copy")
 def states_that_are_updated_in_place_or_rewritten():
     def step(state, i):
@@ -220,6 +249,57 @@ def replicated_result():
     return [(jax.jit(double, out_shardings=on(*axes)), spread(WIDE, *BOTH)) for axes in [(), BOTH]]
 
 
+@pair("resharding")
+def two_sums_that_xla_combines():
+    def normalised(x):
+        return (x - x.mean(-1, keepdims=True)) / (x * x).mean(-1, keepdims=True)  # here
+
+    return [(normalised, spread((32768, 32), *axes)) for axes in [(DATA, MODEL), (BOTH, None)]]
+
+
+@pair("resharding")
+def product_over_a_split_dimension():
+    def project(x, w):
+        return jnp.tanh(x @ w)  # here
+
+    ways = [((DATA, MODEL), (MODEL,)), ((BOTH,), ())]
+    return [(project, spread((2048, 128), *x), spread((128, 512), *w)) for x, w in ways]
+
+
+@pair("resharding")
+def attention_with_each_head_split():
+    def attend(q, k, v):
+        scores = jnp.einsum("bhqd,bhkd->bhqk", q, k)  # here
+        return jax.nn.softmax(scores) @ v
+
+    return [(attend, *[spread((8, 4, 256, 32), *axes)] * 3) for axes in [(DATA, None, None, MODEL), (BOTH,)]]
+
+
+@pair("resharding")
+def fused_projection():
+    def wasteful(x, w):
+        q, k, v = jnp.split(x @ w, 3, axis=-1)  # here
+        return q * k + v
+
+    def mended(x, w):
+        q, k, v = jnp.einsum("bd,ndk->nbk", x, w)
+        return q * k + v
+
+    x, w = spread((1024, 32), DATA), floats(32, 1536)
+    apart = np.stack(np.split(w, 3, axis=-1))
+    return (wasteful, x, spread(w, None, MODEL)), (mended, x, spread(apart, None, None, MODEL))
+
+
+@pair("resharding")
+def constraint_in_the_second_of_two_blocks():
+    def run(axes, weights, x):
+        (up, down), x = weights[1], mlp(weights[:1], x)
+        return lax.with_sharding_constraint(jax.nn.relu(x @ up), on(*axes)) @ down  # here
+
+    weights, x = 2 * layers((None, MODEL), (MODEL,)), spread((512, 128), DATA)
+    return [(partial(run, axes), weights, x) for axes in [(DATA,), (DATA, MODEL)]]
+
+
 def mlp(weights, x):
     for up, down in weights:
         x = x + jax.nn.relu(x @ up) @ down  # here
@@ -255,6 +335,11 @@ def fsdp():
 @alike("resharding")
 def tensor_parallel_with_fsdp():
     return training((DATA, MODEL), (MODEL, DATA), DATA, MODEL)
+
+
+@alike("resharding")
+def tensor_parallel():
+    return mlp, 2 * layers((None, MODEL), (MODEL,)), spread((4096, 128), DATA)
 
 
 @alike("resharding")

@@ -15,9 +15,13 @@ _ON_A_GPU = (
     "Let XLA overlap it: add `--xla_gpu_enable_latency_hiding_scheduler=true` to `XLA_FLAGS`, and for layers in a "
     "`scan` also `--xla_gpu_enable_while_loop_double_buffering=true`."
 )
-_ON_A_TPU = (
-    "Let XLA overlap it: add `--xla_tpu_enable_async_collective_fusion=true` and "
-    "`--xla_tpu_enable_data_parallel_all_reduce_opt=true` to `LIBTPU_INIT_ARGS`."
+_FOR_SUMS_ON_A_TPU = (
+    "Let XLA overlap it: add `--xla_tpu_enable_async_collective_fusion_fuse_all_reduce=true` to `LIBTPU_INIT_ARGS`."
+)
+_FOR_GATHERS_ON_A_TPU = (
+    "Let XLA gather the next layer's weights early: add `--xla_tpu_enable_ici_ag_pipelining=true`, "
+    "`--xla_should_allow_loop_variant_parameter_in_chain=ENABLED` and "
+    "`--xla_should_add_loop_invariant_op_in_chain=ENABLED` to `LIBTPU_INIT_ARGS`."
 )
 
 
@@ -35,14 +39,15 @@ def exposed_communication(context: RuleContext) -> Iterator[Claim]:
         return
     computing = context.time.total - sum((row.exposed or 0) * (row.total_seconds or 0) for row in rows)
     hidden = _MOST_HIDDEN * min(1, max(0, computing) / waiting)
-    remedy = _ON_A_TPU if context.target.kind == TPU.kind else _ON_A_GPU
     for row, seconds in waits:
+        on_a_tpu = _FOR_GATHERS_ON_A_TPU if row.kind == "all-gather" else _FOR_SUMS_ON_A_TPU
+        remedy = on_a_tpu if context.target.kind == TPU.kind else _ON_A_GPU
         steps = exchanges[row.name].steps
         yield Claim(
             source=row.source,
             summary=f"A device waits {units.duration(waiting)} a run for weights and gradients, and computes nothing "
             "meanwhile.",
-            remedy=f"{remedy} If they are set already, a larger batch on each device gives more to hide it behind.",
+            remedy=f"{remedy} If XLA overlaps it already, a larger batch on each device gives more to hide it behind.",
             evidence=steps[:1],
             faster=dict.fromkeys(steps, hidden * seconds / max(seconds, sum(map(context.time.of, steps)))),
             cause="all",

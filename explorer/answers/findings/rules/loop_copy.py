@@ -26,6 +26,7 @@ from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Kernel
 
 _LEAST_BYTES = 2**14
+_LEAST_ENTRIES = 8  # of a one-hot mask
 _SLICES = ("slice", "dynamic-slice")
 _READS_FIRST = "xla_cpu_copy_insertion_use_region_analysis"
 
@@ -88,7 +89,8 @@ class _Way:
         self._before: dict[Spot, list[Spot]] = {}  # only those that come from the state, each after its own
         for spot in needs_first([self._end], self._earlier):
             before = [each for each in self._earlier(spot) if each in self._before]
-            if spot.op is self._state or len(before) >= (2 if spot.op.opcode == "select" else 1):
+            is_a_choice = spot.op.opcode == "select" and not self._under_a_mask(spot)
+            if spot.op is self._state or len(before) >= (2 if is_a_choice else 1):
                 self._before[spot] = before
         on_the_way = set(reachable([self._end], self._before.__getitem__) if self._end in self._before else ())
         self._spots = [spot for spot in self._before if spot in on_the_way]
@@ -98,10 +100,12 @@ class _Way:
         if pairs := updated(op):
             array, update = pairs[spot.path[0] if spot.path else 0]
             found = [array] * (2 * size(update) <= size(array)) + [update] * self._puts_back(spot)
+        elif kept := self._under_a_mask(spot):
+            found = [kept]
         elif op.opcode == "select":
             found = list(op.operands[1:])
         elif op.opcode == "concatenate":
-            found = [x for x in op.operands if 4 * size(x) >= 3 * size(op)]
+            found = [x for x in op.operands if 4 * size(x) >= 3 * size(op) or self._puts_back(spot)]
         elif op.opcode == "copy" or op.opcode in _SLICES:
             return [spot.operand(0)]
         else:
@@ -109,12 +113,40 @@ class _Way:
         return [Spot(x, (), spot.entered) for x in found]
 
     def _puts_back(self, spot: Spot) -> bool:
-        """Whether it writes a large part, such as one layer's cache, of which little was changed."""
-        if not (pairs := updated(spot.op)) or (size := self._context.bytes(pairs[0][1])) < _LEAST_BYTES:
+        """Whether it writes large parts, such as one layer's cache, of which little was changed."""
+        written = spot.op.operands if spot.op.opcode == "concatenate" else [row for _, row in updated(spot.op)[:1]]
+        return bool(written) and all(self._is_barely_changed(Spot(x, (), spot.entered)) for x in written)
+
+    def _is_barely_changed(self, spot: Spot) -> bool:
+        if (size := self._context.bytes(spot.op)) < _LEAST_BYTES:
             return False
-        part = maker(Spot(pairs[0][1], (), spot.entered), self._last, "copy")
+        part = maker(spot, self._last, "copy")
         parts = [maker(part.operand(k), self._last, "copy") for k in (1, 2)] if part.op.opcode == "select" else [part]
         return any(4 * self._context.bytes(row) <= size for each in parts for _, row in updated(each.op))
+
+    def _under_a_mask(self, spot: Spot) -> Instruction | None:
+        """The old array, if the op writes one entry as `where(one_hot, new, old)` or `old + one_hot * new` does."""
+        op = spot.op
+        if op.opcode == "select":
+            return op.operands[2] if self._is_one_hot(spot.operand(0)) else None
+        for k in (0, 1) if op.opcode == "add" else ():
+            term = maker(spot.operand(k), self._last, "broadcast")
+            masks = {"multiply": (0, 1), "select": (0,)}.get(term.op.opcode, ())
+            if any(self._is_one_hot(term.operand(mask)) for mask in masks):
+                return op.operands[1 - k]
+        return None
+
+    def _is_one_hot(self, spot: Spot) -> bool:
+        test = maker(spot, self._last, "broadcast", "convert")
+        if test.op.opcode != "compare" or test.op["direction"] != "EQ":
+            return False
+        for k in (0, 1):
+            side = maker(test.operand(k), self._last, "broadcast", "convert")
+            if side.op is self._state and is_unchanged(self._loop, side.path, self._last):
+                side = maker(Spot(self._loop.operands[0], side.path), self._last, "broadcast", "convert", "copy")
+            if side.op.opcode == "iota":
+                return self._context.number(side.op.dims[side.op["iota_dimension"]]) >= _LEAST_ENTRIES
+        return False
 
     def _with(self, *opcodes: str) -> list[Spot]:
         return [spot for spot in self._spots if spot.op.opcode in opcodes]
@@ -130,7 +162,7 @@ class _Way:
     def copies(self, planned: Mapping[Lineage, Sequence[Kernel]]) -> Iterator[tuple[Work, float]]:
         """Each with the part of its time that goes to the copy."""
         context = self._context
-        for spot in (*self._with("copy", "select", "concatenate"), *self._put_back):
+        for spot in (*self._with("copy", "select", "add", "concatenate"), *self._put_back):
             moved = 2 * context.bytes(updated(spot.op)[0][1] if spot in self._put_back else spot.op)
             if not changes_layout(spot.op):
                 yield spot.kernel, min(1, moved / (context.number(self._last.cost(spot.kernel).bytes) or moved))
@@ -145,15 +177,18 @@ class _Way:
         put_back = set(self._put_back)
         update = next((spot.op for spot in self._updates if spot not in put_back), None)
         starts = [spot.path for spot in self._spots if spot.op is self._state]
-        if put_back and update:
+        if update and (put_back or any(map(self._puts_back, self._with("concatenate")))):
             because = "because each part of it is taken out, changed a little and written back whole"
             remedy = (
                 "Update the whole array in one go, as in `cache.at[layer, i].set(row)`. In a `scan` over layers, "
-                "keep it in the carry, and not in `xs` and `ys`."
+                "keep it in the carry, and not in `xs` and `ys`. In a Python loop, carry a list, and do not `stack` it."
             )
             return _WhyCopied(because, remedy, update)
         if self._path not in starts:
             return None if is_unchanged(self._loop, starts[0], self._last) else self._swap(update, starts[0])
+        if masked := next((spot.op for spot in self._spots if self._under_a_mask(spot)), None):
+            remedy = "Write only that entry: `x.at[i].set(new)`, or `x.at[i].add(new)`."
+            return _WhyCopied("because one entry is written through a one-hot mask", remedy, masked)
         if shifts := self._with("concatenate"):
             remedy = "Keep it as a ring buffer: write at `i % len(buffer)`, and add that offset when you read."
             return _WhyCopied("because it is shifted to make room for a new entry", remedy, shifts[0].op)
@@ -206,8 +241,8 @@ class _Way:
         place = next((f" at {line}" for line in lines if line and line != context.line(update.op)), "")
         because = f"because its old value is still read{place} after the update"
         remedy = (
-            "After the update, read only the updated array. Work an old entry out from the new one, or read it at the "
-            "end of the step before, and carry it."
+            "Read only the updated array. If you need an entry's old value, read it at the end of the step before and "
+            "carry it. Moving the read up in the function does not help, since XLA chooses the order."
         ) + " Several updates can be one, as in `x.at[indices].set(rows)`." * (len(self._updates) > 1)
         if updated(read) and context.line(read) == context.line(update.op):
             because, remedy = "because XLA repeats the update inside a kernel that reads its result", ""

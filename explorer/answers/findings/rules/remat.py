@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
-from explorer.answers.findings.claim import Claim, Work
+from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.flow import Spot, maker
 from explorer.base import units
@@ -31,7 +31,7 @@ def remat(context: RuleContext) -> Iterator[Claim]:
     results = {kernel: maker(Spot(kernel), last).op for kernel in kernels}
     results |= {kernel: root.operands[0] for kernel, root in results.items() if root.opcode == "tuple"}
     repeated = {kernel for kernel in kernels if is_recomputed(results[kernel])}
-    again: dict[Work, float] = {}
+    again: list[Instruction] = []
     kept: set[LiveBuffer] = set()  # from the forward pass, were there no checkpoint
     besides = 0  # the bytes that would be kept too, and have no buffer now
     for kernel in kernels:
@@ -43,7 +43,7 @@ def remat(context: RuleContext) -> Iterator[Claim]:
             stand_ins = {op for op in costly if _is_only_reader(context, op, kernel, repeated)}
             besides += last.runs(kernel) * sum(context.bytes(op) for op in costly if op not in stand_ins)
             continue
-        again |= dict.fromkeys(members, 1)
+        again += members
         if not repeated.issuperset(last.users(kernel)):
             buffers = {*context.buffers(kernel), *context.buffers(results[kernel])}
             kept |= buffers
@@ -58,8 +58,18 @@ def remat(context: RuleContext) -> Iterator[Claim]:
             summary=f"`jax.checkpoint` runs the forward pass again and saves almost no memory: {why}.",
             remedy="Drop it. If memory is short, put it around each layer and not around the whole.",
             evidence=heaviest,
-            faster=again,
+            faster=dict.fromkeys(again, _done_twice(context, kernels, again)),
         )
+
+
+def _done_twice(context: RuleContext, kernels: Sequence[Instruction], again: Sequence[Instruction]) -> float:
+    """The part of it. Where nothing reads the loss, XLA drops the forward pass, and what is recomputed is needed."""
+    positions, lines = attribution(context.record).positions, set(map(context.line, again))
+    pieces = (x for kernel in kernels for x in context.time.pieces(kernel) if x.op and context.line(x.op) in lines)
+    first = sum(
+        x.seconds for x in pieces if x.op and any(at.phase == "forward" for at in positions.of(x.op, x.op.lineage))
+    )
+    return min(1, first / (sum(map(context.time.of, again)) or 1))
 
 
 def _is_only_reader(context: RuleContext, op: Instruction, fusion: Instruction, of_one_of: Set[Instruction]) -> bool:

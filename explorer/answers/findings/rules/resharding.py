@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -27,6 +27,8 @@ from explorer.record.python.user_lines import user_lines
 _MOST_OPS, _MOST_NAMED, _MOST_STEPS_TO_A_BROADCAST = 64, 3, 10
 _LEAST_BYTES = 2**10
 _LEAST_SHARE = 0.01  # of the time, if most of what is sent goes: a link may be far slower than is assumed
+_LEAST_GAIN, _LEAST_GAIN_IF_USUAL = 2, 10  # how many times less must be sent
+_PARTS_OF_A_WEIGHT = (2, 3, 4, 6)  # a gated unit, attention, an LSTM, a diffusion model's modulation
 _SUMS = ("all-reduce", "reduce-scatter")
 _PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
 _NOT_PARTITIONED = ("fft", "topk")  # XLA may gather their operand along any dimension
@@ -39,9 +41,11 @@ class _Culprit:
     """An op of the input, and what is sent for it."""
 
     visit: Visit
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: dict[Exchange, float] = field(default_factory=dict)  # with its part of each, as XLA combines some
     axes: set[str] = field(default_factory=set)
     sent: int = 0  # by one device in a run
+    is_usual: bool = True  # all are the sums of tensor parallelism, or FSDP's gathers of weights
+    source: str | None = None
 
 
 def resharding(context: RuleContext) -> Iterator[Claim]:
@@ -52,20 +56,25 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
     if not (mesh := mesh_of(context.record)):
         raise CannotCheck("the module does not name the axes of its mesh")
     resplitter = Resplitter(context, mesh)
-    culprits = sorted(_culprits(context, resplitter, mesh, exchanges), key=lambda each: -each.sent)[:_MOST_OPS]
+    culprits = sorted(_culprits(context, resplitter, mesh, exchanges), key=lambda x: (x.is_usual, -x.sent))[:_MOST_OPS]
     ways = [list(resplitter.ways(each.visit, sorted(each.axes, key=mesh.names.index))) for each in culprits]
     all_sent = sum(sum(each.sent or ()) * context.last.runs(each.op) for each in exchanges)
-    saved = Counter[object]()
+    saved, gone = Counter[object](), defaultdict[tuple[object, Exchange], float](float)  # by a way's changes
     for culprit, own in zip(culprits, ways):
-        saved.update(dict.fromkeys((way.changes for way in own), culprit.sent))
+        for changes in {way.changes for way in own}:
+            saved[changes] += culprit.sent
+            for exchange, part in culprit.exchanges.items():
+                gone[changes, exchange] += part
     for culprit, own in zip(culprits, ways):
         is_mended_by_shard_map = culprit.visit.op.opcode in _NOT_PARTITIONED
-        good = [way for way in own if (way.changes or is_mended_by_shard_map) and 2 * way.sent <= saved[way.changes]]
+        gain = _LEAST_GAIN_IF_USUAL if culprit.is_usual else _LEAST_GAIN
+        good = [way for way in own if (way.changes or is_mended_by_shard_map) and gain * way.sent <= saved[way.changes]]
         if good:
             best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
-            claim = _claim(context, resplitter, culprit, best, 1 - best.sent / saved[best.changes])
+            mended = replace(culprit, exchanges={x: gone[best.changes, x] for x in culprit.exchanges})
+            claim = _claim(context, resplitter, mended, best, 1 - best.sent / saved[best.changes])
             yield replace(claim, least_share=_LEAST_SHARE) if 2 * saved[best.changes] >= all_sent else claim
-        elif here := _only_here(context, resplitter, culprit):
+        elif here := _only_here(context, resplitter, culprit) or _fused_weight(resplitter, culprit):
             yield here
 
 
@@ -78,32 +87,49 @@ def _culprits(
 ) -> list[_Culprit]:
     found: dict[Visit, _Culprit] = {}
     for exchange in exchanges:
-        route = user_lines(context.record).route(exchange.op.lineage)
-        visits = resplitter.dimensions.visits.get(route[0]) if route else None
-        sent = sum(exchange.sent or ()) * context.last.runs(exchange.op)
-        axes = mesh.axes_crossed(exchange.groups) if exchange.groups else None
-        if visits and axes and sent >= _LEAST_BYTES:
+        if not (axes := mesh.axes_crossed(exchange.groups) if exchange.groups else None):
+            continue
+        for op, size in _arrays(context, exchange):
+            route, sent = user_lines(context.record).route(op.lineage), size * context.last.runs(exchange.op)
+            if sent < _LEAST_BYTES or not (visits := resplitter.dimensions.visits.get(route[0]) if route else None):
+                continue
             visit = max(visits, key=lambda each: len({*each.callers} & {*route}))
-            if not _is_by_design(context, resplitter, exchange, visit, axes):
-                culprit = found.setdefault(visit, _Culprit(visit))
-                culprit.exchanges.append(exchange)
+            if not _is_by_design(context, exchange, visit):
+                culprit = found.setdefault(visit, _Culprit(visit, source=context.line(op)))
+                culprit.exchanges[exchange] = culprit.exchanges.get(exchange, 0) + size / sum(exchange.sent or ())
                 culprit.axes.update(axes)
                 culprit.sent += sent
+                culprit.is_usual &= _is_usual(context, resplitter, exchange, visit, axes)
     return list(found.values())
 
 
-def _is_by_design(
+def _arrays(context: RuleContext, exchange: Exchange) -> Iterator[tuple[Instruction, int]]:
+    """The bytes of each, with an op that has its line. A combined collective has only that of its first array."""
+    if len(exchange.arrays) == 1 or exchange.kind == "all-to-all":
+        yield exchange.op, sum(exchange.sent or ())
+    elif exchange.kind in _SUMS:
+        for operand, size in zip(exchange.op.operands, exchange.sent or ()):
+            op = maker(Spot(operand), context.last, "convert", "copy").op
+            if (origin := context.origin(op)) and origin.opcode in ("reduce", "dot"):
+                yield op, size
+
+
+def _is_by_design(context: RuleContext, exchange: Exchange, visit: Visit) -> bool:
+    """What the program asks for, and the sums of data parallelism."""
+    op = visit.op
+    if exchange.kind in _SUMS and (op.opcode == "scatter" or visit.is_backward):
+        return True
+    if exchange.kind in _SUMS and op.opcode == "reduce":
+        return 0 in op["dimensions"] or not _normalises(context, op)
+    return op.opcode == exchange.kind
+
+
+def _is_usual(
     context: RuleContext, resplitter: Resplitter, exchange: Exchange, visit: Visit, axes: Sequence[str]
 ) -> bool:
-    """What the program asks for, the sums of data and tensor parallelism, and FSDP's gathers of weights."""
-    op = visit.op
-    if op.opcode == exchange.kind or (len(exchange.arrays) > 1 and exchange.kind != "all-to-all"):
-        return True  # or it stands for many, of which one gave it its line
-    if exchange.kind in _SUMS:
-        if op.opcode in (*_PRODUCTS, "scatter") or visit.is_backward:
-            return True
-        return op.opcode == "reduce" and (0 in op["dimensions"] or not _normalises(context, op))
-    if op.opcode not in _PRODUCTS or op.attributes.get("lhs_batch_dims"):
+    if visit.op.opcode not in _PRODUCTS or exchange.kind in _SUMS:
+        return visit.op.opcode in _PRODUCTS
+    if visit.op.attributes.get("lhs_batch_dims"):
         return False
     source = maker(Spot(exchange.op.operands[0]), context.last, "convert", "copy", "transpose", "dynamic-slice")
     cuts = Counter(axis for d in resplitter.dimensions.of(visit) for axis in resplitter.axes_on(d))
@@ -127,7 +153,7 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
     changes = sorted(way.changes, key=lambda change: (change[0].kind != "argument", order[change[0].op]))
     kinds = " and ".join(dict.fromkeys(exchange.kind for exchange in exchanges))
     sends = f"so each device sends {units.size(culprit.sent)} ({kinds})"
-    source = context.line(exchanges[0].op)
+    source = culprit.source
     if changes and changes[0][0].kind != "argument":
         given = changes[0][0]
         asker = "A sharding constraint" if given.kind == "constraint" else "`out_shardings`"
@@ -150,7 +176,7 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
         summary=f"{why}, {sends}.",
         remedy=" ".join([*told[:_MOST_NAMED], *more, *[wrap] * (op.opcode in _NOT_PARTITIONED)]),
         evidence=[*(exchange.op for exchange in exchanges), op],
-        faster={**_repeated(context, resplitter, culprit), **{step: part for x in exchanges for step in x.steps}},
+        faster={**_repeated(context, resplitter, culprit), **_sending(culprit, part)},
         smaller=smaller,
         cause=None if op.opcode == "dot" and len(changes) == 1 else way.changes or None,
     )
@@ -163,19 +189,45 @@ def _only_here(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) 
         return None
     if not (split := resplitter.for_one_op(culprit.visit, sorted(culprit.axes))):
         return None
-    source = context.line(gathers[0].op)
-    why = _why(resplitter, culprit, _name(context, culprit.visit, source))
+    why = _why(resplitter, culprit, _name(context, culprit.visit, culprit.source))
     exchanged = 2 / resplitter.parts(culprit.axes)  # there and back, each a part of the gather
     return Claim(
-        source=source,
+        source=culprit.source,
         summary=f"{why}, so each device is sent all of it, {units.size(culprit.sent)}, and does the others' work too.",
         remedy=f"Give its operand and its result `{resplitter.spec(split)}` with `jax.lax.with_sharding_constraint`.",
         evidence=[*(each.op for each in gathers), op],
-        faster={
-            **_repeated(context, resplitter, culprit),
-            **{x: 1 - exchanged for each in gathers for x in each.steps},
-        },
+        faster={**_repeated(context, resplitter, culprit), **_sending(culprit, 1 - exchanged)},
     )
+
+
+def _fused_weight(resplitter: Resplitter, culprit: _Culprit) -> Claim | None:
+    """One product gives queries, keys and values side by side, and its columns are split over the devices."""
+    visit, dimensions = culprit.visit, resplitter.dimensions
+    if visit.op.opcode != "slice":
+        return None
+    [whole], part = visit.operands, visit.op.dims
+    for d, dimension in enumerate(dimensions.along(whole)):
+        made = (x for x in dimensions.uses[dimension] if x.op.opcode == "dot" and not x.is_backward)
+        is_of_columns = any(
+            dimension in {*dimensions.along(x.results[0])} - {*dimensions.along(x.operands[0])} for x in made
+        )
+        is_a_part = any(part[d] * count == whole.shape.dims[d] for count in _PARTS_OF_A_WEIGHT)
+        if is_a_part and is_of_columns and culprit.axes <= {*resplitter.axes_on(dimension, "argument")}:
+            axes = " and ".join(sorted(culprit.axes))
+            return Claim(
+                source=culprit.source,
+                summary=f"A product's columns are split over {axes} and then cut into parts, so each part has to be "
+                "spread over the devices anew.",
+                remedy="Give each part a weight of its own, or a dimension of its own in the weight, as in "
+                f'`einsum("bd,ndk->nbk", x, w)`, and split only its columns over {axes}.',
+                evidence=[*(each.op for each in culprit.exchanges), visit.op],
+                faster=_sending(culprit, 1),
+            )
+    return None
+
+
+def _sending(culprit: _Culprit, part: float) -> dict[Work, float]:
+    return {step: part * own for exchange, own in culprit.exchanges.items() for step in exchange.steps}
 
 
 def _repeated(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) -> dict[Work, float]:
@@ -198,7 +250,8 @@ def _name(context: RuleContext, visit: Visit, line: str | None) -> str:
 
 def _why(resplitter: Resplitter, culprit: _Culprit, name: str) -> str:
     visit = culprit.visit
-    labels = [array.labels[d] for array, d in visit.whole] + visit.summed * (visit.op.opcode not in _PRODUCTS)
+    is_summed = visit.op.opcode not in _PRODUCTS or any(each.kind in _SUMS for each in culprit.exchanges)
+    labels = [array.labels[d] for array, d in visit.whole] + visit.summed * is_summed
     for label in labels:
         if axes := [axis for axis in resplitter.axes_on(resplitter.dimensions.same(label)) if axis in culprit.axes]:
             return f"`{name}` works along a dimension that is split over {' and '.join(axes)}"
