@@ -24,6 +24,7 @@ from explorer.record.python.user_lines import user_lines
 
 REARRANGING = frozenset({"reshape", "bitcast", "transpose", "copy", "broadcast"})
 _LIBRARY_PRODUCTS = ("__cublas$gemm", "__cublas$lt$matmul", "__cudnn$conv", "__onednn$matmul")
+_THE_TEXT = "-"  # the file that MLIR places an op in, where a text has no locations
 _MOST_VALUES, _MOST_DEPTH = 300_000, 60  # calls of calls can multiply. Past these, a call stays one value
 
 
@@ -63,6 +64,15 @@ class FlowValue:
         return f"{self.around.name}/{metadata.op_name(self.op)}"
 
     @property
+    def inputs(self) -> list[FlowValue]:
+        """Its operands, or what it stands for on the other side of a loop's border."""
+        return [self.behind] if isinstance(self.behind, FlowValue) else self.operands
+
+    @property
+    def is_backward(self) -> bool:
+        return "transpose(" in self.name
+
+    @property
     def is_product(self) -> bool:
         if self.opcode == "custom-call":
             return str(self.op["custom_call_target"]).startswith(_LIBRARY_PRODUCTS)
@@ -93,6 +103,7 @@ class ValueFlow:
     def __init__(self, context: RuleContext) -> None:
         module = context.input.module
         self._lines, self._frames = user_lines(context.record), metadata.Stacks(module)
+        self.has_stacks = bool(self._lines.titles.keys() - {_THE_TEXT})
         self._last = context.record.fused
         self._shapes: dict[int, ArrayShape] = {}
         self.values: list[FlowValue] = []
@@ -101,12 +112,12 @@ class ValueFlow:
 
     def stack(self, value: FlowValue) -> Stack:
         """The user's frames, the innermost first."""
-        return self._lines.stacks.get(value.op, ()) + value.around.stack
+        return self._lines.stacks.get(value.op, ()) + value.around.stack if self.has_stacks else ()
 
     def expression(self, op: Instruction) -> int:
         """The same for all ops that one expression of Python made, be it in a library. 0 if the module does not say."""
         frames = self._frames.of(op)
-        return id(frames) if frames else 0
+        return id(frames) if frames and self.has_stacks else 0
 
     def line(self, value: FlowValue) -> str | None:
         return self._lines.during(value.op, [op for op in value.around.callers if op.opcode != "fusion"])
@@ -125,7 +136,7 @@ class ValueFlow:
         return found
 
     def _region(self, context: RuleContext, body: Computation, around: Surroundings, start: _Values) -> _Values:
-        """The entry, a loop's body or a branch, whose parameters are values of their own."""
+        """The entry, a loop's test or body, or a branch, whose parameters are values of their own."""
         given = [self._add(context, parameter, around, []) for parameter in body.parameters]
         for parameter in given:
             parameter.behind = start
@@ -162,7 +173,9 @@ class ValueFlow:
         if has_room and op.opcode == "while":
             given = context.input
             steps = given.costs.trips(op) or given.runs(op["body"].root) // (given.runs(op) or 1)
-            behind = self._region(context, op["body"], self._inside(op, around, steps), operands[0])
+            inside = self._inside(op, around, steps)
+            self._region(context, op["condition"], inside, operands[0])
+            behind = self._region(context, op["body"], inside, operands[0])
         elif has_room and op.opcode == "conditional":
             for branch in op.called:
                 self._region(context, branch, self._inside(op, around, 1), ())

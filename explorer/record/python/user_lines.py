@@ -145,7 +145,7 @@ class UserLines:
         if lineage.rule == "fusion":
             paths.sort(key=lambda path: _weight(path.op))
         placed = (path for path in paths if not self.stacks or path.op in self.stacks or self._is_called(path.op))
-        first = next(placed, None)
+        first = next(placed, paths[0] if paths else None)
         if not first or lineage.rule == "fusion":
             return first
         callers = dict.fromkeys(first.callers)

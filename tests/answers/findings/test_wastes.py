@@ -76,12 +76,41 @@ def test_promotion_names_the_argument_and_claims_no_time_on_a_cpu():
     assert (finding.saving.seconds, finding.saving.bytes) == (None, None)
 
 
+@pytest.mark.parametrize(("decay", "remedy"), [(0.9, "`lax.scan`"), (None, "`jax.vmap`")])
+def test_vmap_is_the_remedy_only_if_no_op_needs_an_earlier_step(decay, remedy):
+    def advantages(rewards):
+        found = [rewards[0]]
+        for reward in rewards:
+            delta = jnp.tanh(reward) * reward
+            found.append(delta + decay * found[-1] if decay else delta)
+        return found
+
+    [finding] = of_kind("unrolled", explorer.explore(advantages, floats(32, 4), compiler="explorer"))
+    assert remedy in finding.remedy
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "remedy"),
+    [(lambda x: ((x[:, None] - x[None]) ** 2).sum(-1), "Expand the square"), (lambda x: (x @ x.T).sum(1), "Sum a")],
+)
+def test_needless_arithmetic_is_told_even_where_it_is_fused(function, remedy):
+    [finding] = of_kind("large-temporary", explorer.explore(function, floats(2048, 32)))
+    assert finding.remedy.startswith(remedy) and finding.saving.seconds
+
+
+def test_a_switch_is_found_in_a_text_with_no_names():
+    kind, make = WASTES["switch_between_library_functions"]
+    wasteful, _, *arguments = make()
+    assert of_kind(kind, explorer.explore(jax.jit(wasteful).lower(*arguments).as_text(), compiler="explorer"))
+
+
 def test_a_text_with_no_stacks_shows_its_repeats():
     def steps(x, w):
         for _ in range(50):
             x = jnp.tanh(x @ w)
         return x
 
-    text = jax.jit(steps).lower(np.ones((4, 8), "float32"), np.ones((8, 8), "float32")).as_text("hlo")
-    [finding] = of_kind("unrolled", explorer.explore(text))
+    text = jax.jit(steps).lower(np.ones((4, 8), "float32"), np.ones((8, 8), "float32")).as_text()
+    [finding] = of_kind("unrolled", explorer.explore(text, compiler="explorer"))
     assert finding.source is None and "about 49 times" in finding.summary  # the first step reads an argument

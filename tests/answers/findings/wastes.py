@@ -60,7 +60,7 @@ def layers_from_a_list():
     def mended(layers, x):
         return lax.scan(lambda x, w: (block(x, w), None), x, jnp.stack(layers))[0]
 
-    return wasteful, mended, list(floats(40, 16, 16)), floats(8, 16)
+    return wasteful, mended, list(floats(32, 16, 16)), floats(8, 16)
 
 
 @waste("unrolled")
@@ -193,6 +193,15 @@ def numpy_array_under_x64():
         return mlp(x, w)
 
     return partial(model, "float64"), partial(model, "float32"), floats(512, 512), floats(512, 512)
+
+
+@waste("promotion")
+def wide_filling_of_a_where():
+    def model(zero, x, w):
+        x = jnp.where(x > 0, x, zero)  # here
+        return x @ w
+
+    return partial(model, np.float32(0)), partial(model, 0.0), *[floats(512, 512, dtype=BF16)] * 2
 
 
 @sound("promotion")
@@ -334,6 +343,69 @@ def long_attention():
     return attend, mended, floats(2048, 32), floats(2048, 32), floats(2048, 32)
 
 
+@waste("large-temporary")
+def adjacency_matrix():
+    def wasteful(x, rows, columns):
+        return jnp.zeros((len(x), len(x))).at[rows, columns].add(1) @ x  # here
+
+    def mended(x, rows, columns):
+        return jax.ops.segment_sum(x[columns], rows, len(x))
+
+    return wasteful, mended, floats(2048, 16), *ids(2048, 2, 4096)
+
+
+@waste("large-temporary")
+def two_diagonals():
+    def wasteful(d, e, x):
+        return (jnp.diag(d) + jnp.diag(e, 1)) @ x  # here
+
+    return wasteful, lambda d, e, x: (d * x).at[:-1].add(e * x[1:]), floats(2048), floats(2047), floats(2048)
+
+
+@waste("large-temporary")
+def weights_for_each_token():
+    def wasteful(x, experts, chosen):
+        return jnp.einsum("ti,tio->to", x, experts[chosen])  # here
+
+    def mended(x, experts, chosen):
+        return (x @ experts)[chosen, jnp.arange(len(x))]
+
+    return wasteful, mended, floats(512, 64), floats(4, 64, 64), ids(4, 512)
+
+
+@waste("large-temporary")
+def best_match_of_each_query():
+    def best(queries, keys):
+        return (queries @ keys.T).argmax(-1)  # here
+
+    return best, lambda qs, keys: lax.map(lambda q: best(q, keys), qs, batch_size=64), floats(1024, 8), floats(2048, 8)
+
+
+@waste("large-temporary")
+def every_twentieth_frame():
+    def step(x, _):
+        return jnp.sin(x), x  # here
+
+    def wasteful(x):
+        return lax.scan(step, x, length=200)[1][::20]
+
+    def mended(x):
+        return lax.scan(lambda x, _: (lax.scan(step, x, length=20)[0], x), x, length=10)[1]
+
+    return wasteful, mended, floats(128, 128)
+
+
+@waste("large-temporary")
+def jacobian_times_a_vector():
+    def layer(x):
+        return jnp.tanh(x.reshape(-1, 8) @ jnp.ones((8, 8))).ravel()
+
+    def wasteful(x, v):
+        return jax.jacfwd(layer)(x) @ v  # here
+
+    return wasteful, lambda x, v: jax.jvp(layer, (x,), (v,))[1], floats(2048), floats(2048)
+
+
 @sound("large-temporary")
 def wide_hidden_layer_and_logits():
     def loss(w, x, labels):
@@ -402,6 +474,14 @@ def loop_in_a_branch_with_a_scalar_result():
     return all_at_once(score), one_at_a_time(score), floats(128, 128), floats(16, 64, 128), ids(2, 16) > 0
 
 
+@waste("both-branches")
+def switch_between_library_functions():
+    def activate(_, x, kind):
+        return lax.switch(kind, [jnp.sin, jnp.tanh, jnp.exp, jnp.cos], x)  # here
+
+    return all_at_once(activate), one_at_a_time(activate), floats(1), floats(16, 16384), ids(4, 16)
+
+
 @sound("both-branches")
 def cheap_branches_and_a_where():
     def gate(w, x, level):
@@ -458,6 +538,17 @@ def debug_callback_under_vmap():
     return jax.vmap(checked), checked, floats(8, 8)
 
 
+@waste("host-call")
+def callback_in_the_test_of_a_loop():
+    def is_large(x):
+        return x.max() > 1e-4
+
+    def asks(x):
+        return jax.pure_callback(is_large, jax.ShapeDtypeStruct((), bool), x)  # here
+
+    return *(partial(lax.while_loop, test, lambda x: 0.9 * x) for test in (asks, is_large)), floats(64)
+
+
 @sound("host-call")
 def rare_progress_and_one_report():
     def run(x):
@@ -491,6 +582,14 @@ def threshold_by_a_descending_sort():
         return jnp.where(logits < lax.top_k(logits, 40)[0].min(-1, keepdims=True), -jnp.inf, logits)
 
     return wasteful, mended, floats(8, 8192)
+
+
+@waste("unused-work")
+def gradient_of_the_largest_losses():
+    def wasteful(losses):
+        return jnp.sort(losses, descending=True)[:, :5]  # here
+
+    return gradient(wasteful), gradient(lambda losses: lax.top_k(losses, 5)[0]), floats(8, 8192)
 
 
 @waste("unused-work")

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from explorer.answers.findings.claim import Claim
 from explorer.answers.findings.context import RuleContext
-from explorer.answers.findings.value_flow import FlowValue, ValueFlow, flow_of
+from explorer.answers.findings.value_flow import REARRANGING, FlowValue, ValueFlow, buffers_of, flow_of
 from explorer.base.dtypes import PRED
+from explorer.base.graphs import reachable
 from explorer.hlo.costs.arithmetic import is_elementwise
+from explorer.hlo.metadata import op_name
+from explorer.record.attribution.shares import FUNCTIONS
 
 _TESTS = {"EQ": operator.eq, "NE": operator.ne, "LT": operator.lt}
 _COSTLY = ("while", "sort", "fft", "custom-call", "cholesky", "triangular-solve", "reduce-window")
 _LEAST_OPS = 24  # of arithmetic in branches that have nothing costly. Fewer are done as fast as the data are read
+_OPS_A_FUNCTION = 10  # such as exp
 _GAIN_UNDER_GRAD = 0.5  # a branch that is kept must still fill in the other's residuals
 _MOST_BRANCHES = 1000
 _LAUNCHES_A_STEP = 4  # of a loop over the examples: to slice, to test, to branch and to store
@@ -41,13 +45,17 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
                 idle[number][value] = 1 - len(taken) / branches[number]
     for number, parts in idle.items():
         costly = [value for value in parts if value.is_product or value.opcode in _COSTLY]
-        if not costly and sum(is_elementwise(value.op) for value in parts) < _LEAST_OPS:
+        if not costly and sum(map(_arithmetic, parts)) < _LEAST_OPS:
             continue
         parts |= _in_loops(flow, parts)
-        gain = _GAIN_UNDER_GRAD if any("transpose(" in value.name for value in costly) else 1
+        gain = _GAIN_UNDER_GRAD if any(value.is_backward for value in costly) else 1
         count = branches[number]
         what = "both branches of a `cond`" if count == 2 else f"all {count} branches of a `switch`"
         selects = [select for select, choice in choices.items() if choice.number is number]
+        copies = _copies_for_each(parts, number) if gain == 1 else ()
+        stored = [buffer for buffer in buffers_of(context, copies) if buffer.role == "temporary"]
+        if stored:
+            what += f", with its own copy of an array that they share, as {max(stored, key=lambda b: b.bytes).shape}"
         yield Claim(
             source=flow.line(number),
             summary=f"Under `vmap`, each of {number.size:,} examples computes {what}; the saving depends on the data, "
@@ -56,8 +64,19 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
             "`lax.map` instead of `vmap`, which keeps the branches, or group the examples by branch.",
             evidence=[value.op for value in (*costly, *selects)],
             faster={op: gain * part for value, part in parts.items() for op in flow.compiled([value])},
+            smaller={buffer: buffer.bytes for buffer in stored},
             instead=context.time.estimate(launches=number.size * number.around.runs * _LAUNCHES_A_STEP),
         )
+
+
+def _arithmetic(value: FlowValue) -> int:
+    return _OPS_A_FUNCTION if value.opcode in FUNCTIONS else is_elementwise(value.op)
+
+
+def _copies_for_each(values: Iterable[FlowValue], number: FlowValue) -> Iterable[FlowValue]:
+    """JAX repeats the branches' weights for each example."""
+    repeats = [x for x in values if len(x.source.dims) > 1 and x.source.size * number.size <= x.size]
+    return reachable(repeats, lambda value: [x for x in value.users if x.opcode in (*REARRANGING, "slice")])
 
 
 def batched_choices(flow: ValueFlow) -> dict[FlowValue, _Choice]:
@@ -76,7 +95,10 @@ def batched_choices(flow: ValueFlow) -> dict[FlowValue, _Choice]:
         else:
             continue
         holds = _TESTS.get(test.op["direction"])
-        is_jaxs_own = "vmap(" in select.name and "jit(_where)" not in select.name.rpartition("vmap(")[2]
+        if op_name(select.op):
+            is_jaxs_own = "vmap(" in select.name and "jit(_where)" not in select.name.rpartition("vmap(")[2]
+        else:  # `jnp.where` is a call, which the test stands outside
+            is_jaxs_own = select.around.callers == test.around.callers
         if holds and bound is not None and is_jaxs_own and 1 < branches <= _MOST_BRANCHES and number.size > 1:
             found[select] = _Choice(number, branches, frozenset(k for k in range(branches) if holds(k, bound)))
     return found

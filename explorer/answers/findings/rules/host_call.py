@@ -11,6 +11,7 @@ from explorer.answers.findings.value_flow import FlowValue, flow_of
 from explorer.hlo.python_callbacks import gives_nothing, is_callback, kind_of
 
 _LEAST_CALLS = 8
+_LEAST_SHARE = 0.01  # what the Python itself takes is not known, and comes on top
 _TO_REPORT = (
     "Return the values from the loop, as the second result of `lax.scan` or in its state, and pass them to Python "
     "once after it. To see progress, call under `lax.cond(step % 100 == 0, ...)`."
@@ -35,6 +36,7 @@ def host_call(context: RuleContext) -> Iterator[Claim]:
                 remedy=_TO_REPORT if gives_nothing(op) else _TO_COMPUTE,
                 evidence=[call.op for call in calls],
                 faster=dict.fromkeys(flow.compiled(calls), 1.0),
+                least_share=_LEAST_SHARE,
             )
 
 

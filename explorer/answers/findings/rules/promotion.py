@@ -42,7 +42,8 @@ def promotion(context: RuleContext) -> Iterator[Claim]:
     for value, meeting in causes.items():
         effects[meeting].append(value)
     for meeting, values in effects.items():
-        if not flow.expression(meeting.op.op) and not (meeting.wide and _is_argument(meeting.wide)):
+        has_stack = any(map(flow.expression, (meeting.op.op, *meeting.op.around.callers)))
+        if not has_stack and not (meeting.wide and _is_argument(meeting.wide)):
             continue  # with no stacks, `astype` looks the same
         products = [value for value in values if value.is_product and _was_meant_narrow(value, causes, widened)]
         stays_wide = meeting.is_by_a_detail and any(_is_kept(value, meeting) for value in values)
@@ -74,7 +75,7 @@ def _causes(flow: ValueFlow, widened: Mapping[FlowValue, bool]) -> dict[FlowValu
     for order, value in enumerate(flow.values):
         if not value.dtype.is_float or value.opcode in ("convert", "while") or value.source in widened:
             continue
-        inputs = [value.behind] if isinstance(value.behind, FlowValue) else value.operands
+        inputs = value.inputs
         found = [causes[x] for x in inputs if x in causes and x.dtype is value.dtype]
         if fresh := [x.source for x in inputs if x.source in widened and x.dtype is value.dtype]:
             others = [x for x in inputs if x.dtype is value.dtype and x.source not in widened and x not in causes]
@@ -90,7 +91,7 @@ def _was_meant_narrow(
     product: FlowValue, causes: Mapping[FlowValue, _Widening], widened: Mapping[FlowValue, bool]
 ) -> bool:
     """A product with a wide weight, or with an operand that the user widened, is wide on purpose."""
-    if "transpose(" in product.name:  # the gradient of a product that sums in a wider type is wide too
+    if product.is_backward:  # the gradient of a product that sums in a wider type is wide too
         return False
     left, right = factors = product.operands[:2]
     forced = [widened.get(x.source) for x in factors]

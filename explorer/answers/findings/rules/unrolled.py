@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import TypeAlias
 
 from explorer.answers.findings.claim import Claim
@@ -49,10 +51,10 @@ def unrolled(context: RuleContext) -> Iterator[Claim]:
         if repeats < _LEAST_REPEATS or not work:
             continue
         heaviest = max(work, key=lambda copies: (copies[0].is_product, copies[0].size, -len(copies)))
-        is_chain = _longest_chain(flow, heaviest) >= _LEAST_REPEATS // 2
         if is_callback(heaviest[0].op):  # `vmap` repeats it, and `host-call` says so
             continue
-        if not is_chain and (not source or _is_over_leaves(body, heaviest)):
+        is_doubtful = not source or _is_over_leaves(body, heaviest)
+        if is_doubtful and _longest_chain(flow, heaviest) < _LEAST_REPEATS // 2:
             continue
         seconds = 0.0
         for copies in body:
@@ -63,7 +65,7 @@ def unrolled(context: RuleContext) -> Iterator[Claim]:
             source=source,
             summary=f"One body is written out {'' if source else 'about '}{repeats:,} times, as a loop in Python does, "
             f"and that makes {sum(map(len, body)):,} ops to compile.",
-            remedy=_TO_SCAN if is_chain else _TO_MAP,
+            remedy=_TO_SCAN if _steps_depend(flow, body) else _TO_MAP,
             evidence=[value.op for value in heaviest],
             compile_seconds=seconds * scale,
             recurs=repeats >= _MANY_REPEATS,
@@ -79,7 +81,7 @@ def _copies(context: RuleContext, flow: ValueFlow) -> list[_Copies]:
             continue
         path = tuple(flow.expression(op) for op in (value.op, *value.around.callers) if op.opcode != "fusion")
         likeness: Hashable = None
-        if not stacks:
+        if not flow.has_stacks:
             likeness = tuple((x.opcode, x.dims, *(y.opcode for y in x.operands[:3])) for x in value.operands[:3])
         elif value.op not in stacks:  # in one of JAX's own functions, which may repeat an op itself
             likeness = value.op
@@ -105,7 +107,7 @@ def _loops(record: Record, flow: ValueFlow, all_copies: Sequence[_Copies]) -> li
             function = stack[depth][:2], stack[depth + 1 :]
             bodies[function] += body
             lines[function][places[depth]] += sum(map(len, body))
-        elif body and not titles:
+        elif body and not flow.has_stacks:
             bodies[None] += body
     return [(lines[key].most_common(1)[0][0] if key else None, body) for key, body in bodies.items()]
 
@@ -126,10 +128,22 @@ def _longest_chain(flow: ValueFlow, copies: _Copies) -> int:
     """The most of them that each need the one before."""
     wanted, lengths = set(copies), dict[FlowValue, int]()
     for value in flow.values:
-        before = [value.behind] if isinstance(value.behind, FlowValue) else value.operands
-        if length := max((lengths.get(x, 0) for x in before), default=0) + (value in wanted):
+        if length := max((lengths.get(x, 0) for x in value.inputs), default=0) + (value in wanted):
             lengths[value] = length
     return max(lengths.values())
+
+
+def _steps_depend(flow: ValueFlow, body: Sequence[_Copies]) -> bool:
+    """Whether any op of the body needs what the same op made in another step."""
+    places = {value: n for n, copies in enumerate(body) for value in copies}
+    needed = dict[FlowValue, int]()  # a bit for each op of the body
+    for value in flow.values:
+        own = 1 << places[value] if value in places else 0
+        before = reduce(or_, (needed[x] for x in value.inputs), 0)
+        if own & before:
+            return True
+        needed[value] = own | before
+    return False
 
 
 def _is_over_leaves(body: Sequence[_Copies], heaviest: _Copies) -> bool:

@@ -61,7 +61,7 @@ def _of_product(context: RuleContext, product: FlowValue) -> Claim | None:
         )
     return Claim(
         source=flow.line(product),
-        summary=f"Only {_in_words(part)} of the product {product.shape} is read.",
+        summary=f"Of the product {product.shape}, {_in_words(part)}.",
         remedy=remedy,
         evidence=[product.op, *(each.reader.op for each in readings)],
         faster=dict.fromkeys(ops, 1 - part),
@@ -86,7 +86,7 @@ def _of_sort(context: RuleContext, sort: FlowValue) -> Iterator[Claim]:
         gain, remedy = advice
     yield Claim(
         source=flow.line(sort),
-        summary=f"All of {sort.shape} is sorted, and only {_in_words(part)} of it is read.",
+        summary=f"All of {sort.shape} is sorted, and {_in_words(part)}.",
         remedy=remedy,
         evidence=[sort.op, *(each.reader.op for each in readings)],
         faster=dict.fromkeys(ops, gain),
@@ -99,6 +99,9 @@ def _depth(reading: _PartRead, length: int) -> int | None:
     if reader.opcode == "slice":
         cuts = [cut for cut, size in zip(reader.op["slice"], reading.before.dims) if size == length]
         return min((min(limit, length - start) for start, limit, _ in cuts), default=None)
+    if reader.opcode == "pad":
+        pads = [pad for pad, size in zip(reader.op["padding"], reader.dims) if size == length]
+        return min((length - max(low, high) for low, high, _ in pads), default=None)
     inputs = reachable(reader.operands[1:], lambda value: value.operands if value.size <= 8 else ())
     is_fixed = all(value.size <= 8 and value.opcode not in ("parameter", "get-tuple-element") for value in inputs)
     return length // 2 + 1 if is_fixed and reading.part * length <= 2 else None
@@ -119,7 +122,7 @@ def _instead_of_sort(context: RuleContext, sort: FlowValue, depth: int, length: 
     if depth * 4 <= length:
         return 0.9 if depth * 64 <= length else 0.6, (
             f"Use `lax.top_k({x}, {depth})`, which gives the largest along the last axis, in falling order, and their "
-            "places. For the smallest, negate `x`. To keep only the last of them, take `.min(-1)`."
+            f"places. For the smallest, negate `x`. For one threshold, use `lax.top_k({x}, {depth})[0].min(-1)`."
         )
     remedy = f"Use `lax.top_k({x}, k)[0].min(-1)` for the k-th largest, or `jnp.partition`, if there is no NaN."
     return (0.35, remedy) if on_cpu else None
@@ -135,7 +138,7 @@ def _of_running_total(context: RuleContext, total: FlowValue) -> Iterator[Claim]
         flow, part = flow_of(context), sum(each.part for each in readings)
         yield Claim(
             source=flow.line(total),
-            summary=f"Only {_in_words(part)} of the running total {total.shape} is read.",
+            summary=f"Of the running total {total.shape}, {_in_words(part)}.",
             remedy="Reduce instead, as with `jnp.sum(x, axis)` for the last element of `jnp.cumsum(x, axis)`.",
             evidence=[total.op, readings[0].reader.op],
             faster=dict.fromkeys(flow.compiled([total]), 1.0),
@@ -168,7 +171,7 @@ def _of_inverses(context: RuleContext) -> Iterator[Claim]:
 
 
 def _in_words(part: float) -> str:
-    return f"one element in {1 / part:,.0f}"
+    return f"only one element in {1 / part:,.0f} is read"
 
 
 def _readings(work: FlowValue) -> list[_PartRead]:
@@ -197,11 +200,23 @@ def _cut(user: FlowValue, value: FlowValue, axes: _Axes) -> _PartRead | None:
     elif user.opcode == "gather" and user.operands[0] is value:
         cut = [d for d, size in enumerate(user.op["slice_sizes"]) if size != value.dims[d]]
         part = 1 if any(axes[d] is None for d in cut) else user.size / max(value.size, 1)
+    elif user.opcode == "scatter" and user.operands[1] is value and (pad := _padded_gradient(user)):
+        cut = [d for d, size in enumerate(pad.operands[0].dims) if size < pad.dims[d]]
+        user, part = pad, pad.operands[0].size / pad.size
     elif _keeps_diagonal(user, value) and None not in axes:
         cut, part = list(range(len(axes))), 1 / max(1, min(value.dims[-2:]))
     else:
         return None
     return _PartRead(user, part, frozenset(axes[d] for d in cut), value)
+
+
+def _padded_gradient(scatter: FlowValue) -> FlowValue | None:
+    """The gradient of a slice is padded with zeros, and that of a sort scatters it by the whole order."""
+    pad = scatter.operands[2]
+    while pad.opcode == "reverse":
+        pad = pad.operands[0]
+    is_in_line = scatter.operands[1].dims[: len(pad.dims)] == pad.dims and pad.size > 0
+    return pad if pad.opcode == "pad" and pad.is_backward and is_in_line else None
 
 
 def _keeps_diagonal(user: FlowValue, value: FlowValue) -> bool:
