@@ -43,7 +43,7 @@ def sweep_meshes(exploration: Exploration, wanted: Any, axes: Any, progress: Pro
         point.is_best = own in known and all(other == own for other in no_worse)
     target = exploration.compilation.targets[0]
     method = f"For one device and one run, compiled for {target}. Nothing was run."
-    points.notes = [method, _BEST, *[_ON_CPU] * target.on_cpu, *notes]
+    points.notes = [method, _BEST, *[_ON_CPU] * target.on_cpu, *notes] if any(x.peak for x in points) else []
     _sweeps(exploration)[_setup(exploration)] = points
     return copy.deepcopy(points)
 

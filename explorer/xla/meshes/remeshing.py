@@ -118,11 +118,13 @@ class MeshProgram:
 
     def _check_arguments(self, call: FunctionCall, sizes: MeshSizes) -> None:
         """In fewer words than JAX's, for the commonest case."""
-        for leaf in jaxlib_api.jax().tree.leaves((call.args, dict(call.kwargs))):
+        jax = jaxlib_api.jax()
+        for (first, *path), leaf in jax.tree.leaves_with_path({"args": call.args, "kwargs": dict(call.kwargs)}):
+            argument = first.key + jax.tree_util.keystr(path)
             spec = getattr(getattr(leaf, "sharding", None), "spec", None)
             for length, entry in zip(leaf.shape, getattr(spec, "partitions", spec)) if spec is not None else ():
                 axes = {name: sizes[name] for name in (entry if isinstance(entry, tuple) else [entry]) if name in sizes}
-                check_even(f"an argument of shape {tuple(leaf.shape)}", length, axes)
+                check_even(f"{argument} of shape {tuple(leaf.shape)}", length, axes)
 
     def _check_permutations(self, function: StagedFunction, sizes: MeshSizes) -> None:
         before, after = self.function.mesh_usage, function.mesh_usage

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from explorer.base.errors import HloError, did_you_mean
@@ -35,7 +35,9 @@ def with_changes(sizes: MeshSizes, changes: Any) -> MeshSizes:
     for name, size in changes.items():
         check_axis(sizes, name)
         if isinstance(size, bool) or not isinstance(size, numbers.Integral) or int(size) < 1:
-            raise HloError(f"the size of the axis {name} must be a whole number from 1 up, not {size!r:.80}")
+            hint = f'For several, list the meshes: sweep(mesh=[{{"{name}": 2}}, {{"{name}": 4}}]).'
+            cause = f"the size of the axis {name} must be a whole number from 1 up, not {size!r:.80}"
+            raise HloError(cause, hint=hint if isinstance(size, Iterable) else "")
     return {name: int(changes.get(name, size)) for name, size in sizes.items()}
 
 

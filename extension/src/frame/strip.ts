@@ -85,7 +85,7 @@ export class Strip {
       { label: "HLO", passes: passes ? plural(passes, "pass", "passes") : undefined, stage: hlo, form: "text" },
     ];
     stages.forEach(({ step }, stage) => {
-      if (step) steps.push({ label: step, stage, form: "text" });
+      if (step) steps.push({ label: step, stage, form: "graph" });
     });
     if (fused >= 0) steps.push({ label: "Fused", stage: fused, form: "graph" });
     stages.forEach((info, stage) => {

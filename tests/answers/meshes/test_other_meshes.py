@@ -77,7 +77,10 @@ def test_a_sweep_has_a_row_for_each_mesh(trace):
     assert (own.peak, own.communication) == (trace.summary().peak, trace.summary().communication)
     assert one_axis.communication == 2 * 511 * 4 * WIDTH * WIDTH // 512 and one_axis.peak > own.peak
     assert [point.is_best for point in points] == [True, False, False, False]
-    assert "dimension of 8192, which data=3 does not divide" in uneven.error and uneven.peak is None
+    assert (
+        "args[1] of shape (8192, 16384) has a dimension of 8192, which data=3 does not divide" in uneven.error
+        and uneven.peak is None
+    )
     assert "the limit is 4,096" in too_many.error
     assert re.search(r"data=64, model=8 +512 .* best", repr(points)) and "Nothing was run" in repr(points)
     plot = ElementTree.fromstring(base64.b64decode(re.search('base64,([^"]*)', points._repr_html_())[1]))
@@ -104,6 +107,7 @@ def test_what_is_no_mesh_is_refused(trace, tmp_path):
         ({"modle": 4}, r"(?s)no axis 'modle'.*model"),
         ({"data": 0}, "whole number from 1"),
         ({"data": 2.0}, "whole number from 1"),
+        ({"data": [2, 4]}, "list the meshes"),
         ((64, 8), "the size of each axis"),
         ({"data": 4096}, "32,768 devices"),
     ]:

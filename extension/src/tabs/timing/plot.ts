@@ -51,8 +51,13 @@ export class Plot {
   label([x, y]: Place, text: string, others: Place[]): SVGElement {
     const half = (LETTER * text.length) / 2;
     const middle = Math.min(Math.max(this.x(x), LEFT + 3 + half), RIGHT - half);
+    // No other point may be nearer to the label than its own.
+    const away = (y: number, baseline: number) => Math.abs(this.y(y) - baseline + 4);
     const isFree = (baseline: number) =>
-      others.every(([x, y]) => Math.abs(this.x(x) - middle) > half + 4 || Math.abs(this.y(y) - baseline + 4) > 11);
+      others.every(
+        ([x, other]) =>
+          Math.abs(this.x(x) - middle) > half + 4 || away(other, baseline) > Math.max(11, away(y, baseline)),
+      );
     const baselines = [19, 27, -12].map((gap) => this.y(y) + gap).filter((at) => at > TOP && at < BOTTOM - 2);
     const baseline = baselines.find(isFree) ?? baselines[0];
     return svg("text", { class: "name", x: middle, y: baseline, "text-anchor": "middle" }, text);
