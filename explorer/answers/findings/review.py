@@ -14,11 +14,12 @@ from explorer.answers.findings.context import RuleContext
 from explorer.answers.findings.ranking import LinkedFinding, ranked
 from explorer.answers.findings.results import Findings
 from explorer.answers.findings.rules import RULES
-from explorer.base import units
 from explorer.record.extent import extent_of
 from explorer.record.measurements import StoredTiming
 from explorer.record.record import Record
 from explorer.system.collector import collector_paused
+
+_MOST_NAMES = 3
 
 
 class RuleFailed(RuntimeWarning):
@@ -90,7 +91,8 @@ def _basis(context: RuleContext, found: Sequence[LinkedFinding]) -> list[str]:
     notes = []
     if any(each.finding.saving.seconds for each in found):
         nominal = f"Times are estimated from the rates of {context.time.rates.name}. A profile makes them sharper."
-        notes.append("Times are estimated parts of measured kernels." if context.time.is_measured else nominal)
+        measured = "Savings of time are estimated from measured kernels, and their shares are of the whole run."
+        notes.append(measured if context.time.is_measured else nominal)
     if any(each.finding.saving.seconds or each.finding.saving.bytes for each in found):
         extent = extent_of(context.record, context.exploration.measurements.get("timing"))
         notes.append(extent.sentence("Savings of time and memory"))
@@ -108,6 +110,7 @@ def _others(record: Record) -> list[str]:
     """Or what is said of one program of a job would be taken for all of it."""
     if not (record.programs and (own := record.programs.own())):
         return []
-    others = {row.name for row in record.programs.rows() if row.kind == "function"} - {own.name}
-    rest = units.counted(len(others), "other function")
-    return [f"Only `{own.name}` was searched, and not the source's {rest}."] * bool(others)
+    others = sorted({row.name for row in record.programs.rows() if row.kind == "function"} - {own.name})
+    names = ", ".join(f"`{name}`" for name in others[:_MOST_NAMES])
+    more = f" and {len(others) - _MOST_NAMES:,} more" * (len(others) > _MOST_NAMES)
+    return [f"Only `{own.name}` was searched. The job also compiled {names}{more}."] * bool(others)

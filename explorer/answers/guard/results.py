@@ -88,7 +88,13 @@ class CheckOutcome(Result):
             for row in self.figures
         ]
         grown = [
-            [row.figure, line.source, "≤ " * line.is_bound + row.in_units(line.old), row.in_units(line.new), line.ops]
+            [
+                row.figure,
+                line.source + " alive at the peak" * (line.source == "arguments"),  # they need not have grown
+                "≤ " * line.is_bound + row.in_units(line.old),
+                row.in_units(line.new),
+                line.ops,
+            ]
             for row in self.figures
             for line in row.lines
         ]

@@ -133,7 +133,7 @@ def test_a_check_does_not_hang_on_what_else_a_job_compiled(tmp_path, monkeypatch
     calm, busy = job("calm", 2), job("busy", 3, 5, 6)
     before, after = (explorer.explore(run, module="jit__lambda") for run in (calm, busy))
     assert [each.kind for each in after.findings()] == ["recompile"] and after.assert_no_worse_than(before).passes
-    assert "Elsewhere in this job" in repr(after.findings()) and "source's 1 other function" in repr(after.findings())
+    assert "Elsewhere in this job" in repr(after.findings()) and "also compiled `step`." in repr(after.findings())
     own = explorer.explore(busy, module=explorer.programs(busy)[1].module)
     with pytest.raises(AssertionError, match="the new finding recompile"):
         own.assert_no_worse_than(explorer.explore(calm, module="jit_step"), flops=None, bytes=None, peak=None)
