@@ -55,7 +55,7 @@ class OpSharding(Result):
     basis: Basis | None = None
     """Whether it is `written` on the op, `propagated` to it by XLA, or `inferred` from the op that it was made of."""
     parts: Annotated[Rows[ArrayPart] | None, HIDDEN] = None
-    """Which devices hold which part, in row-major order."""
+    """Which devices hold which part, in row-major order. None where each has an array of its own."""
     note: str = ""
     """Why something is unknown."""
 
@@ -102,7 +102,7 @@ def described(placed: Placed, exploration: Exploration) -> OpSharding:
         [named.axis_names(axes) for axes in named.dims or ((),) * whole.rank] if named else None,
         named.axis_names(named.manual) if named else None if own.is_manual else [],
         placed.basis,
-        parts_of(placed, record, devices),
+        parts_of(placed, record, devices) if own.is_cut or not own.is_manual else None,
         " ".join(_notes(placed, mesh)),
     )
 

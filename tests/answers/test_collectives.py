@@ -58,6 +58,13 @@ def test_the_bytes_are_those_of_a_ring(body, kind, group_size, sent):
     assert trace.summary().communication == sent
 
 
+def test_groups_that_are_parts_of_an_axis_have_its_name():
+    body = """m = f32[16,8] copy(x), sharding={mesh['a'=4,'b'=2], [{}, {}]}
+    y = f32[16,8] all-reduce(m), to_apply=plus, replica_groups={{0,2},{1,3},{4,6},{5,7}}"""
+    (row,) = compiled(f"{body}, {GLOBAL}").collectives()
+    assert (row.axes, row.group_size) == (["a"], 2)
+
+
 def test_a_ragged_exchange_says_what_it_assumes():
     body = "n = s32[4] iota(), iota_dimension=0\n y = f32[16,8] ragged-all-to-all(x, x, n, n, n, n)"
     (row,) = compiled(f"{body}, channel_id=1, replica_groups=[2,4]<=[8]").collectives()
@@ -80,7 +87,7 @@ def test_one_in_a_wrapper_or_in_a_tpus_fusions_is_listed_once():
     chain = 'frontend_attributes={chain_id="0"}'
 
     def holding(name, last):
-        gather = f'g.{name} = f32[64,8] all-gather(p.{name}), dimensions={{0}}, {FOURS}, {chain}'
+        gather = f"g.{name} = f32[64,8] all-gather(p.{name}), dimensions={{0}}, {FOURS}, {chain}"
         return f"{name} {{\n p.{name} = f32[16,8] parameter(0)\n {gather}\n ROOT r.{name} = f32[64,8] {last}\n}}\n"
 
     others = f"""

@@ -182,7 +182,42 @@ def test_expert_parallel_by_hand():
         made = lax.all_to_all(tokens[0], "d", 0, 0, tiled=True) @ w[0]
         return lax.psum(jnp.sum(jnp.sin(lax.all_to_all(made, "d", 0, 0, tiled=True))), "d")
 
-    check(by_hand(expert, *EXPERTS), False, TO_AND_FROM_EXPERTS)
+    rows = check(by_hand(expert, *EXPERTS), False, TO_AND_FROM_EXPERTS)
+    assert Counter(row.source for row in rows) == {line(expert, "made ="): 1, line(expert, "psum"): 2}
+
+
+def test_a_scan_over_layers_with_remat_has_the_same_causes_in_both_passes():
+    def layer(x, w):
+        return lax.with_sharding_constraint(jnp.tanh(x @ w), on("d")), None
+
+    def stacked(w, x):
+        return jnp.sum(lax.scan(jax.checkpoint(layer), x, w)[0] ** 2)
+
+    rows = automatic(stacked, array((3, IN, IN), None, "d"), array((BATCH, IN), "d")).collectives()
+    found = [(row.count, row.source, row.cause.shardings) for row in rows if row.kind == "all-gather"]
+    assert found == [(3, line(layer, "x @ w"), ['P("d", None)', "P()"])] * 2
+
+
+def test_what_is_sent_is_named_for_what_it_is():
+    def adapted(params, x, tokens):
+        merged = params["w"] + params["a"] @ params["b"]
+        product = lax.with_sharding_constraint(x @ merged, on("d"))
+        return product, lax.with_sharding_constraint(jnp.maximum(tokens, 0), on())
+
+    params = {"w": array((IN, OUT), "d"), "a": array((IN, 2), "d"), "b": array((2, OUT))}
+    trace = explorer.explore(adapted, params, array((BATCH, IN), "d"), array((8,), "d", dtype="int32"))
+    merged, ids = trace.collectives()
+    assert merged.cause.summary.startswith("The dot needs the weights") and "since x is" in merged.cause.summary
+    assert (ids.parts[0].role, ids.parts[0].argument) == (None, "tokens")
+
+
+def test_a_gradient_that_is_still_to_be_summed_is_not_that_of_the_weights():
+    def scaled(params, x):
+        return jnp.sum(jnp.tanh((x * params["scale"]) @ params["w"]))
+
+    params = {"scale": array((IN,)), "w": array((IN, OUT), None, "d")}
+    (row,) = automatic(scaled, params, array((BATCH, IN))).collectives()
+    assert (row.bytes, row.sends) == (2 * RING * 4 * BATCH * IN, "the gradient of activations")
 
 
 @pytest.mark.slow

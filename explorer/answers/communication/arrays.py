@@ -32,7 +32,7 @@ _FURTHEST = 400  # ops of one walk, so that a deep model takes linear time
 _WEIGHTS = re.compile(
     r"\b(?:w[qkvos]?|w[0-9_]\w*|\w*(?:weights?|params|kernel|bias)|embed\w*|mdl_vars|model|theta|p(?=\[))\b", re.I
 )
-_NO_WEIGHTS = re.compile(r"\b(?:opt\w*|mu|nu|moment\w*|\w*cache|grads?)\b", re.I)
+_NO_WEIGHTS = re.compile(r"\b(?:opt\w*|mu|nu|mom\w*|velocit\w*|\w*cache|grads?)\b|^[mv]\[", re.I)
 
 
 class ArrayContents(NamedTuple):
@@ -67,7 +67,8 @@ class ArrayFlow:
 
     def maker(self, op: Instruction) -> Instruction:
         """The nearest op that computed its elements, or the parameter that they are."""
-        walk = _walk((op, ()), lambda node: () if node[0].opcode in COLLECTIVES else self._moved.get(node, ()))
+        ends = COLLECTIVES - {"all-reduce"}  # a sum over two axes may be made in two steps
+        walk = _walk((op, ()), lambda node: () if node[0].opcode in ends else self._moved.get(node, ()))
         return next((node[0] for node in walk if not self._moved.get(node)), op)
 
     def readers(self, node: Node) -> list[Instruction]:
@@ -83,7 +84,7 @@ class ArrayFlow:
         node: Node = (op, ())
         if not isinstance(op.shape, ArrayShape) or node not in self._inputs:
             return ArrayContents()
-        if argument := self._argument(node):
+        if argument := self.argument(node):
             if _are_weights(argument):
                 return ArrayContents("weights", argument, f"the weights {argument}")
             return ArrayContents(None, argument, f"the argument {argument}")
@@ -95,9 +96,12 @@ class ArrayFlow:
         work = [each for each, _ in before if each.operands and each.opcode != "broadcast"]
         phases = [position(name).phase for each in work if (name := self._name_of(each))]
         is_updated = bool(weights) and "backward" in phases and phases[0] == "other"
-        if is_updated or (weights and weights == arguments and all(map(_is_elementwise, work))):
+        is_plain = all(_is_elementwise(each) or self._multiplies_weights(each) for each in work)
+        if is_updated or (weights and weights == arguments and is_plain):
             argument = weights[0] if len(weights) == 1 else None
             return ArrayContents("weights", argument, f"the {'updated ' * is_updated}weights {argument or ''}".strip())
+        if is_plain and len(set(arguments)) == 1 and "backward" not in phases:  # such as token ids, wrapped around
+            return ArrayContents(None, arguments[0], f"an array made from {arguments[0]}")
         if not phases:
             return ArrayContents()
         if phases[0] == "other" and "backward" in phases and len(arguments) == 1:  # such as an optimiser's moment
@@ -107,18 +111,16 @@ class ArrayFlow:
         return ArrayContents("activations", None, "activations")
 
     def _gradient(self, node: Node) -> ArrayContents:
-        """That of an activation goes on into the products of the backward pass. That of a weight does not."""
+        """That of an activation goes on into the products and sums of the backward pass. That of a weight does not."""
 
         def is_passed(each: Node) -> bool:
-            op = each[0]
-            is_summed = op.opcode in ("reduce", "reduce-window", "broadcast") and self._is_backward(op)
-            return each == node or bool(self._moved[each]) or _is_elementwise(op) or is_summed
+            return each == node or bool(self._moved[each]) or _is_elementwise(each[0])
 
         after = _walk(node, lambda each: self._users[each] if is_passed(each) else ())
         if any(self._is_backward(each[0]) for each in after if not is_passed(each)):
             return ArrayContents("activations", None, "the gradient of activations")
         beside = (x for each in after if _is_elementwise(each[0]) for x in self._like_it(each))
-        updated = {name for x in beside if (name := self._argument(x)) and not _NO_WEIGHTS.search(name)}
+        updated = {name for x in beside if (name := self.argument(x)) and not _NO_WEIGHTS.search(name)}
         returned = {name for each in after if (name := self._results.get(each))}
         names = set(filter(_are_weights, updated)) or updated or returned
         if len(names) == 1:
@@ -129,7 +131,11 @@ class ArrayFlow:
             else ArrayContents(words="a gradient")
         )
 
-    def _argument(self, node: Node) -> str | None:
+    def _multiplies_weights(self, op: Instruction) -> bool:
+        """As the two factors of an adapter."""
+        return op.opcode == "dot" and all(_are_weights(self.argument((x, ())) or "") for x in op.operands)
+
+    def argument(self, node: Node) -> str | None:
         """The one that it is, but for a conversion, a scale or a slice."""
 
         def earlier(each: Node) -> Sequence[Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from explorer.hlo.collectives import Exchange
 from explorer.record.partitioning import meshes_of
@@ -17,8 +18,8 @@ def axes_in(record: Record) -> Callable[[Exchange], list[str] | None]:
         if (groups := exchange.groups) is None:
             return None
         if id(groups) not in known:
-            is_pairs = exchange.kind in ("collective-permute", "send")
-            found = (mesh.axes_crossed(groups) if is_pairs else mesh.axes_of(groups) for mesh in meshes_of(record))
+            meshes = meshes_of(record)  # one whose whole axes make the groups is preferred
+            found = chain((mesh.axes_of(groups) for mesh in meshes), (mesh.axes_crossed(groups) for mesh in meshes))
             known[id(groups)] = next((each for each in found if each is not None), None)
         return known[id(groups)]
 

@@ -22,6 +22,7 @@ from explorer.hlo.replica_groups import COLLECTIVES
 from explorer.hlo.shapes import ArrayShape, Shape, TupleShape, leaves
 from explorer.hlo.sharding import REPLICATED, Axis, Mesh, Sharding, sharding_of, shardings_of
 
+OTHER_OPERAND = "its other operand"
 SUMS = ("dot", "ragged-dot", "convolution", "reduce", "scatter")
 _RESHAPES = {"reshape", "slice", "dynamic-slice", "dynamic-update-slice", "pad", "concatenate"}
 _PREPARES = COLLECTIVES | _RESHAPES | {"transpose", "copy", "select", "broadcast"}
@@ -56,8 +57,10 @@ class Demand(NamedTuple):
 
 
 class DemandFinder:
-    def __init__(self, before: Module, after: Module, mesh: Mesh | None) -> None:
+    def __init__(self, before: Module, after: Module, exchanges: Sequence[Exchange], mesh: Mesh | None) -> None:
+        """`exchanges` are those of `after`."""
         self._before, self._mesh = before, mesh
+        self._gathers = {each.op: each for each in exchanges if each.kind == "all-gather"}
         self._ops: defaultdict[str, list[Instruction]] = defaultdict(list)
         self._reads: defaultdict[str, list[_Read]] = defaultdict(list)  # by the op's metadata
         self._reads_of: defaultdict[str, list[_Read]] = defaultdict(list)  # by the operand's
@@ -66,7 +69,7 @@ class DemandFinder:
             for k, operand in enumerate(op.operands):
                 if isinstance(operand.shape, ArrayShape):
                     self._reads[op.metadata].append((op, k))
-                    self._reads_of[operand.metadata].append((op, k))
+                    self._reads_of[_metadata_of(operand)].append((op, k))
         self._shardings: dict[Instruction, Sharding] = {}
         self._users: defaultdict[Instruction, list[Instruction]] = defaultdict(list)
         for op in after.instructions:
@@ -77,7 +80,7 @@ class DemandFinder:
         """`exchange` is of the module after the partitioner. None unless all that could be its cause say the same."""
         way, own = _way_to(exchange.op), exchange.op.metadata
         made = way[-1].operands[0] if way[-1].opcode == "get-tuple-element" else way[-1]
-        reads = self._reads[own] + (self._reads_of[own] if any(op.metadata == own for op in way) else [])
+        reads = self._reads[own] + (self._reads_of[own] if any(_metadata_of(op) == own for op in way) else [])
         later = reachable([exchange.op], lambda op: self._users[op] if _prepares(op, own) else ())
         nearness = {own: -len(later)} | {op.metadata: -k for k, op in reversed(list(enumerate(later[1:])))}
         # An op that takes nothing from the collective did not need it. But one that only moves data may be gone.
@@ -90,12 +93,14 @@ class DemandFinder:
         except MISREAD:
             return None
         origins = {origin for op in (way[-1], *way[-1].operands) for origin in op.lineage.origins}
+        products = [_contracted(op) for op in later if op.opcode == "dot"]  # both of a gradient have one metadata
 
         def likeness(need: Demand) -> tuple[int, ...]:
             read = [need.operand, *need.operand.operands] if need.operand else [need.op, *need.op.operands]
             shared = sum(bool(origins & x.lineage.origins) for x in read)
             is_same = read[0].metadata == way[-1].metadata
-            return nearness.get(need.op.metadata, -len(later)), need.is_certain, is_same, shared
+            is_reader = need.op.opcode != "dot" or _contracted(need.op) in products
+            return nearness.get(need.op.metadata, -len(later)), need.is_certain, is_same, is_reader, shared
 
         best = max(found, key=likeness, default=None)
         rivals = (need for need in found if best and need[2:4] != best[2:4] and likeness(need) == likeness(best))
@@ -116,7 +121,8 @@ class DemandFinder:
                 yield Demand("neighbours", op, operands)
 
     def _of_operands(self, exchange: Exchange, way: Sequence[Instruction], reads: Sequence[_Read]) -> Iterator[Demand]:
-        shapes = [op.shape for op in way]
+        earlier = _way_to(way[-1]) if way[-1] in self._gathers else ()  # XLA goes on from what another op had gathered
+        shapes = [op.shape for op in (*way, *earlier)]
         for op, k in reads:
             has = self._of(op.operands[k])
             if (has.is_cut or has.is_unreduced) and has.local_shape(op.operands[k].array) in shapes:
@@ -124,10 +130,13 @@ class DemandFinder:
 
     def _of_operand(self, exchange: Exchange, op: Instruction, k: int, has: Sharding) -> Iterator[Demand]:
         operand = op.operands[k]
+        if op.opcode == "reshape" and self._spread(op) == self._spread(operand):
+            return
         wanted = certain = self._wanted(op, k)
         is_along = op.opcode in _READS_ACROSS and exchange.kind in ("collective-permute", "all-reduce")
-        if wanted is None and exchange.kind == "all-gather":
-            wanted = self._gathered(has, exchange)
+        if exchange.kind == "all-gather" and (gathered := self._gathered(has, exchange)):
+            is_guess = wanted is None or (op.opcode == "dot" and _keeps_what_is_gathered(wanted, has, gathered))
+            wanted = gathered if is_guess else wanted
         if wanted is not None and wanted != has and not is_along:
             specs, (subject, reason) = (self._spec(has), self._spec(wanted)), self._demand(op, k, wanted)
             words = subject, f" as {specs[1]}, not {specs[0]}{reason}"
@@ -157,9 +166,11 @@ class DemandFinder:
             return replace(result, dims=tuple(cuts[op["dimensions"].index(d)] for d in range(op.array.rank)))
         dims = {d: cuts[place] for d, place in _places_in_product(op)[k].items()}
         other, used = op.operands[1 - k], {axis for axes in cuts for axis in axes}
-        contracted = op["lhs_contracting_dims"], op["rhs_contracting_dims"]
+        contracted, has = _contracted(op), _cuts(self._of(op.operands[k]), op.operands[k].array.rank)
+        taken = {axis for axes in dims.values() for axis in axes}
         for own, its in zip(contracted[k], contracted[1 - k]):
-            dims[own] = tuple(x for x in _cuts(self._of(other), other.array.rank)[its] if x not in used)
+            kept = set(has[own]) - taken  # along an axis that both have, each device makes a partial sum
+            dims[own] = tuple(x for x in _cuts(self._of(other), other.array.rank)[its] if x in kept or x not in used)
         return replace(result, dims=tuple(dims[d] for d in sorted(dims)))
 
     def _product(self, dot: Instruction) -> Sharding:
@@ -171,8 +182,12 @@ class DemandFinder:
         return replace(self._of(dot), dims=tuple(dims[d] for d in sorted(dims)))
 
     def _gathered(self, has: Sharding, exchange: Exchange) -> Sharding | None:
-        if not (axes := has.mesh.axes_of(exchange.groups or ())):
+        """After it, and after the all-gathers over other axes that came before it."""
+        steps = [exchange, *filter(None, map(self._gathers.get, _way_to(exchange.op)))]
+        crossed = [has.mesh.axes_of(each.groups or ()) for each in steps]
+        if not all(crossed):
             return None
+        axes = {name for names in crossed for name in names or ()}
         return replace(
             has, dims=tuple(tuple(x for x in cut if has.mesh.names[x.number] not in axes) for cut in has.dims)
         )
@@ -184,7 +199,7 @@ class DemandFinder:
         if op.opcode in ("tuple", "copy"):
             return "The function is to return" if op is self._before.entry.root else "A loop or a call needs", ""
         others = [self._of(x) for x in op.operands if x is not op.operands[k] and x.opcode != "broadcast" and x.dims]
-        reasons = [f"its other operand is {self._spec(others[0])}"] if len(others) == 1 else []
+        reasons = [f"{OTHER_OPERAND} is {self._spec(others[0])}"] if len(others) == 1 else []
         if op.opcode == "dot" or others != [wanted]:
             reasons = [*reasons * (op.opcode == "dot"), f"its result is {self._spec(self._of(op))}"]
         return f"The {op.opcode} needs", f", since {' and '.join(reasons)}"
@@ -198,12 +213,23 @@ class DemandFinder:
             self._shardings[op] = self._named(sharding)
         return self._shardings[op]
 
+    def _spread(self, op: Instruction) -> list[tuple[object, ...]]:
+        """Each dimension with the axes that cut it, but for those of one element."""
+        return [each for each in zip(op.dims, _cuts(self._of(op), op.array.rank)) if each[0] != 1]
+
     def _named(self, sharding: Sharding | None) -> Sharding:
         sharding = sharding or REPLICATED
         return sharding.on(self._mesh) or sharding
 
     def _spec(self, sharding: Sharding) -> str:
         return sharding.spec(self._mesh)
+
+
+def _metadata_of(array: Instruction) -> str:
+    """What a collective that sends it is given. An element of a tuple, as of remat's barrier, may have none."""
+    while not array.metadata and array.opcode == "get-tuple-element":
+        array = array.operands[0]
+    return array.metadata
 
 
 def _prepares(op: Instruction, metadata: str) -> bool:
@@ -218,6 +244,15 @@ def _way_to(collective: Instruction) -> list[Instruction]:
         if way[-1].opcode == "broadcast" and op.opcode == "select":  # the zeros of a mask
             way[-1] = op.operands[2]
     return way
+
+
+def _keeps_what_is_gathered(wanted: Sharding, has: Sharding, gathered: Sharding) -> bool:
+    """Then XLA chose another way to compute the product than the plain one."""
+    return any(set(kept) & (set(was) - set(now)) for kept, was, now in zip(wanted.dims, has.dims, gathered.dims))
+
+
+def _contracted(dot: Instruction) -> tuple[Sequence[int], Sequence[int]]:
+    return dot["lhs_contracting_dims"], dot["rhs_contracting_dims"]
 
 
 def _elements(op: Instruction) -> Sequence[Shape]:

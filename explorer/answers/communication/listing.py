@@ -15,10 +15,12 @@ from explorer.base import units
 from explorer.base.errors import HloError
 from explorer.base.results import Rows
 from explorer.hlo.collectives import Exchange
+from explorer.record.measurements import timing_of_run
 
 ON_ESTIMATES = "Times with ~ are estimated"
 LINK_SPEED = 90e9
 """Bytes a second: both directions of a ring of TPU v5e, whose links carry 45 GB/s each way."""
+_OVERLAPPING = "A CPU device has several under way at once, so their times can add up to more than the run."
 
 
 class _Described(NamedTuple):
@@ -48,6 +50,7 @@ def listed(exploration: Exploration, link_speed: float | None = None) -> Collect
     found.link_speed = speed
     notes = [f"Only what is written is listed: {sending.why_incomplete}."] * bool(sending.why_incomplete)
     notes += [f"Times were {where}, and include waiting for the other devices."] * bool(times)
+    notes += [_OVERLAPPING] * bool(times and "under_way" in (timing_of_run(exploration.measurements) or {}))
     if len(times) < len(rows):
         notes.append(f"{ON_ESTIMATES}: the bytes at {units.bandwidth(speed)}, with no latency.")
     found.notes = [*notes, *_on_accelerators(sending, described)]

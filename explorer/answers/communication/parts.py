@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from explorer.answers.communication.arrays import ArrayContents, ArrayFlow, Node
 from explorer.answers.communication.axes import axes_in
-from explorer.answers.communication.causes import SUMS, Demand, DemandFinder
+from explorer.answers.communication.causes import OTHER_OPERAND, SUMS, Demand, DemandFinder
 from explorer.answers.communication.results import CollectiveCause, CollectivePart
 from explorer.answers.communication.sending import Sending
 from explorer.base.errors import HloError
@@ -91,11 +91,11 @@ class Explainer:
         original = self._original(_keys(sent, self._flow, contents, source, is_combined))
         inserted = original.inserted if original else self._inserted(sent)
         need = original.need if original else None
-        is_sum = maker.opcode in SUMS or str(maker.attributes.get("custom_call_target")).startswith(_PRODUCTS)
-        if inserted and not need and _family(exchange) == "all-reduce" and is_sum:
+        if inserted and not need and _family(exchange) == "all-reduce" and _is_sum(maker):
             need = Demand("sum", maker)
-        cause = self._cause(need, exchange, contents) if need else None
-        source = (original and original.source) or source
+        if original and (original.need or is_combined or not (sent.name and source)):
+            source = original.source or source
+        cause = self._cause(need, sent, contents, source) if need else None
         part = CollectivePart(str(sent.array), size, contents.role, contents.argument, inserted, cause, source)
         was = original.sent.array.dtype if original and self.is_for_cpu else sent.array.dtype
         if self.is_for_cpu and original:
@@ -164,8 +164,8 @@ class Explainer:
         given = self._record.module
         return None if is_partitioned(given) or is_scheduled(given) else exchanges(given)
 
-    def _cause(self, need: Demand, exchange: Exchange, contents: ArrayContents) -> CollectiveCause:
-        route = self._lines.route(need.op.lineage)
+    def _cause(self, need: Demand, sent: Sent, contents: ArrayContents, source: str | None) -> CollectiveCause:
+        exchange, route = sent.exchange, self._lines.route(need.op.lineage)
         op = route[0].name if route else min(need.op.lineage.origins)
         axes, what = self.axes(exchange), contents.words
         over = ", ".join(f"`{axis}`" for axis in axes) if axes else f"{exchange.group_size} devices"
@@ -175,8 +175,17 @@ class Explainer:
         elif need.kind == "neighbours":
             summary = f"The {need.op.opcode} reads across a dimension that is split over {over}, so it sends {what}."
         else:
-            summary = f"{need.words[0]} {what}{need.words[1]}."
+            other = self._other_factor(need, sent, source) - {contents.argument}
+            ending = need.words[1].replace(OTHER_OPERAND, min(other)) if len(other) == 1 else need.words[1]
+            summary = f"{need.words[0]} {what}{ending}."
         return CollectiveCause(need.kind, op, need.op.opcode, list(need.shardings), summary)
+
+    def _other_factor(self, need: Demand, sent: Sent, source: str | None) -> set[str]:
+        """The arguments that the product reads. `need.op` would not do, since it may be another layer's."""
+        readers = self._flow.readers(sent.result) if need.op.opcode == "dot" else ()
+        products = (op for op in readers if _is_sum(op) and op_name(op).endswith(op_name(need.op)))
+        factors = (x for op in products if self._source([op.lineage]) == source for x in op.operands[:2])
+        return {name for x in factors if (name := self._flow.argument((x, ())))}
 
     def _original(self, keys: Iterable[Hashable]) -> _Original | None:
         """Later passes combine, convert and rename collectives. Of several that it may be, what they share counts."""
@@ -204,19 +213,16 @@ class Explainer:
         if not self._around_partitioner:
             return {}
         before, after = self._around_partitioner
-        needs, written = (
-            DemandFinder(before, after, mesh_of(self._record)),
-            {(x.kind, x.op.metadata) for x in exchanges(before)},
-        )
+        partitioned, written = exchanges(after), {(x.kind, x.op.metadata) for x in exchanges(before)}
+        needs = DemandFinder(before, after, partitioned, mesh_of(self._record))
         found = defaultdict(list)
-        for exchange in exchanges(after):
+        for exchange in partitioned:
             inserted = _is_marked(exchange) or (exchange.kind, exchange.op.metadata) not in written
             need = needs.of(exchange) if inserted else None
             source = self._source(need.lineages if need else [exchange.op.lineage])
             for sent in _arrays(exchange):
-                for key in _keys(
-                    sent, self._flow_after, self._flow_after.contents(sent.operand), source, is_combined=False
-                ):
+                contents = self._flow_after.contents(sent.operand)
+                for key in _keys(sent, self._flow_after, contents, source, is_combined=False):
                     found[key].append(_Original(sent, inserted, need, source))
         return dict(found)
 
@@ -227,6 +233,10 @@ def _arrays(exchange: Exchange) -> list[Sent]:
         arrays = [ArrayShape(arrays[0].dtype, (len(arrays), *arrays[0].dims))]
     name = op_name(exchange.op) or op_name(exchange.steps[0])
     return [Sent(exchange, k, *each) for k, each in enumerate(zip(arrays, uncombined(name, len(arrays))))]
+
+
+def _is_sum(op: Instruction) -> bool:
+    return op.opcode in SUMS or str(op.attributes.get("custom_call_target")).startswith(_PRODUCTS)
 
 
 def _is_marked(exchange: Exchange) -> bool:

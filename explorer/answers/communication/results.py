@@ -56,7 +56,7 @@ class Collective(Result):
     name: str
     """The name of its op in the compiler's last HLO, or of the fusion or `async-start` that holds it."""
     axes: list[str] | None
-    """The axes of the mesh along which it sends. None if no mesh is known, or its groups are not made of axes."""
+    """The axes of the mesh along which it sends. None if no mesh is known. A group may be only a part of an axis."""
     group_size: int | None
     """How many devices take part together. For a permute, how many its pairs connect."""
     bytes: Bytes | None
@@ -92,12 +92,14 @@ class Collective(Result):
     def table(cls, rows: Sequence[Self]) -> Table:
         cells = [row._cells() for row in rows]
         titles = [title for title in cells[0] if any(each[title] for each in cells)]
+        if all(row.name.startswith(row.kind) for row in rows):
+            titles.remove("kind")
         return Table(titles, [[each[title] for title in titles] for each in cells])
 
     def _cells(self) -> dict[str, str]:
         return {
             "name": self.name,
-            "kind": "" if self.name.startswith(self.kind) else self.kind,
+            "kind": self.kind,
             "axes": self.cell("axes"),
             "group": self.cell("group_size") or "unknown",
             "bytes": self.cell("bytes"),
