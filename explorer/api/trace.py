@@ -87,7 +87,7 @@ class Trace:
     neighbours = answer(search.neighbours)
     memory = answer(memory.memory)
     sharding = answer(sharding.sharding)
-    collectives = answer(listing.collectives)
+    collectives = answer(listing.collectives, needs_hlo=False)
     reads = answer(reads.reads)
     value = answer(value.value)
     first_nan = answer(first_nan.first_nan)

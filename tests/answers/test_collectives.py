@@ -196,3 +196,18 @@ def test_one_that_the_profile_lacks_is_estimated(tmp_path):
     path = gpu([Run("jit_step", [Op("usual", 40)])], {1: proto_of(STEP)}).write(tmp_path / "run.xplane.pb")
     (row,) = explorer.explore(path).collectives(link_speed=2**20)
     assert (row.seconds, row.is_estimated) == (4, True)
+
+
+def test_a_profile_without_hlo_lists_what_its_events_tell(tmp_path):
+    nccl = Op("psum.7", 60, kernel="ncclDevKernel_AllReduce_Sum_f32", scope="jit(step)/shard_map/psum")
+    runs = [Run("jit_step", [Op("usual", 40), nccl, nccl], 1000 * k, device) for k in range(2) for device in range(2)]
+    (row,) = explorer.explore(gpu(runs).write(tmp_path / "gpu.xplane.pb")).collectives()
+    assert (row.kind, row.count, row.bytes, row.inserted) == ("all-reduce", 2, None, False)
+    assert (row.seconds, row.total_seconds, row.exposed) == pytest.approx((60e-6, 120e-6, 1))
+
+    start = f"%s = (f32[16,8], f32[64,8]) all-gather-start(f32[16,8] %x), dimensions={{0}}, {FOURS}"
+    done = "%d = f32[64,8] all-gather-done((f32[16,8], f32[64,8]) %s)"
+    ops = [Op("s", 2, text=start, source="model.py:9"), Op("usual", 30), Op("d", 8, text=done)]
+    (row,) = explorer.explore(tpu([Run("jit_step", ops)]).write(tmp_path / "tpu.xplane.pb")).collectives()
+    assert (row.kind, row.group_size, row.bytes, row.source) == ("all-gather", 4, 3 * 512, "model.py:9")
+    assert (row.seconds, row.exposed) == pytest.approx((40e-6, 10 / 40)) and row.kernels == ["s", "d"]

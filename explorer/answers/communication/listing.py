@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from explorer.answers.communication.events import of_events
 from explorer.answers.communication.parts import Explained, Explainer
 from explorer.answers.communication.results import Collective, Collectives
 from explorer.answers.communication.sending import Sending
@@ -20,6 +21,9 @@ from explorer.record.measurements import timing_of_run
 ON_ESTIMATES = "Times with ~ are estimated"
 LINK_SPEED = 90e9
 """Bytes a second: both directions of a ring of TPU v5e, whose links carry 45 GB/s each way."""
+_FROM_EVENTS = (
+    "The profile lacks the HLO, so this is what its events tell. Times include waiting for the other devices."
+)
 _OVERLAPPING = "A CPU device has several under way at once, so their times can add up to more than the run."
 
 
@@ -42,6 +46,9 @@ def listed(exploration: Exploration, link_speed: float | None = None) -> Collect
     speed = LINK_SPEED if link_speed is None else link_speed
     if isinstance(speed, bool) or not isinstance(speed, int | float) or not 0 < speed < math.inf:
         raise HloError(f"link_speed must be a positive number, not {speed!r}", hint="Give bytes a second, as in 450e9.")
+    if exploration.recorded and exploration.compilation.why_no_hlo:
+        return exploration.derived(_without_hlo)
+    exploration.check_has_hlo()
     sending, described = exploration.derived(Sending), exploration.derived(_described)
     times, where = measured_times(exploration) if described else ({}, "")
     rows = [_row(sending, each, times.get(each.exchange), speed) for each in described]
@@ -55,6 +62,16 @@ def listed(exploration: Exploration, link_speed: float | None = None) -> Collect
         notes.append(f"{ON_ESTIMATES}: the bytes at {units.bandwidth(speed)}, with no latency.")
     found.notes = [*notes, *_on_accelerators(sending, described)]
     return found.or_else("None is written." if sending.why_incomplete else "The program has no collectives.")
+
+
+def _without_hlo(exploration: Exploration) -> Collectives:
+    assert exploration.recorded
+    found = Collectives(
+        sorted(of_events(exploration.recorded, exploration.compilation.record), key=_cost, reverse=True)
+    )
+    found.total_bytes, found.why_no_total = None, "the profile lacks the HLO"
+    found.notes = [_FROM_EVENTS]
+    return found.or_else("The profile has no event of a collective.")
 
 
 def exchanges_of(exploration: Exploration) -> dict[str, Exchange]:

@@ -135,7 +135,7 @@ class Explainer:
     def _inserted(self, sent: Sent) -> bool | None:
         if _is_marked(sent.exchange):
             return True
-        if self._partitions == 1 or _JAX_COLLECTIVE.fullmatch(_primitive(sent.name)):
+        if self._partitions == 1 or is_written(sent.name):
             return False
         if self._written is not None:
             if self._sending.module is self._record.module:
@@ -151,7 +151,7 @@ class Explainer:
     def _is_all_automatic(self) -> bool:
         """It is from JAX, and nothing in it is written for one device, so the program itself can send nothing."""
         names = {op_name(op) for op in self._sending.module.instructions}
-        is_by_hand = any(_BY_HAND.search(name) or _JAX_COLLECTIVE.fullmatch(_primitive(name)) for name in names)
+        is_by_hand = any(_BY_HAND.search(name) or is_written(name) for name in names)
         return any(map(function_of, names)) and not is_by_hand
 
     @cached_property
@@ -233,6 +233,11 @@ def _arrays(exchange: Exchange) -> list[Sent]:
         arrays = [ArrayShape(arrays[0].dtype, (len(arrays), *arrays[0].dims))]
     name = op_name(exchange.op) or op_name(exchange.steps[0])
     return [Sent(exchange, k, *each) for k, each in enumerate(zip(arrays, uncombined(name, len(arrays))))]
+
+
+def is_written(name: str) -> bool:
+    """Whether an op_name is that of one of JAX's own collectives."""
+    return bool(_JAX_COLLECTIVE.fullmatch(_primitive(name)))
 
 
 def _is_sum(op: Instruction) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,12 @@ from explorer.answers.steps.busy import busy_times
 from explorer.answers.steps.intervals import Times, union
 from explorer.hlo.collectives import Exchange
 from explorer.record.measurements import StoredTiming, timing_of_run
+from explorer.record.record import Record
 from explorer.record.recorded_program import RecordedProgram
 from explorer.record.recorded_times import op_names, typical_runs, where_recorded
 from explorer.record.recording import PICOSECONDS, Events
+
+_Key = TypeVar("_Key")
 
 
 class CollectiveTime(NamedTuple):
@@ -26,6 +29,13 @@ class CollectiveTime(NamedTuple):
     each_time: float
     in_one_run: float | None
     exposed: float | None
+
+
+class TimedSteps(NamedTuple):
+    """The ops of one collective, from its start to its done."""
+
+    names: list[str]
+    times: int | None  # in one run
 
 
 def measured_times(exploration: Exploration) -> tuple[Mapping[Exchange, CollectiveTime], str]:
@@ -51,15 +61,21 @@ def _of_run(sending: Sending, timing: StoredTiming) -> Iterator[tuple[Exchange, 
 
 def _recorded(exploration: Exploration) -> dict[Exchange, CollectiveTime]:
     assert exploration.recorded
-    recording, program = exploration.recorded
-    sending, events = exploration.derived(Sending), recording.events
-    is_typical = typical_runs(recording, program)
-    rows_of = _rows_by_op(exploration.recorded, sending, is_typical)
+    sending = exploration.derived(Sending)
+    steps = {each: TimedSteps(_names(each), sending.frequency(each).if_it_ran) for each in sending.exchanges}
+    return recorded_times_of(steps, exploration.recorded, sending.record)
+
+
+def recorded_times_of(
+    collectives: Mapping[_Key, TimedSteps], recorded: RecordedProgram, record: Record
+) -> dict[_Key, CollectiveTime]:
+    recording, events, is_typical = recorded.recording, recorded.recording.events, typical_runs(*recorded)
+    rows_of = _rows_by_op(recorded, record, {name for each in collectives.values() for name in each.names}, is_typical)
     device = np.array([lane.device for lane in recording.lanes], np.int64)[events.lane]
     compute = [busy.compute for busy in busy_times(recording)] if rows_of else []
     found = {}
-    for exchange in sending.exchanges:
-        steps = [rows_of[name] for name in _names(exchange) if name in rows_of]
+    for key, collective in collectives.items():
+        steps = [rows_of[name] for name in collective.names if name in rows_of]
         total = hidden = launches = runs = 0
         for number in np.unique(device[steps[0]]).tolist() if steps else ():
             own = [rows[device[rows] == number] for rows in steps]
@@ -67,12 +83,12 @@ def _recorded(exploration: Exploration) -> dict[Exchange, CollectiveTime]:
             total, hidden = total + int((end - start).sum()), hidden + int(compute[number].within(start, end).sum())
             launches, runs = launches + len(own[0]), runs + len(np.unique(events.run[own[0]]))
         if launches:
-            times = sending.frequency(exchange).if_it_ran if is_typical.any() else None
+            times = collective.times if is_typical.any() else None
             each_time = total / PICOSECONDS / (runs * times if times else launches)
             # The profile cannot tell the two apart in a kernel that also computes.
             is_apart = recording.activities[events.activity[steps[0][0]]].kind == "communication" or len(steps) > 1
             in_one_run = total / PICOSECONDS / runs if is_typical.any() else None
-            found[exchange] = CollectiveTime(each_time, in_one_run, 1 - hidden / total if total and is_apart else None)
+            found[key] = CollectiveTime(each_time, in_one_run, 1 - hidden / total if total and is_apart else None)
     return found
 
 
@@ -81,10 +97,12 @@ def _names(exchange: Exchange) -> list[str]:
     return list(dict.fromkeys(op.name for op in (exchange.steps[0], exchange.op, exchange.steps[-1])))
 
 
-def _rows_by_op(recorded: RecordedProgram, sending: Sending, is_typical: NDArray[np.bool_]) -> dict[str, Times]:
+def _rows_by_op(
+    recorded: RecordedProgram, record: Record, wanted: set[str], is_typical: NDArray[np.bool_]
+) -> dict[str, Times]:
     """The events of the typical runs, or all if no run is whole."""
-    events, wanted = recorded.recording.events, {name for each in sending.exchanges for name in _names(each)}
-    names = {index: name for index, name in op_names(*recorded, sending.record).items() if name in wanted}
+    events = recorded.recording.events
+    names = {index: name for index, name in op_names(*recorded, record).items() if name in wanted}
     rows = np.flatnonzero(np.isin(events.activity, list(names)))
     if is_typical.any():
         rows = rows[np.append(is_typical, False)[events.run[rows]]]

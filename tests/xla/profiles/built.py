@@ -45,6 +45,7 @@ class Op(NamedTuple):
     opcode: str = ""  # by default "fusion" if the name has that word, and otherwise the name without its number
     inside: Sequence["Op"] = ()  # a loop's body. On a GPU only those are recorded
     stats: dict | None = None
+    text: str = ""  # the instruction, which only a TPU records
 
 
 class Run(NamedTuple):
@@ -237,7 +238,7 @@ def tpu(runs, hlo=None, device=V6E):
         profile.add(plane, "XLA Modules", Event(f"{run.module}({run.id})", run.at, length, {"run_id": run_id}))
         profile.add("/host:CPU", "python", Event("DoEnqueueProgram", issued, 0.0008, {"run_id": run_id}))
         for op, start in ops:
-            text = f"%{op.name} = f32[8]{{0:T(128)}} {_opcode(op)}(f32[8]{{0:T(128)}} %x)"
+            text = op.text or f"%{op.name} = f32[8]{{0:T(128)}} {_opcode(op)}(f32[8]{{0:T(128)}} %x)"
             named = {
                 name: value for name, value in (("tf_op", op.scope and f"{op.scope}:"), ("source", op.source)) if value
             }
