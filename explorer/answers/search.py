@@ -14,6 +14,7 @@ from explorer.base.results import HIDDEN, Result, Rows, SymbolicBytes, SymbolicF
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.ops import OPS, OTHER_NAMES, suggest
 from explorer.record.extent import Extent
+from explorer.record.partitioning import stage_meant
 from explorer.record.python.user_lines import user_lines
 from explorer.record.record import Record
 
@@ -97,6 +98,7 @@ def _finder(exploration: Exploration, name: str) -> _Finder:
     compilation = exploration.compilation
     record = (compilation.preview() if name == "input" else compilation).record  # which need not compile for it
     stages = {stage.name: stage for stage in record.stages if stage.kind == "hlo"}
+    name = stage_meant(record, name)
     if not isinstance(name, str) or name not in stages or not (found := stages[name].module):
         hint = did_you_mean(str(name), stages) or f"The HLO stages are: {', '.join(stages)}."
         raise HloError(f"there is no HLO stage {name!r}", hint=hint)

@@ -14,7 +14,7 @@ from explorer.base.tables import Section, Table
 from explorer.hlo.shapes import leaves
 from explorer.hlo.sharding import Mesh
 from explorer.record.op_shardings import Basis, OpShardings, Placed
-from explorer.record.partitioning import mesh_for, partitioning_of
+from explorer.record.partitioning import mesh_for, stage_meant
 from explorer.record.record import Record
 
 MOST_LISTED = 1 << 16  # devices
@@ -74,7 +74,7 @@ def sharding(exploration: Exploration, name: str, stage: str | None = None, elem
     those just before and after XLA's partitioner. `element` picks one array of a tuple, counting from 0.
     """
     record = exploration.compilation.record
-    at = op_named(record, name, _stage_meant(record, stage))
+    at = op_named(record, name, stage and stage_meant(record, stage))
     assert at.stage.module
     if type(element) is not int or not 0 <= element < (count := len(leaves(at.op.shape))):
         raise HloError(f"{at.op.name} has no array {element!r}: its shape is {at.op.shape}")
@@ -143,12 +143,3 @@ def _notes(placed: Placed, mesh: Mesh | None) -> list[str]:
     if own.open_dims:
         notes.append("XLA may cut it further.")
     return notes
-
-
-def _stage_meant(record: Record, name: str | None) -> str | None:
-    if name not in ("sharded", "partitioned"):
-        return name
-    if not (stages := partitioning_of(record)):
-        hint = "It needs a program for several devices, and XLA's passes: a function, or --xla_dump_hlo_pass_re=spmd."
-        raise HloError(f"this trace has no stage {name!r}", hint=hint)
-    return stages.before.name if name == "sharded" else stages.after.name

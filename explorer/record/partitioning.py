@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from explorer.base.errors import HloError
 from explorer.hlo.devices import partition_count
 from explorer.hlo.sharding import Mesh, Sharding, meshes_in
 from explorer.hlo.sharding.syntax import without_made_up_names
@@ -29,6 +30,16 @@ def partitioning_of(record: Record) -> Partitioning | None:
     stages = [stage for stage in record.stages if stage.kind == "hlo"]
     found = [k for k, stage in enumerate(stages) if stage.name.endswith((PARTITIONER, PARTITIONERS_PIPELINE))]
     return Partitioning(stages[found[0] - 1], stages[found[-1]]) if found and found[0] else None
+
+
+def stage_meant(record: Record, name: str) -> str:
+    """The words "sharded" and "partitioned" stand for the stages on either side of the partitioner."""
+    if name not in ("sharded", "partitioned"):
+        return name
+    if not (stages := partitioning_of(record)):
+        hint = "It needs a program for several devices, and XLA's passes: a function, or --xla_dump_hlo_pass_re=spmd."
+        raise HloError(f"this trace has no stage {name!r}", hint=hint)
+    return stages.before.name if name == "sharded" else stages.after.name
 
 
 def meshes_of(record: Record) -> list[Mesh]:

@@ -63,6 +63,7 @@ def test_both_stages_lead_to_the_input_op_of_their_own_layer(trace):
     assert [op.lineage.origins for op in after if op.opcode == "all-reduce"] == dots[1:]
     name = next(op.name for op in before if op.opcode == "dot")
     assert trace.sharding(name, "sharded").stage == partitioning_of(trace._record).before.name
+    assert name in [op.name for op in trace.find(stage="sharded")]
 
 
 def test_a_text_without_a_mesh_gives_the_tiling_and_uneven_parts():

@@ -196,6 +196,8 @@ class DemandFinder:
         """The words before the array, and those that end the sentence."""
         if op.opcode == "copy" and (asked := _ASKED_BY.get(op_name(op).rpartition("/")[2])):
             return asked, ""
+        if op.opcode not in ("dot", "tuple") and self._wanted(op, k) is None:
+            return f"The {op.opcode} needs", ", since XLA does not split it that way"
         if op.opcode in ("tuple", "copy"):
             return "The function is to return" if op is self._before.entry.root else "A loop or a call needs", ""
         others = [self._of(x) for x in op.operands if x is not op.operands[k] and x.opcode != "broadcast" and x.dims]

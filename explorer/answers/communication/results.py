@@ -131,4 +131,4 @@ class Collectives(Rows[Collective]):
         if not self:
             return [self._why_empty, *self.notes]
         total = f"One device sends {units.size(self.total_bytes)} in a run. " * (self.total_bytes is not None)
-        return [f"{total}Bytes and time are for one device and one time.", self[0].table(self), *self.notes]
+        return [f"{total}Bytes and time are one device's, for each occurrence.", self[0].table(self), *self.notes]

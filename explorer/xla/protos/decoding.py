@@ -39,6 +39,7 @@ def decode(data: bytes, name: str, with_constants: bool, notes: list[str]) -> It
         with_constants = False
         notes.append(f"Its constants take over {MOST_CONSTANT_BYTES >> 20} MiB, so the large ones have no data here.")
     _spell_orders_as_types(module)
+    _move_short_groups(module)
     _pad_wrapped_computations(module)
     read, unknown = _read(module, name)
     text = jaxlib_api.text_as_dumped(read, with_constants)
@@ -109,6 +110,14 @@ def _spell_orders_as_types(module: Message) -> None:
                 if op.comparison_order == "TOTAL" and jaxlib_api.element_type_name(compared).startswith(("f", "bf")):
                     op.comparison_type = "TOTALORDER"
                 op.comparison_order = ""
+
+
+def _move_short_groups(module: Message) -> None:
+    """Groups such as `[4,2]<=[8]` once stood inside the device list. jaxlib would read that as one of all devices."""
+    for op in _ops(module):
+        if op.collective_device_list.HasField("iota_replica_group_list"):
+            op.iota_collective_device_list.CopyFrom(op.collective_device_list.iota_replica_group_list)
+            op.ClearField("collective_device_list")
 
 
 def _device_counts(module: Message) -> str:

@@ -218,6 +218,16 @@ def test_old_numbers_and_old_metadata_and_what_jaxlib_does_not_print():
     assert partition_count(read) == 8
 
 
+def test_an_older_protos_groups_are_kept():
+    groups = "replica_groups=[4,2]<=[2,4]T(1,0)"
+    gather = f"y = f32[8] all-gather(x), dimensions={{0}}, channel_id=1, use_global_device_ids=true, {groups}"
+    module = proto_of(f"HloModule m\nENTRY main {{\n x = f32[4] parameter(0)\n ROOT {gather}\n}}")
+    op = op_in(module, "y")
+    op.collective_device_list.iota_replica_group_list.CopyFrom(op.iota_collective_device_list)
+    op.ClearField("iota_collective_device_list")
+    assert groups in str(explorer.load(module.SerializeToString()))
+
+
 def test_a_newer_proto_opens_and_says_what_is_lost():
     module = proto_of(SMALL)
     op_in(module, "early").opcode = "unheard-of"
