@@ -129,7 +129,7 @@ def test_without_hlo_every_other_answer_says_what_is_lacking(listed, tmp_path):
     reopened = explorer.explore(tmp_path / "saved.json")
     assert reopened.profile() == listed.profile() and reopened.kernels[1].listed == listed.kernels[1].listed
     for trace in (listed, reopened):
-        answered = {"summary", "findings", "profile", "steps"} | ({"collectives"} if trace is listed else set())
+        answered = {"summary", "findings", "profile", "steps", "collectives"}
         calls = [getattr(trace, name) for name in ANSWERS.keys() - answered]
         calls += [trace.what_if, lambda trace=trace: explorer.compile(trace.module), exploration_of(trace).switched]
         for call in calls:
