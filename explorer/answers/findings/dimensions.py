@@ -115,7 +115,8 @@ class Dimensions:
         known = dict(zip(computation.parameters, given))
         for op in computation.instructions:
             if op not in known:
-                known[op] = self._result(op, [known[x] for x in op.operands], callers, runs)
+                operands = [self._fresh(x) if _is_made_anywhere(x) else known[x] for x in op.operands]
+                known[op] = self._result(op, operands, callers, runs)
         return known[computation.root]
 
     def _result(
@@ -217,6 +218,11 @@ class Dimensions:
         visit.whole += [(table, d) for d in _others(table, [*batch, *(d for d, _ in taken_whole)])]
         if not is_gather:
             visit.summed += [indices.labels[d] for d in _others(indices, [*of_indices, op["index_vector_dim"]])]
+
+
+def _is_made_anywhere(op: Instruction) -> bool:
+    """Such as a learning rate that is broadcast once for all weights of one shape. It does not tie its readers."""
+    return op.opcode in ("constant", "iota") or (op.opcode == "broadcast" and not op.operands[0].dims)
 
 
 def _others(array: Labelled, dims: Sequence[int]) -> list[int]:

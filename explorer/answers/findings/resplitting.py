@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, product
@@ -23,6 +23,7 @@ from explorer.hlo.sharding import Mesh, Sharding, sharding_of
 Split = tuple[tuple[str, ...], ...]
 """The axes that cut each dimension of an array."""
 _Places = Mapping[int, tuple[str, ...]]  # the axes that are to cut each dimension
+_Barred = Mapping[int, Set[str]]  # those that must leave it
 _MOST_WAYS = 256
 _SMALL = 2**16  # bytes of a vector, such as a bias, that may as well be replicated
 
@@ -54,6 +55,7 @@ class Resplitter:
             self._arguments |= {given.array.labels: given} if given.kind == "argument" else {}
             for dimension in set(given.dimensions):
                 self._given[dimension].append(given)
+        self.used_axes = {axis for dimension in list(self._given) for axis in self._axes_on(dimension)}
         self.axes_on, self._beside, self._sent = cache(self._axes_on), cache(self._find_beside), cache(self._count_sent)
 
     def _all_given(self) -> Iterator[Given]:
@@ -86,6 +88,9 @@ class Resplitter:
         given = (each for each in self._given[dimension] if kind in ("", each.kind))
         cuts = (axes for each in given for d, axes in zip(each.dimensions, each.split) if d == dimension)
         return tuple(dict.fromkeys(axis for axes in cuts for axis in axes))
+
+    def axes_of(self, visit: Visit) -> list[str]:
+        return list(dict.fromkeys(axis for d in self.dimensions.of(visit) for axis in self.axes_on(d)))
 
     def ways(self, visit: Visit, axes: Sequence[str]) -> Iterator[Resplit]:
         """Each way to put these axes on the op's dimensions, the same for all its arrays."""
@@ -149,15 +154,15 @@ class Resplitter:
     def _everywhere(
         self, own: Sequence[int], places: _Places, axes: Sequence[str], may_grow: Sequence[Given] = ()
     ) -> list[tuple[Given, Split]] | None:
-        changes = {}
-        for dimension in dict.fromkeys([*own, *(d for place in places for d in self._beside(place))]):
+        # An axis may stay on a dimension that never meets its new one, as heads never meet a hidden layer.
+        changes, barred = {}, {d: {*axes} for d in own}
+        for place, cut in places.items():
+            for dimension in self._beside(place):
+                barred.setdefault(dimension, set()).update({*cut} & {*axes})
+        for dimension in barred:
             for given in self._given[dimension]:
-                # It may keep an axis on a dimension that never meets the new one, as heads never meet a hidden layer.
-                is_touched = dimension in places or not {*axes}.isdisjoint(
-                    given.split[given.dimensions.index(dimension)]
-                )
-                if is_touched and given not in changes and _disagrees(given, places, axes):
-                    if (split := self._moved(given, places, axes, given in may_grow)) is None:
+                if given not in changes and _disagrees(given, places, barred):
+                    if (split := self._moved(given, places, barred, given in may_grow)) is None:
                         return None
                     changes[given] = split
         for result in (given for given in changes if given.kind == "result"):
@@ -169,20 +174,20 @@ class Resplitter:
 
     def _of_operands(self, visit: Visit, places: _Places, axes: Sequence[str]) -> list[tuple[Given, Split]] | None:
         """A product's weight can change alone, whatever those of other layers do."""
-        changes = []
+        changes, barred = [], {d: {*axes} for d in self.dimensions.of(visit)}
         for array in visit.operands:
             if given := self._arguments.get(array.labels):
-                if _disagrees(given, places, axes):
-                    if (split := self._moved(given, places, axes)) is None:
+                if _disagrees(given, places, barred):
+                    if (split := self._moved(given, places, barred)) is None:
                         return None
                     changes.append((given, split))
             elif any({*axes} & {*self.axes_on(d)} - {*places.get(d, ())} for d in self.dimensions.along(array)):
                 return None
         return changes
 
-    def _moved(self, given: Given, places: _Places, axes: Sequence[str], may_grow: bool = False) -> Split | None:
+    def _moved(self, given: Given, places: _Places, barred: _Barred, may_grow: bool = False) -> Split | None:
         """None if it would take more room, or would have an axis twice."""
-        rest = (tuple(axis for axis in cut if axis not in axes) for cut in given.split)
+        rest = (tuple(x for x in cut if x not in barred.get(d, ())) for d, cut in zip(given.dimensions, given.split))
         split = tuple(places.get(d, cut) for d, cut in zip(given.dimensions, rest))
         before, after = ([axis for cut in each for axis in cut] for each in (given.split, split))
         is_small = given.array.shape.rank == 1 and self._context.number(given.array.shape.bytes) <= _SMALL
@@ -213,11 +218,11 @@ class Resplitter:
         return self._context.number(array.shape.bytes) / self.parts(axes)
 
 
-def _disagrees(given: Given, places: _Places, axes: Sequence[str]) -> bool:
+def _disagrees(given: Given, places: _Places, barred: _Barred) -> bool:
     """An argument may lack the last axes of a dimension, since a device can cut what it has."""
     for k, (dimension, cut) in enumerate(zip(given.dimensions, given.split)):
         if dimension not in places:
-            if any(axis in axes for axis in cut):
+            if any(axis in barred.get(dimension, ()) for axis in cut):
                 return True
         elif cut != places[dimension][: len(cut) if given.kind == "argument" or k in given.open_dims else None]:
             return True

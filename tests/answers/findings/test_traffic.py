@@ -21,8 +21,7 @@ from tests.xla.profiles.built import Op, Run, gpu
 
 pytestmark = pytest.mark.filterwarnings("error::explorer.answers.findings.review.RuleFailed")
 
-QUICK = {"change_of_a_q_table", "weight_with_its_heads_first", "running_total", "needless_constraint"}
-QUICK |= {"operands_that_disagree", "fsdp"}
+QUICK = {"change_of_a_q_table", "weight_with_its_heads_first", "needless_constraint", "tensor_parallel"}
 BY_ROWS, BY_BOTH = '("data", "model"), None', '"data", "model"'
 ADVICE = {"operands_that_disagree": BY_BOTH, "replicated_result": BY_BOTH}
 ADVICE |= {"second_weight_split_by_columns": '"model", None', "constraint_in_the_second_of_two_blocks": BY_BOTH}

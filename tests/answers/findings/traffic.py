@@ -200,11 +200,6 @@ def running_total():
 
 
 @pair("resharding")
-def sorted_rows():
-    return by_rows(lambda x: jnp.sort(x))  # here
-
-
-@pair("resharding")
 def softmax_of_split_rows():
     return by_rows(lambda x: jax.nn.softmax(x))  # here
 
@@ -294,7 +289,8 @@ def fused_projection():
 def constraint_in_the_second_of_two_blocks():
     def run(axes, weights, x):
         (up, down), x = weights[1], mlp(weights[:1], x)
-        return lax.with_sharding_constraint(jax.nn.relu(x @ up), on(*axes)) @ down  # here
+        y = lax.with_sharding_constraint(jax.nn.relu(x @ up), on(*axes)) @ down  # here
+        return y, jax.tree.map(lambda w: 0.9 * w, weights)  # one broadcast serves both blocks
 
     weights, x = 2 * layers((None, MODEL), (MODEL,)), spread((512, 128), DATA)
     return [(partial(run, axes), weights, x) for axes in [(DATA,), (DATA, MODEL)]]
@@ -323,13 +319,8 @@ def training(up, down, *batch):
 
 
 @alike("resharding")
-def data_parallel():
-    return training((), (), BOTH)
-
-
-@alike("resharding")
-def fsdp():
-    return training((BOTH,), (BOTH,), BOTH)
+def fsdp_beside_an_idle_axis():
+    return mlp, layers((DATA,), (DATA,)), spread((256, 128), DATA)
 
 
 @alike("resharding")

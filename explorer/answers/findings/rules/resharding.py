@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from explorer.answers.communication.listing import exchanges_of, listed
 from explorer.answers.communication.sending import Sending
 from explorer.answers.findings.claim import CannotCheck, Claim, Work
 from explorer.answers.findings.context import RuleContext
@@ -56,7 +57,7 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
     if not (mesh := mesh_of(context.record)):
         raise CannotCheck("the module does not name the axes of its mesh")
     resplitter = Resplitter(context, mesh)
-    culprits = sorted(_culprits(context, resplitter, mesh, exchanges), key=lambda x: (x.is_usual, -x.sent))[:_MOST_OPS]
+    culprits = sorted(_culprits(context, resplitter, mesh), key=lambda x: (x.is_usual, -x.sent))[:_MOST_OPS]
     ways = [list(resplitter.ways(each.visit, sorted(each.axes, key=mesh.names.index))) for each in culprits]
     all_sent = sum(sum(each.sent or ()) * context.last.runs(each.op) for each in exchanges)
     saved, gone = Counter[object](), defaultdict[tuple[object, Exchange], float](float)  # by a way's changes
@@ -71,7 +72,11 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
         good = [way for way in own if (way.changes or is_mended_by_shard_map) and gain * way.sent <= saved[way.changes]]
         if good:
             best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
-            mended = replace(culprit, exchanges={x: gone[best.changes, x] for x in culprit.exchanges})
+            mended = replace(
+                culprit,
+                sent=saved[best.changes] if best.changes else culprit.sent,
+                exchanges={x: gone[best.changes, x] for x in culprit.exchanges},
+            )
             claim = _claim(context, resplitter, mended, best, 1 - best.sent / saved[best.changes])
             yield replace(claim, least_share=_LEAST_SHARE) if 2 * saved[best.changes] >= all_sent else claim
         elif here := _only_here(context, resplitter, culprit) or _fused_weight(resplitter, culprit):
@@ -82,36 +87,33 @@ def _upheaval(way: Resplit) -> tuple[int, int]:
     return sum(given.kind == "argument" for given, _ in way.changes), len(way.changes)
 
 
-def _culprits(
-    context: RuleContext, resplitter: Resplitter, mesh: Mesh, exchanges: Sequence[Exchange]
-) -> list[_Culprit]:
+def _culprits(context: RuleContext, resplitter: Resplitter, mesh: Mesh) -> list[_Culprit]:
     found: dict[Visit, _Culprit] = {}
-    for exchange in exchanges:
-        if not (axes := mesh.axes_crossed(exchange.groups) if exchange.groups else None):
-            continue
-        for op, size in _arrays(context, exchange):
-            route, sent = user_lines(context.record).route(op.lineage), size * context.last.runs(exchange.op)
-            if sent < _LEAST_BYTES or not (visits := resplitter.dimensions.visits.get(route[0]) if route else None):
+    lines, visits = user_lines(context.record), resplitter.dimensions.visits
+    by_name, exchanges = {op.name: op for op in visits}, exchanges_of(context.exploration)
+    for row in listed(context.exploration):
+        exchange = exchanges[row.name]
+        crossed = mesh.axes_crossed(exchange.groups) if exchange.groups else None
+        # A combined collective has the line of its first array only.
+        own, *callers = (lines.route(exchange.op.lineage) if len(row.parts) == 1 else []) or [None]
+        for part in row.parts:
+            op = by_name.get(part.cause.op, own) if part.cause else own
+            sent = (part.bytes or 0) * context.last.runs(exchange.op)
+            if not (crossed and op and op in visits and sent >= _LEAST_BYTES):
                 continue
-            visit = max(visits, key=lambda each: len({*each.callers} & {*route}))
-            if not _is_by_design(context, exchange, visit):
-                culprit = found.setdefault(visit, _Culprit(visit, source=context.line(op)))
-                culprit.exchanges[exchange] = culprit.exchanges.get(exchange, 0) + size / sum(exchange.sent or ())
+            source = context.line(exchange.op) if op is own else part.source
+            visit = max(
+                visits[op], key=lambda x: (lines.during(x.op, x.callers) == source, len({*x.callers} & {*callers}))
+            )
+            # XLA borrows an axis that the program leaves idle, in order to move an array over another.
+            axes = [axis for axis in crossed if axis in resplitter.used_axes] or resplitter.axes_of(visit)
+            if axes and not _is_by_design(context, exchange, visit):
+                culprit = found.setdefault(visit, _Culprit(visit, source=source))
+                culprit.exchanges[exchange] = culprit.exchanges.get(exchange, 0) + (part.bytes or 0) / (row.bytes or 1)
                 culprit.axes.update(axes)
                 culprit.sent += sent
                 culprit.is_usual &= _is_usual(context, resplitter, exchange, visit, axes)
     return list(found.values())
-
-
-def _arrays(context: RuleContext, exchange: Exchange) -> Iterator[tuple[Instruction, int]]:
-    """The bytes of each, with an op that has its line. A combined collective has only that of its first array."""
-    if len(exchange.arrays) == 1 or exchange.kind == "all-to-all":
-        yield exchange.op, sum(exchange.sent or ())
-    elif exchange.kind in _SUMS:
-        for operand, size in zip(exchange.op.operands, exchange.sent or ()):
-            op = maker(Spot(operand), context.last, "convert", "copy").op
-            if (origin := context.origin(op)) and origin.opcode in ("reduce", "dot"):
-                yield op, size
 
 
 def _is_by_design(context: RuleContext, exchange: Exchange, visit: Visit) -> bool:
@@ -153,17 +155,18 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
     changes = sorted(way.changes, key=lambda change: (change[0].kind != "argument", order[change[0].op]))
     kinds = " and ".join(dict.fromkeys(exchange.kind for exchange in exchanges))
     sends = f"so each device sends {units.size(culprit.sent)} ({kinds})"
-    source = culprit.source
+    source, name = culprit.source, _name(context, culprit.visit, culprit.source)
     if changes and changes[0][0].kind != "argument":
         given = changes[0][0]
         asker = "A sharding constraint" if given.kind == "constraint" else "`out_shardings`"
         source = (given.kind == "constraint" and context.line(given.op)) or source
         why = f"{asker} asks for `{resplitter.spec(given.split)}` of an array that is split otherwise"
     else:
-        why = _why(resplitter, culprit, _name(context, culprit.visit, source))
+        why = _why(resplitter, culprit, name)
     told = list(dict.fromkeys(_change(context, resplitter, *change) for change in changes))
     more = [f"Change {len(told) - _MOST_NAMED} more in the same way."] * (len(told) > _MOST_NAMED)
-    wrap = "Call it inside `jax.shard_map`, since XLA may gather its operand along any dimension."
+    wrap = f"{'You must also call' if told else 'Call'} `{name}` inside `jax.shard_map`, or XLA gathers its operand."
+    is_told_by_line = bool(changes) and (changes[0][0].kind == "constraint" or (op.opcode, len(changes)) == ("dot", 1))
     smaller = {
         buffer: round(part * buffer.bytes * (1 - 1 / (each.group_size or 1) if each.kind == "all-gather" else 1))
         for each in exchanges
@@ -178,7 +181,7 @@ def _claim(context: RuleContext, resplitter: Resplitter, culprit: _Culprit, way:
         evidence=[*(exchange.op for exchange in exchanges), op],
         faster={**_repeated(context, resplitter, culprit), **_sending(culprit, part)},
         smaller=smaller,
-        cause=None if op.opcode == "dot" and len(changes) == 1 else way.changes or None,
+        cause=None if is_told_by_line else way.changes or None,
     )
 
 
@@ -213,7 +216,7 @@ def _fused_weight(resplitter: Resplitter, culprit: _Culprit) -> Claim | None:
         )
         is_a_part = any(part[d] * count == whole.shape.dims[d] for count in _PARTS_OF_A_WEIGHT)
         if is_a_part and is_of_columns and culprit.axes <= {*resplitter.axes_on(dimension, "argument")}:
-            axes = " and ".join(sorted(culprit.axes))
+            axes = _in_words(sorted(culprit.axes))
             return Claim(
                 source=culprit.source,
                 summary=f"A product's columns are split over {axes} and then cut into parts, so each part has to be "
@@ -236,14 +239,17 @@ def _repeated(context: RuleContext, resplitter: Resplitter, culprit: _Culprit) -
     is_whole = op.opcode in _WORKED_WHOLE and not is_annotation(op)
     if is_whole and gathered and len(resplitter.dimensions.visits[op]) == 1:
         return {op: 1 - 1 / max(gathered)}
-    axes = {axis for d in resplitter.dimensions.of(culprit.visit) for axis in resplitter.axes_on(d)}
-    share = context.number(context.input.cost(op).flops) / resplitter.parts(axes)
+    share = context.number(context.input.cost(op).flops) / resplitter.parts(resplitter.axes_of(culprit.visit))
     made = [piece.op for piece in context.time.pieces(op) if piece.op and piece.op.opcode == op.opcode == "dot"]
     return {dot: max(0, 1 - share / (context.number(context.last.cost(dot).flops) or 1)) for dot in made}
 
 
 def _name(context: RuleContext, visit: Visit, line: str | None) -> str:
     """What the line calls, such as cumsum, which is a jitted function around a reduce-window."""
+    if visit.op.opcode.startswith("dynamic-") and any(
+        x.opcode == "while" and context.line(x) == line for x in visit.callers
+    ):
+        return "scan"  # which takes an entry of `xs` or writes one of `ys`
     names = (_JITTED.search(op_name(call)) for call in visit.callers if context.line(call) == line)
     return next((name[1] for name in names if name), op_name(visit.op).rpartition("/")[2] or visit.op.opcode)
 
@@ -254,10 +260,14 @@ def _why(resplitter: Resplitter, culprit: _Culprit, name: str) -> str:
     labels = [array.labels[d] for array, d in visit.whole] + visit.summed * is_summed
     for label in labels:
         if axes := [axis for axis in resplitter.axes_on(resplitter.dimensions.same(label)) if axis in culprit.axes]:
-            return f"`{name}` works along a dimension that is split over {' and '.join(axes)}"
+            return f"`{name}` works along a dimension that is split over {_in_words(axes)}"
     if visit.op.opcode in _NOT_PARTITIONED:
         return f"XLA does not partition `{name}`"
     return f"The arrays of `{name}` are split in ways that do not agree"
+
+
+def _in_words(axes: Sequence[str]) -> str:
+    return " and ".join(f"`{axis}`" for axis in axes)
 
 
 def _change(context: RuleContext, resplitter: Resplitter, given: Given, split: Split) -> str:
