@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from explorer.base.provenance import Lineage
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.metadata import Frame
+from explorer.hlo.metadata import Frame, op_name
 from explorer.hlo.order import needs_first
 from explorer.record.python.files import is_library, title_of
 from explorer.record.python.missing_stacks import credit_stacked_values, fill_gaps
@@ -145,7 +145,8 @@ class UserLines:
         if lineage.rule == "fusion":
             paths.sort(key=lambda path: _weight(path.op))
         placed = (path for path in paths if not self.stacks or path.op in self.stacks or self._is_called(path.op))
-        first = next(placed, paths[0] if paths else None)
+        # The ops of a branch that is a library's function, as in `lax.switch(i, [jnp.sin, ...])`, have only names.
+        first = next(placed, None) or next((path for path in paths if path.op.operands and op_name(path.op)), None)
         if not first or lineage.rule == "fusion":
             return first
         callers = dict.fromkeys(first.callers)

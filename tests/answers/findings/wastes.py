@@ -396,6 +396,15 @@ def every_twentieth_frame():
 
 
 @waste("large-temporary")
+def residuals_of_a_scan():
+    def run(wrap, x):
+        step = wrap(lambda x, _: (jnp.tanh(x[:, None] * jnp.arange(16.0)).sum(1), None))
+        return lax.scan(step, x, length=100)[0]  # here
+
+    return gradient(partial(run, lambda step: step)), gradient(partial(run, jax.checkpoint)), floats(1024)
+
+
+@waste("large-temporary")
 def jacobian_times_a_vector():
     def layer(x):
         return jnp.tanh(x.reshape(-1, 8) @ jnp.ones((8, 8))).ravel()

@@ -31,6 +31,7 @@ _LEAST_REPEATS, _LEAST_GROWTH, _LEAST_GROWTH_OF_SCORES = 4, 8, 16
 _LEAST_FEATURES = 4  # for which a product is the faster way to distances
 _MANY_FEATURES = 16  # and for which it is so even if the differences are fused away
 _LEAST_SPARSITY = 64
+_LEAST_GROWTH_OF_RESIDUALS = 64  # over the arguments. Below it, to compute them twice is a matter of taste
 _MOST_BYTES_OF_A_BLOCK = 2**26  # in a loop, a smaller array is taken to be a block of the work already
 _LINEAR = ("convert", "multiply", "divide", "select", "add", "subtract", "negate")
 _OF_A_JACOBIAN = re.compile(r"vmap\((transpose\()?jvp\(")
@@ -55,6 +56,8 @@ def large_temporary(context: RuleContext) -> Iterator[Claim]:
     of_conds = {flow.expression(choice.number.op) for choice in batched_choices(flow).values()} - {0}
     told = set[FlowValue]()
     for start in flow.values:
+        if start.opcode == "while":
+            yield from _of_residuals(context, start)
         is_basis = is_diagonal_mask(start)  # of a Jacobian, which may be far larger
         if start in told or (start.size < _LEAST_ELEMENTS and not is_basis):
             continue
@@ -91,6 +94,32 @@ def _claim(context: RuleContext, start: FlowValue, advice: _Advice) -> Claim | N
         faster=dict.fromkeys(flow.compiled(advice.replaced), 1.0),
         instead=start.around.runs * once / context.record.partitions,
         smaller={buffer: int(buffer.bytes * (1 - advice.kept)) for buffer in stored},
+    )
+
+
+def _of_residuals(context: RuleContext, loop: FlowValue) -> Iterator[Claim]:
+    """Under `grad`, a `scan` stacks what each step computes for the loop that goes back."""
+    read_back = [x for x in loop.users if x.users and all(y.opcode == "while" and y.is_backward for y in x.users)]
+    stacks = [stack for result in read_back if (stack := _stack_of(result))]
+    if not stacks or not isinstance(loop.behind, tuple):
+        return
+    state = [x for x in loop.behind if isinstance(x, FlowValue) and x.opcode != "get-tuple-element"]
+    whole, steps = sum(update.bytes for _, update in stacks), max(1, stacks[0][1].dims[0])
+    carry = sum(x.bytes for x in state) - whole
+    kept = steps * carry / max(whole, 1) + 1 / steps
+    given = sum(map(context.bytes, context.input.module.entry.parameters))
+    if kept * _LEAST_REPEATS > 1 or whole < _LEAST_GROWTH_OF_RESIDUALS * given:
+        return
+    stored = buffers_of(context, [update for _, update in stacks])
+    starts = {(buffer.shape, buffer.first) for buffer in stored}  # each takes over an empty array, which has no line
+    stored += [buffer for buffer in context.memory.buffers if (buffer.shape, buffer.last + 1) in starts]
+    yield Claim(
+        source=flow_of(context).line(loop),
+        summary=f"For the gradient, a `scan` keeps {units.size(whole)} from its {steps:,} steps, "
+        f"of which {units.size(steps * carry)} is its carry.",
+        remedy="Scan over `jax.checkpoint(step)`, which keeps only the carry and computes each step twice.",
+        evidence=[loop.op, *(update.op for _, update in stacks)],
+        smaller={buffer: int(buffer.bytes * (1 - kept)) for buffer in stored if buffer.role == "temporary"},
     )
 
 
@@ -240,15 +269,21 @@ def _gathered_matrices(gather: FlowValue) -> _Advice | None:
     return _Advice("A copy of its matrix for each row", remedy, found, kept=0.25)
 
 
+def _stack_of(result: FlowValue) -> tuple[FlowValue, FlowValue] | None:
+    """The empty array and the write, if each step of a loop fills a slice of this result and reads none."""
+    update = result.behind
+    if not isinstance(update, FlowValue) or update.opcode != "dynamic-update-slice" or update.users or not update.dims:
+        return None
+    state = update.operands[0]
+    if state.users != [update] or not isinstance(state.behind, FlowValue):
+        return None
+    return (state.behind, update) if state.behind.source.opcode in ("constant", "custom-call") else None
+
+
 def _stacked(result: FlowValue) -> _Advice | None:
     """What the steps of a `scan` return."""
-    loop, update = result.operands[0], result.behind
-    if loop.opcode != "while" or not isinstance(update, FlowValue) or update.opcode != "dynamic-update-slice":
-        return None
-    state, found = update.operands[0], follow(result, lambda value: value.opcode in ("convert", "reverse"))
-    if not isinstance(state.behind, FlowValue) or state.behind.source.opcode not in ("constant", "custom-call"):
-        return None
-    if state.users != [update] or update.users or not found:  # the steps read it
+    stack = _stack_of(result)
+    if not stack or not (found := follow(result, lambda value: value.opcode in ("convert", "reverse"))):
         return None
     read = sum(each.size for each in found.readers) / result.size
     if read * _LEAST_REPEATS > 1 or any(x.opcode not in ("slice", "dynamic-slice", "reduce") for x in found.readers):
@@ -257,7 +292,7 @@ def _stacked(result: FlowValue) -> _Advice | None:
         "Return from each step only what is read, and keep a last value or a sum in the carry. For every k-th step, "
         "put a `scan` of k steps that returns nothing inside the first."
     )
-    made = [state.behind, update, *found.made]
+    made = [*stack, *found.made]
     return _Advice("The stack of all steps' results", remedy, found._replace(made=made), kept=read)
 
 
