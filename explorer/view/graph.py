@@ -239,7 +239,7 @@ def _listed(*opcodes: str) -> str:
 
 def _short_shape(op: Instruction) -> str:
     count = 1 if isinstance(op.shape, ArrayShape) else len(op.shape.elements)
-    return str(op.shape) if count <= 2 else f"({count} elements)"
+    return str(op.shape) if count <= 2 else f"(tuple of {count})"
 
 
 def _cut(text: str) -> str:

@@ -211,6 +211,16 @@ def test_what_is_sent_is_named_for_what_it_is():
     assert (ids.parts[0].role, ids.parts[0].argument) == (None, "tokens")
 
 
+def test_a_jitted_helper_has_the_line_of_the_call_that_needed_it():
+    def twice(x, w):
+        first = jax.nn.relu(x @ w)
+        second = jax.nn.relu(first @ w)
+        return lax.with_sharding_constraint(second, on())
+
+    (row,) = explorer.explore(twice, array((BATCH, IN), "d"), array((IN, IN))).collectives()
+    assert row.source == line(twice, "second =")
+
+
 def test_a_gradient_that_is_still_to_be_summed_is_not_that_of_the_weights():
     def scaled(params, x):
         return jnp.sum(jnp.tanh((x * params["scale"]) @ params["w"]))

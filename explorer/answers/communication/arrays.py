@@ -108,6 +108,8 @@ class ArrayFlow:
             return ArrayContents(None, arguments[0], f"the updated {arguments[0]}")
         if phases[0] == "backward" or (phases[0] == "other" and "backward" in phases):
             return self._gradient(node)
+        if phases[0] == "other" and self._has_gradient:  # such as the norms that an optimiser clips by
+            return ArrayContents()
         return ArrayContents("activations", None, "activations")
 
     def _gradient(self, node: Node) -> ArrayContents:
@@ -152,6 +154,10 @@ class ArrayFlow:
         if self._moved.get(node) or not _is_elementwise(op):
             return self._moved.get(node, ())
         return [(x, ()) for x in op.operands[op.opcode == "select" :] if x.shape == op.shape or op.opcode != "clamp"]
+
+    @cached_property
+    def _has_gradient(self) -> bool:
+        return any(position(name).phase == "backward" for name in set(map(op_name, self._homes)))
 
     @cached_property
     def _results(self) -> Mapping[Node, str]:

@@ -219,7 +219,9 @@ class Explainer:
         for exchange in partitioned:
             inserted = _is_marked(exchange) or (exchange.kind, exchange.op.metadata) not in written
             need = needs.of(exchange) if inserted else None
-            source = self._source(need.lineages if need else [exchange.op.lineage])
+            lines = (self._lines.of(each).sources for each in (need.lineages if need else [exchange.op.lineage]))
+            sources = next(filter(None, lines), ())  # of a jitted helper's several calls, only the last HLO tells which
+            source = sources[0] if len(sources) == 1 else None
             for sent in _arrays(exchange):
                 contents = self._flow_after.contents(sent.operand)
                 for key in _keys(sent, self._flow_after, contents, source, is_combined=False):
