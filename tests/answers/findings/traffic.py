@@ -200,6 +200,11 @@ def running_total():
 
 
 @pair("resharding")
+def sorted_rows():
+    return by_rows(lambda x: jnp.sort(x))  # here
+
+
+@pair("resharding")
 def softmax_of_split_rows():
     return by_rows(lambda x: jax.nn.softmax(x))  # here
 

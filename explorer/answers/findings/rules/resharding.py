@@ -60,10 +60,12 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
     culprits = sorted(_culprits(context, resplitter, mesh), key=lambda x: (x.is_usual, -x.sent))[:_MOST_OPS]
     ways = [list(resplitter.ways(each.visit, sorted(each.axes, key=mesh.names.index))) for each in culprits]
     all_sent = sum(sum(each.sent or ()) * context.last.runs(each.op) for each in exchanges)
-    saved, gone = Counter[object](), defaultdict[tuple[object, Exchange], float](float)  # by a way's changes
+    saved, told = Counter[object](), Counter[object]()  # by a way's changes. A usual sum may stay, so it is told apart
+    gone = defaultdict[tuple[object, Exchange], float](float)
     for culprit, own in zip(culprits, ways):
         for changes in {way.changes for way in own}:
             saved[changes] += culprit.sent
+            told[changes, culprit.is_usual] += culprit.sent
             for exchange, part in culprit.exchanges.items():
                 gone[changes, exchange] += part
     for culprit, own in zip(culprits, ways):
@@ -72,11 +74,8 @@ def resharding(context: RuleContext) -> Iterator[Claim]:
         good = [way for way in own if (way.changes or is_mended_by_shard_map) and gain * way.sent <= saved[way.changes]]
         if good:
             best = min(good, key=lambda way: (round(way.sent / saved[way.changes], 1), *_upheaval(way)))
-            mended = replace(
-                culprit,
-                sent=saved[best.changes] if best.changes else culprit.sent,
-                exchanges={x: gone[best.changes, x] for x in culprit.exchanges},
-            )
+            sent = told[best.changes, culprit.is_usual] if best.changes else culprit.sent
+            mended = replace(culprit, sent=sent, exchanges={x: gone[best.changes, x] for x in culprit.exchanges})
             claim = _claim(context, resplitter, mended, best, 1 - best.sent / saved[best.changes])
             yield replace(claim, least_share=_LEAST_SHARE) if 2 * saved[best.changes] >= all_sent else claim
         elif here := _only_here(context, resplitter, culprit) or _fused_weight(resplitter, culprit):
@@ -95,20 +94,19 @@ def _culprits(context: RuleContext, resplitter: Resplitter, mesh: Mesh) -> list[
         exchange = exchanges[row.name]
         crossed = mesh.axes_crossed(exchange.groups) if exchange.groups else None
         # A combined collective has the line of its first array only.
-        own, *callers = (lines.route(exchange.op.lineage) if len(row.parts) == 1 else []) or [None]
+        route = lines.route(exchange.op.lineage) if len(row.parts) == 1 else []
+        own = route[0] if route else None
         for part in row.parts:
             op = by_name.get(part.cause.op, own) if part.cause else own
             sent = (part.bytes or 0) * context.last.runs(exchange.op)
             if not (crossed and op and op in visits and sent >= _LEAST_BYTES):
                 continue
-            source = context.line(exchange.op) if op is own else part.source
-            visit = max(
-                visits[op], key=lambda x: (lines.during(x.op, x.callers) == source, len({*x.callers} & {*callers}))
-            )
+            on_its_line = [each for each in visits[op] if lines.during(op, each.callers) == part.source]
+            visit = max(on_its_line or visits[op], key=lambda each: len({*each.callers} & {*route}))
             # XLA borrows an axis that the program leaves idle, in order to move an array over another.
             axes = [axis for axis in crossed if axis in resplitter.used_axes] or resplitter.axes_of(visit)
             if axes and not _is_by_design(context, exchange, visit):
-                culprit = found.setdefault(visit, _Culprit(visit, source=source))
+                culprit = found.setdefault(visit, _Culprit(visit, source=part.source))
                 culprit.exchanges[exchange] = culprit.exchanges.get(exchange, 0) + (part.bytes or 0) / (row.bytes or 1)
                 culprit.axes.update(axes)
                 culprit.sent += sent
