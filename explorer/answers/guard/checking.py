@@ -11,7 +11,7 @@ from explorer.answers.compare.pair import Pair
 from explorer.answers.exploration import Exploration
 from explorer.answers.findings.results import Finding
 from explorer.answers.findings.rules import RULES
-from explorer.answers.guard.baseline import FIGURES, Baseline, Figure
+from explorer.answers.guard.baseline import FIGURES, Baseline, CostedLine, Figure
 from explorer.answers.guard.moves import partners
 from explorer.answers.guard.results import FAILURES, CheckedFigure, CheckOutcome, GrownLine
 from explorer.answers.guard.taking import ProgramFacts, facts_to_check
@@ -125,10 +125,21 @@ def _new_findings(before: Baseline, now: ProgramFacts, pairs: Mapping[int, int] 
         (None if pairs is None else k, kind) for k, line in enumerate(before.lines) for kind in line.findings
     )
     for k, own in enumerate(now.findings):
+        if pairs and k in pairs and _is_only_uncovered(before, before.lines[pairs[k]], now.baseline, k):
+            continue
         for finding in own:
             known[key := (None if pairs is None else pairs.get(k), finding.kind)] -= 1
             if known[key] < 0 and finding.kind in before.searched:
                 yield finding
+
+
+def _is_only_uncovered(before: Baseline, was: CostedLine, now: Baseline, k: int) -> bool:
+    """Whether line k is as it was in a program that only got cheaper, which raises the share of a waste on it."""
+    changes = [now.totals[key] - old for key, old in before.totals.items() if key != "time" and key in now.totals]
+    line = now.lines[k]
+    # A line's part of the peak changes whenever another step becomes the highest.
+    grew = any(amount > was.has.get(key, 0) for key, amount in line.has.items() if key not in ("peak", "time"))
+    return any(changes) and max(changes) <= 0 and (line.code, line.ops) == (was.code, was.ops) and not grew
 
 
 def _faults(figures: Collection[CheckedFigure]) -> Iterator[str]:

@@ -147,6 +147,16 @@ def test_a_finding_is_new_only_on_a_line_that_did_not_have_it(old, sorts_are_fou
         twice.assert_no_worse_than(before, allow=["sorts"])
 
 
+def test_an_old_waste_that_a_cheaper_program_uncovers_is_not_new(old, monkeypatch, sorts_are_found):
+    every_sort = RULES["sort"]
+    monkeypatch.setitem(RULES, "sort", lambda context: [] if context.input.ops("dot") else every_sort(context))
+    before = old(chain(SORT, DOT))
+    assert not trace(chain(SORT, DOT)).findings() and trace(chain(SORT)).findings()
+    assert trace(chain(SORT)).assert_no_worse_than(before).passes
+    assert "the new finding sort" in failure(chain(SORT, size=512), before, **NO_FIGURES)
+    assert "the new finding sort" in failure(chain(SORT), old(chain(TANH, DOT, DOT, DOT)), **NO_FIGURES)
+
+
 def test_a_kind_that_the_old_program_was_not_searched_for_is_told_and_is_not_new(
     tmp_path, monkeypatch, sorts_are_found
 ):
