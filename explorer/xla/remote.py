@@ -46,6 +46,7 @@ class _Worker:
         self.programs: set[int] = set()
         self.dropped: list[int] = []
         environment = {
+            "LLVM_DISABLE_SYMBOLIZATION": "1",  # the GPU compiler takes stack traces, and naming them may take minutes
             "JAX_PLATFORMS": platforms,
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the user's own JAX may hold most of the GPU
         }
