@@ -239,7 +239,7 @@ def test_with_no_lines_either_the_rows_are_ops(tmp_path):
 def test_the_summary_has_the_recorded_time_and_no_verdict(trace):
     summary = trace.summary()
     assert summary.seconds == pytest.approx(350e-6) and summary.verdict is None and summary.agrees is None
-    assert "350 µs, recorded on NVIDIA A100-SXM4-80GB, over 3 runs on 2 devices" in str(summary)
+    assert "350 µs, recorded on NVIDIA A100-SXM4-80GB, over 3 runs on 2 devices" in " ".join(str(summary).split())
 
 
 def test_the_heat_is_on_lines_whose_file_is_not_here(trace):

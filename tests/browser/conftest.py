@@ -9,6 +9,14 @@ from tests.browser.live import Kernel, expect_first_screen
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_marked = any(map(item.get_closest_marker, ["jupyter", "slow", "xla_gpu"]))
+        if item.path.is_relative_to(os.path.dirname(__file__)) and not is_marked:
+            item.add_marker("browser")
+
+
 @pytest.fixture(scope="package")
 def browser():
     """Not for the session, since Playwright's event loop would stand in the way of other tests' loops."""

@@ -63,7 +63,7 @@ def cli(tmp_path, monkeypatch, capsys):
     Path("my module.hlo").write_text(SCALE)
 
     def call(*arguments, stdin=b""):
-        commands._standard_input.cache_clear()
+        commands.standard_input.cache_clear()
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         status = main(arguments)
         out, err = capsys.readouterr()

@@ -71,7 +71,7 @@ def doors(tmp_path, monkeypatch, capsys):
         return path
 
     def command(file):
-        commands._standard_input.cache_clear()
+        commands.standard_input.cache_clear()
         if main(["show", str(file), "--stage", "input", "--target", "interpreter"]):
             raise HloError(capsys.readouterr().err)
         return capsys.readouterr().out

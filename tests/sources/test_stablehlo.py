@@ -55,7 +55,7 @@ def test_bytecode_through_each_door(bytecodes, kind, tmp_path, monkeypatch, caps
     assert str(explorer.explore(path, target="interpreter").module) == str(module)
     assert str(magics._Magics(InteractiveShell()).hlo(f"{path} --target interpreter").module) == str(module)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(bytecodes[kind])))
-    commands._standard_input.cache_clear()
+    commands.standard_input.cache_clear()
     assert main(["show", "-", "--stage", "input", "--target", "interpreter"]) == 0
     assert capsys.readouterr().out == str(module)
 

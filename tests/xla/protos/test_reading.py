@@ -151,10 +151,10 @@ def test_every_door_takes_every_form(last, tmp_path, monkeypatch, capsys):
         assert explorer.explore(form).memory().peak == explorer.explore(tmp_path / "any name").memory().peak == peak
     assert str(explorer.load(WRAPPERS["Outer"].FromString(data).inner)) == expected
     assert explorer.compare(last, data).summary()
-    commands._standard_input.cache_clear()
+    commands.standard_input.cache_clear()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert main(["show", "-", "--stage", "buffers"]) == 0 and "allocation 0" in capsys.readouterr().out
-    commands._standard_input.cache_clear()
+    commands.standard_input.cache_clear()
 
 
 def test_an_input_keeps_its_constants_and_runs():
