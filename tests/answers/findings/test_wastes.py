@@ -99,6 +99,15 @@ def test_needless_arithmetic_is_told_even_where_it_is_fused(function, remedy):
     assert finding.remedy.startswith(remedy) and finding.saving.seconds
 
 
+@pytest.mark.parametrize(
+    ("name", "helps"), [("switch_between_experts", True), ("switch_between_library_functions", False)]
+)
+def test_a_loop_over_the_examples_is_no_remedy_for_elementwise_branches(name, helps):
+    wasteful, _, *arguments = WASTES[name][1]()
+    (finding,) = of_kind("both-branches", explorer.explore(wasteful, *arguments, compiler="explorer", target="cpu"))
+    assert ("`lax.map`" in finding.remedy) == helps
+
+
 def test_a_switch_is_found_in_a_text_with_no_names():
     kind, make = WASTES["switch_between_library_functions"]
     wasteful, _, *arguments = make()

@@ -485,10 +485,15 @@ def loop_in_a_branch_with_a_scalar_result():
 
 @waste("both-branches")
 def switch_between_library_functions():
-    def activate(_, x, kind):
-        return lax.switch(kind, [jnp.sin, jnp.tanh, jnp.exp, jnp.cos], x)  # here
+    functions = [jnp.sin, jnp.tanh, jnp.exp, jnp.cos]
 
-    return all_at_once(activate), one_at_a_time(activate), floats(1), floats(16, 16384), ids(4, 16)
+    def activate(_, x, kind):
+        return lax.switch(kind, functions, x)  # here
+
+    def in_groups(_, xs, kinds):
+        return jnp.concatenate([function(x) for function, x in zip(functions, jnp.split(xs, 4))])
+
+    return all_at_once(activate), in_groups, floats(1), floats(16, 16384), np.arange(16, dtype="int32") // 4
 
 
 @sound("both-branches")

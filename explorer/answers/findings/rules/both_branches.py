@@ -56,12 +56,14 @@ def both_branches(context: RuleContext) -> Iterator[Claim]:
         stored = [buffer for buffer in buffers_of(context, copies) if buffer.role == "temporary"]
         if stored:
             what += f", with its own copy of an array that they share, as {max(stored, key=lambda b: b.bytes).shape}"
+        # Elementwise ops get slower in a loop, whose small steps each run on one thread.
+        in_a_loop = "use `lax.map` instead of `vmap`, which keeps the branches, or " * bool(costly)
         yield Claim(
             source=flow.line(number),
             summary=f"Under `vmap`, each of {number.size:,} examples computes {what}; the saving depends on the data, "
             "and is given for branches that are taken equally often.",
-            remedy="If all examples take one branch, pass the condition unbatched (`in_axes=None`). Otherwise use "
-            "`lax.map` instead of `vmap`, which keeps the branches, or group the examples by branch.",
+            remedy="If all examples take one branch, pass the condition unbatched (`in_axes=None`). Otherwise "
+            f"{in_a_loop}group the examples by branch.",
             evidence=[value.op for value in (*costly, *selects)],
             faster={op: gain * part for value, part in parts.items() for op in flow.compiled([value])},
             smaller={buffer: buffer.bytes for buffer in stored},
