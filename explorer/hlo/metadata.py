@@ -46,6 +46,11 @@ def op_name(instruction: Instruction) -> str:
     return _text(found[1]) if found else ""
 
 
+def primitive_name(instruction: Instruction) -> str:
+    """The last part of its op_name, which is the primitive of JAX that it came from."""
+    return op_name(instruction).rpartition("/")[2]
+
+
 @lru_cache(maxsize=4096)
 def file_name(path: str) -> str:
     return PurePath(path).name

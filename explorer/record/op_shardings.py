@@ -11,7 +11,7 @@ from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
 from explorer.hlo.devices import is_partitioned, kind_to_partitioner, manual_computations, partition_count
 from explorer.hlo.ir import Computation, Instruction, Module
-from explorer.hlo.metadata import op_name
+from explorer.hlo.metadata import primitive_name
 from explorer.hlo.replica_groups import COLLECTIVES
 from explorer.hlo.shapes import ArrayShape, TupleShape, leaves
 from explorer.hlo.sharding import REPLICATED, Sharding, shardings_of
@@ -203,16 +203,12 @@ def _distinct(pairs: Iterable[tuple[str, Instruction]]) -> dict[str, list[Instru
     """For each key, one op for each kind, shape and sharding."""
     found: dict[str, dict[Hashable, Instruction]] = defaultdict(dict)
     for key, op in pairs:
-        found[key].setdefault((_kind(op), _primitive(op), op.shape, op["sharding"]), op)
+        found[key].setdefault((_kind(op), primitive_name(op), op.shape, op["sharding"]), op)
     return {key: list(ops.values()) for key, ops in found.items()}
 
 
 def _counterparts(op: Instruction, by_origin: Mapping[str, Sequence[Instruction]]) -> list[Instruction]:
     return [each for name in sorted(op.lineage.origins) for each in by_origin.get(name, ())]
-
-
-def _primitive(op: Instruction) -> str:
-    return op_name(op).rpartition("/")[2]
 
 
 def _calls_by_callee(module: Module) -> dict[Computation, list[Instruction]]:
@@ -235,7 +231,7 @@ def _kind(op: Instruction) -> str:
 def _is_same_op(op: Instruction, other: Instruction) -> bool:
     """A dot that took in the transpose after it has the value and the metadata of that."""
     if other.opcode == "dot" or (op.opcode, other.opcode) == ("divide", "multiply"):
-        is_same = op.opcode in ("dot", "transpose", "divide") and _primitive(op) == _primitive(other)
+        is_same = op.opcode in ("dot", "transpose", "divide") and primitive_name(op) == primitive_name(other)
         return is_same and op.shape == other.shape
     return _kind(op) == _kind(other) and op.shape == other.shape
 
@@ -249,7 +245,7 @@ def _maker(op: Instruction) -> Instruction:
 
 def _could_end(op: Instruction, whole: Instruction) -> bool:
     """Whether it can be the last of the ops that the partitioner made of `whole`."""
-    if _primitive(op) != _primitive(whole) or op.opcode == "parameter":
+    if primitive_name(op) != primitive_name(whole) or op.opcode == "parameter":
         return False
     kind, was = _kind(op), _kind(whole)
     is_library_call = op.opcode == "custom-call" and was in ("dot", "convolution")

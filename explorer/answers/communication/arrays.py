@@ -11,11 +11,11 @@ from typing import NamedTuple
 from explorer.answers.communication.results import ArrayRole
 from explorer.hlo.argument_names import argument_name
 from explorer.hlo.asynchronous import is_waiting
+from explorer.hlo.costs.arithmetic import is_elementwise
 from explorer.hlo.devices import ENTERS_SHARD_MAP, LEAVES_SHARD_MAP
 from explorer.hlo.ir import Computation, Instruction, Module
 from explorer.hlo.metadata import op_name
 from explorer.hlo.name_stack import position
-from explorer.hlo.ops import OPS
 from explorer.hlo.queries import MISREAD, branches, is_annotation
 from explorer.hlo.replica_groups import COLLECTIVES
 from explorer.hlo.shapes import ArrayShape, Shape, leaves
@@ -96,7 +96,7 @@ class ArrayFlow:
         work = [each for each, _ in before if each.operands and each.opcode != "broadcast"]
         phases = [position(name).phase for each in work if (name := self._name_of(each))]
         is_updated = bool(weights) and "backward" in phases and phases[0] == "other"
-        is_plain = all(_is_elementwise(each) or self._multiplies_weights(each) for each in work)
+        is_plain = all(is_elementwise(each) or self._multiplies_weights(each) for each in work)
         if is_updated or (weights and weights == arguments and is_plain):
             argument = weights[0] if len(weights) == 1 else None
             return ArrayContents("weights", argument, f"the {'updated ' * is_updated}weights {argument or ''}".strip())
@@ -116,12 +116,12 @@ class ArrayFlow:
         """That of an activation goes on into the products and sums of the backward pass. That of a weight does not."""
 
         def is_passed(each: Node) -> bool:
-            return each == node or bool(self._moved[each]) or _is_elementwise(each[0])
+            return each == node or bool(self._moved[each]) or is_elementwise(each[0])
 
         after = _walk(node, lambda each: self._users[each] if is_passed(each) else ())
         if any(self._is_backward(each[0]) for each in after if not is_passed(each)):
             return ArrayContents("activations", None, "the gradient of activations")
-        beside = (x for each in after if _is_elementwise(each[0]) for x in self._like_it(each))
+        beside = (x for each in after if is_elementwise(each[0]) for x in self._like_it(each))
         updated = {name for x in beside if (name := self.argument(x)) and not _NO_WEIGHTS.search(name)}
         returned = {name for each in after if (name := self._results.get(each))}
         names = set(filter(_are_weights, updated)) or updated or returned
@@ -151,7 +151,7 @@ class ArrayFlow:
     def _like_it(self, node: Node) -> Sequence[Node]:
         """What it was made from element by element."""
         op = node[0]
-        if self._moved.get(node) or not _is_elementwise(op):
+        if self._moved.get(node) or not is_elementwise(op):
             return self._moved.get(node, ())
         return [(x, ()) for x in op.operands[op.opcode == "select" :] if x.shape == op.shape or op.opcode != "clamp"]
 
@@ -239,10 +239,6 @@ def _walk(start: Node, neighbours: Callable[[Node], Sequence[Node]]) -> list[Nod
                 seen.add(neighbour)
                 found.append(neighbour)
     return found
-
-
-def _is_elementwise(op: Instruction) -> bool:
-    return op.opcode in OPS and OPS[op.opcode].category == "elementwise"
 
 
 def _are_weights(argument: str) -> bool:

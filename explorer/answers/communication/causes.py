@@ -15,7 +15,7 @@ from explorer.base.graphs import reachable
 from explorer.base.provenance import Lineage
 from explorer.hlo.collectives import Exchange
 from explorer.hlo.ir import Instruction, Module
-from explorer.hlo.metadata import op_name
+from explorer.hlo.metadata import primitive_name
 from explorer.hlo.ops import OPS
 from explorer.hlo.queries import MISREAD
 from explorer.hlo.replica_groups import COLLECTIVES
@@ -194,7 +194,7 @@ class DemandFinder:
 
     def _demand(self, op: Instruction, k: int, wanted: Sharding) -> tuple[str, str]:
         """The words before the array, and those that end the sentence."""
-        if op.opcode == "copy" and (asked := _ASKED_BY.get(op_name(op).rpartition("/")[2])):
+        if op.opcode == "copy" and (asked := _ASKED_BY.get(primitive_name(op))):
             return asked, ""
         if op.opcode not in ("dot", "tuple") and self._wanted(op, k) is None:
             return f"The {op.opcode} needs", ", since XLA does not split it that way"

@@ -28,7 +28,7 @@ _CALLEE_NAME = re.compile(r"\bp?jit\(([^()]*)\)+$")
 
 def traced_stacks(module: Module, callers: Callers) -> dict[Instruction, Stack]:
     """For the ops that have any frames left."""
-    stacks = without_first_uses(_as_recorded(module), _primitive)
+    stacks = without_first_uses(_as_recorded(module), metadata.primitive_name)
     traced: dict[Instruction, Stack] = {}
     for function, ops in _functions(module, callers).items():
         own = {stacks[op] for op in ops if op in stacks}
@@ -90,10 +90,6 @@ def _stripped(stack: Stack, primitive: str, first_uses: Mapping[tuple[Frame, str
                 break
         else:
             return stack
-
-
-def _primitive(op: Instruction) -> str:
-    return metadata.op_name(op).rpartition("/")[2]
 
 
 def _functions(module: Module, callers: Callers) -> dict[Computation, list[Instruction]]:

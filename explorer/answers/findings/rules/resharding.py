@@ -18,7 +18,7 @@ from explorer.base import units
 from explorer.hlo.argument_names import argument_name
 from explorer.hlo.collectives import Exchange
 from explorer.hlo.ir import Instruction
-from explorer.hlo.metadata import op_name
+from explorer.hlo.metadata import op_name, primitive_name
 from explorer.hlo.queries import is_annotation
 from explorer.hlo.shapes import ArrayShape
 from explorer.hlo.sharding import Mesh
@@ -249,7 +249,7 @@ def _name(context: RuleContext, visit: Visit, line: str | None) -> str:
     ):
         return "scan"  # which takes an entry of `xs` or writes one of `ys`
     names = (_JITTED.search(op_name(call)) for call in visit.callers if context.line(call) == line)
-    return next((name[1] for name in names if name), op_name(visit.op).rpartition("/")[2] or visit.op.opcode)
+    return next((name[1] for name in names if name), primitive_name(visit.op) or visit.op.opcode)
 
 
 def _why(resplitter: Resplitter, culprit: _Culprit, name: str) -> str:
